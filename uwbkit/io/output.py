@@ -1,0 +1,32 @@
+"""Writing files so that a failure loses nothing and text stays text."""
+
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import pandas as pd
+
+_FORMULA_START = r"^(?=[=+\-@\t\r])"
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a scratch path with the same suffix, which replaces `path` if the block succeeds."""
+    path = path.resolve()  # write through a symbolic link, not over it
+    scratch = path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
+    try:
+        yield scratch
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_table(table: pd.DataFrame, path: Path) -> None:
+    """Write a CSV without its index. Text that a spreadsheet would run gets a leading ``'``."""
+    safe = table.copy(deep=False)
+    for name in safe.select_dtypes(exclude=["number", "bool", "datetime", "datetimetz"]):
+        safe[name] = safe[name].astype(object).replace(_FORMULA_START, "'", regex=True)
+    safe.columns = safe.columns.astype(str).str.replace(_FORMULA_START, "'", regex=True)
+    with replacing(path) as scratch:
+        safe.to_csv(scratch, index=False, lineterminator="\n")

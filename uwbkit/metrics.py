@@ -1,0 +1,77 @@
+"""Error statistics, and estimates with 95% intervals."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import stats
+
+CONFIDENCE = 0.95
+_N_RESAMPLES = 999
+_VALUES_PER_BATCH = 2_000_000  # bounds the bootstrap's memory, whatever the sample size
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A value and its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+def rmse(error: ArrayLike, axis: int = -1) -> np.ndarray:
+    """Root mean square of the errors."""
+    return np.sqrt(np.mean(np.square(error), axis=axis))
+
+
+def median_absolute(error: ArrayLike, axis: int = -1) -> np.ndarray:
+    """Median size of the errors."""
+    return np.median(np.abs(error), axis=axis)
+
+
+def p90_absolute(error: ArrayLike, axis: int = -1) -> np.ndarray:
+    """The size that 90% of the errors stay under."""
+    return np.quantile(np.abs(error), 0.9, axis=axis)
+
+
+def mean_estimate(samples: ArrayLike) -> Estimate:
+    """Mean of independent samples with Student's interval, which one sample leaves NaN."""
+    values = np.asarray(samples, dtype=float)
+    mean = float(values.mean())
+    if values.size < 2:
+        return Estimate(mean, np.nan, np.nan)
+    half_width = float(stats.t.ppf((1 + CONFIDENCE) / 2, values.size - 1) * stats.sem(values))
+    return Estimate(mean, mean - half_width, mean + half_width)
+
+
+def share_estimate(hits: ArrayLike) -> Estimate:
+    """Share of true values among independent trials, with Wilson's interval."""
+    flags = np.asarray(hits, dtype=bool)
+    interval = stats.binomtest(int(flags.sum()), flags.size).proportion_ci(CONFIDENCE, "wilson")
+    return Estimate(float(flags.mean()), float(interval.low), float(interval.high))
+
+
+def bootstrap_estimate(statistic: Callable[..., np.ndarray], *samples: ArrayLike) -> Estimate:
+    """``statistic(*samples, axis=-1)`` with a percentile bootstrap interval.
+
+    Several samples are paired: position i of each belongs to the same trial. The resampling has
+    its own fixed seed, so the same data always give the same interval.
+    """
+    arrays = [np.asarray(sample, dtype=float) for sample in samples]
+    value = float(statistic(*arrays, axis=-1))
+    if arrays[0].size < 2:
+        return Estimate(value, np.nan, np.nan)
+    interval = stats.bootstrap(
+        arrays,
+        statistic,
+        paired=True,
+        vectorized=True,
+        n_resamples=_N_RESAMPLES,
+        batch=max(1, _VALUES_PER_BATCH // arrays[0].size),
+        confidence_level=CONFIDENCE,
+        method="percentile",
+        rng=np.random.default_rng(0),
+    ).confidence_interval
+    return Estimate(value, float(interval.low), float(interval.high))

@@ -1,0 +1,1 @@
+"""Figures of tables that the experiments made. Nothing here simulates."""
