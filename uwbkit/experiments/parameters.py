@@ -1,11 +1,19 @@
 """Types that the notebooks' parameters share."""
 
-from typing import Annotated
+import dataclasses
+from typing import Annotated, Any
 
 from pydantic import ConfigDict, Field
 
-MAX_TRIALS = 1_000_000
+MAX_TRIALS = 100_000  # a thousand times the papers' scale
 
 CHECKED = ConfigDict(extra="forbid", allow_inf_nan=False, validate_default=True)
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
 TrialCount = Annotated[int, Field(ge=2, le=MAX_TRIALS)]
+
+
+def departures(settings: Any) -> list[str]:
+    """Names of the settings that differ from the paper's. Another seed is no departure."""
+    paper = dataclasses.asdict(type(settings)())
+    given = dataclasses.asdict(settings)
+    return [name for name in paper if name != "seed" and given[name] != paper[name]]

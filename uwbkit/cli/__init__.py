@@ -1,0 +1,35 @@
+"""The ``uwbkit`` command. Commands import their libraries only when they run."""
+
+import argparse
+import importlib.util
+import signal
+import sys
+from collections.abc import Sequence
+
+import uwbkit
+
+_COMMANDS = ("reproduce", "track", "data", "cache")
+_BAD_INPUT = 2
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command, and return its exit status."""
+    parser = argparse.ArgumentParser(prog="uwbkit", description=uwbkit.__doc__)
+    parser.add_argument("--version", action="version", version=f"uwbkit {uwbkit.__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name in _COMMANDS:
+        if not importlib.util.find_spec(f"uwbkit.cli.{name}"):  # TEMP
+            continue
+        module = importlib.import_module(f"uwbkit.cli.{name}")
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
+    arguments = parser.parse_args(argv)
+    try:
+        return arguments.run(arguments)
+    except (ValueError, OSError) as error:
+        print(f"uwbkit: error: {error}", file=sys.stderr)
+        return _BAD_INPUT
+    except KeyboardInterrupt:
+        print("uwbkit: interrupted", file=sys.stderr)
+        return 128 + signal.SIGINT

@@ -1,0 +1,72 @@
+"""Run the notebooks, and write their figures, tables and the claims ledger."""
+
+import argparse
+import signal
+import sys
+from pathlib import Path
+
+_MAX_JOBS = 1024
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the command's arguments."""
+    add = parser.add_argument
+    add("notebooks", nargs="*", metavar="NOTEBOOK", help="such as 01 02 (default: all)")
+    add("--out", type=Path, default=Path("results"), metavar="DIR", help="default: results")
+    add("--quick", action="store_true", help="few trials: every figure, but no verdicts")
+    add(
+        "-p",
+        dest="parameters",
+        nargs=2,
+        action="append",
+        default=[],
+        metavar=("NAME", "VALUE"),
+        help="set a parameter in each notebook that has it; write a list as CM1,CM2",
+    )
+    add("--params", type=Path, metavar="FILE", help="the same, from a YAML or JSON file")
+    add("--repeat", type=Path, metavar="RUN_JSON", help="run what an earlier run.json records")
+    add("--jobs", type=int, metavar="N", help="worker processes (default: one for each core)")
+    add("--scheduler", metavar="ADDRESS", help="a Dask scheduler, as tcp://HOST:PORT")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    """Check everything, then run."""
+    if arguments.jobs is not None and not 1 <= arguments.jobs <= _MAX_JOBS:
+        raise ValueError(f"--jobs must be from 1 to {_MAX_JOBS}, not {arguments.jobs}")
+
+    from uwbkit.montecarlo import workers
+    from uwbkit.runner.execute import NotebookError, environment
+    from uwbkit.runner.plan import Request
+    from uwbkit.runner.record import read_parameter_file, read_record
+    from uwbkit.runner.reproduce import reproduce, runnable_jobs
+
+    records = read_record(arguments.repeat) if arguments.repeat else {}
+    from_file = read_parameter_file(arguments.params) if arguments.params else {}
+    request = Request(
+        recorded={name: record.parameters for name, record in records.items()},
+        quick=arguments.quick,
+        overrides={**from_file, **dict(arguments.parameters)},
+    )
+    jobs = runnable_jobs(arguments.notebooks or list(records), request)
+    for job in jobs:
+        if job.name in records and records[job.name].source != job.source:
+            print(
+                f"{job.name}: source or libraries have changed since that run, so numbers may too"
+            )
+
+    options = {
+        workers.JOBS_VARIABLE: arguments.jobs,
+        workers.SCHEDULER_VARIABLE: arguments.scheduler,
+    }
+    previous_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with environment({name: str(value) for name, value in options.items() if value}):
+            if address := workers.scheduler_address():
+                workers.connect(address).close()
+            reproduce(jobs, request, arguments.out)
+    except NotebookError as error:
+        print(f"uwbkit: error: {error}\nResults in {arguments.out} are unchanged.", file=sys.stderr)
+        return 1
+    finally:
+        signal.signal(signal.SIGTERM, previous_handler)
+    return 0

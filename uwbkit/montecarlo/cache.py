@@ -1,0 +1,72 @@
+"""Finished tasks on disk, one checksummed file each. The whole folder is disposable."""
+
+import hashlib
+import os
+import pickle
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+
+from uwbkit.io.output import replacing
+
+DEFAULT_LIMIT_MB = 2000
+_SUFFIX = ".uwbkit-task"  # only such files are ever deleted, whatever else shares the folder
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
+
+
+def folder() -> Path:
+    """``UWBKIT_CACHE``, or the user's cache folder."""
+    return Path(os.environ.get("UWBKIT_CACHE") or platformdirs.user_cache_path("uwbkit") / "trials")
+
+
+def limit_bytes() -> int:
+    """``UWBKIT_CACHE_MB``, or the default limit."""
+    text = os.environ.get("UWBKIT_CACHE_MB") or str(DEFAULT_LIMIT_MB)
+    if not text.isdecimal():
+        raise ValueError(f"UWBKIT_CACHE_MB must be a whole number of megabytes, not {text!r}")
+    return int(text) * 10**6
+
+
+def load(key: str) -> Any:
+    """The stored result. Raises KeyError if it is absent or damaged."""
+    path = folder() / f"{key}{_SUFFIX}"
+    try:
+        stored = path.read_bytes()
+        os.utime(path)  # eviction goes by last use
+    except FileNotFoundError:
+        raise KeyError(key) from None
+    checksum, payload = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
+    if checksum != _checksum(key, payload):
+        raise KeyError(key)
+    return pickle.loads(payload)
+
+
+def store(key: str, result: Any) -> None:
+    """Keep a result. A concurrent reader sees all of it or none."""
+    payload = pickle.dumps(result)
+    folder().mkdir(parents=True, exist_ok=True, mode=0o700)
+    # Another run may clear the folder mid-write, which only costs this entry.
+    with suppress(FileNotFoundError), replacing(folder() / f"{key}{_SUFFIX}") as scratch:
+        scratch.write_bytes(_checksum(key, payload) + payload)
+
+
+def shrink(to_bytes: int) -> int:
+    """Delete the least recently used entries until the rest fit. Returns the bytes left."""
+    entries = []
+    for path in folder().glob(f"*{_SUFFIX}"):
+        with suppress(FileNotFoundError):
+            status = path.stat()
+            entries.append((status.st_mtime, status.st_size, path))
+    total = sum(size for _, size, _ in entries)
+    for _, size, path in sorted(entries):
+        if total <= to_bytes and to_bytes:
+            break
+        path.unlink(missing_ok=True)
+        total -= size
+    return total
+
+
+def _checksum(key: str, payload: bytes) -> bytes:
+    return hashlib.sha256(key.encode() + payload).digest()

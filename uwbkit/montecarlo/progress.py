@@ -1,0 +1,34 @@
+"""A progress bar that reaches a terminal or JupyterLab and stays out of saved outputs."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TypeVar
+
+PROGRESS_FILE_VARIABLE = "UWBKIT_PROGRESS_FILE"
+
+Item = TypeVar("Item")
+
+
+def with_progress(items: Iterable[Item], total: int, label: str) -> Iterable[Item]:
+    """Pass `items` through, showing how many have come and how long the rest will take."""
+    if path := os.environ.get(PROGRESS_FILE_VARIABLE):
+        return _reported(items, total, label, Path(path))
+    # A Jupyter server sets this variable. nbval's kernels lack it, and have no terminal either.
+    if "JPY_SESSION_NAME" in os.environ:
+        from tqdm.auto import tqdm as widget_bar
+
+        return widget_bar(items, total=total, desc=label, unit="chunk", leave=False)
+    from tqdm import tqdm
+
+    return tqdm(items, total=total, desc=label, unit="chunk", leave=False, disable=None)
+
+
+def _reported(items: Iterable[Item], total: int, label: str, path: Path) -> Iterator[Item]:
+    """The notebook runner owns the terminal, and draws the bar from these lines."""
+    with path.open("a", encoding="utf-8") as report:
+        print(json.dumps([label, 0, total]), file=report, flush=True)
+        for done, item in enumerate(items, start=1):
+            print(json.dumps([label, done, total]), file=report, flush=True)
+            yield item

@@ -1,0 +1,51 @@
+"""Where tasks run: this machine's cores, or a Dask cluster."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import joblib
+
+JOBS_VARIABLE = "UWBKIT_JOBS"
+SCHEDULER_VARIABLE = "UWBKIT_SCHEDULER"
+_CONNECT_TIMEOUT_S = 4
+
+
+def scheduler_address() -> str | None:
+    """The Dask scheduler that ``UWBKIT_SCHEDULER`` names, if any."""
+    return os.environ.get(SCHEDULER_VARIABLE) or None
+
+
+def connect(address: str) -> Any:
+    """A client of the Dask scheduler at `address`, or a prompt ValueError."""
+    try:
+        from distributed import Client
+    except ImportError:
+        raise ValueError('a scheduler needs the dask extra: pip install ".[dask]"') from None
+    try:
+        client = Client(address, timeout=_CONNECT_TIMEOUT_S)
+    except (OSError, ValueError) as error:
+        raise ValueError(
+            f"no Dask scheduler answers at {address} (expected tcp://HOST:PORT): {error}"
+        ) from None
+    return client
+
+
+@contextmanager
+def workers(n_tasks: int) -> Iterator[joblib.Parallel]:
+    """A joblib pool that yields results as they finish."""
+    options = {"return_as": "generator_unordered", "batch_size": 1}
+    if address := scheduler_address():
+        with connect(address), joblib.parallel_config(backend="dask"):
+            yield joblib.Parallel(n_jobs=-1, pre_dispatch="4 * n_jobs", **options)
+    else:
+        # Without max_nbytes, large arguments would turn into read-only memory maps.
+        yield joblib.Parallel(n_jobs=_n_jobs() if n_tasks > 1 else 1, max_nbytes=None, **options)
+
+
+def _n_jobs() -> int:
+    text = os.environ.get(JOBS_VARIABLE) or str(joblib.cpu_count())
+    if not text.isdecimal() or int(text) < 1:
+        raise ValueError(f"{JOBS_VARIABLE} must be a positive whole number, not {text!r}")
+    return int(text)

@@ -1,0 +1,1 @@
+"""Sliders for the notebooks: each panel is a quick experiment and its figure."""

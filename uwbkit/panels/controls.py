@@ -1,0 +1,78 @@
+"""What a panel is made of."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import ipywidgets
+from matplotlib.figure import Figure
+
+_WIDE = {"style": {"description_width": "16em"}, "layout": {"width": "42em", "max_width": "100%"}}
+
+
+@dataclass(frozen=True)
+class Slider:
+    """A number. Whole bounds and step give whole values; with `log`, the step is in decades."""
+
+    label: str
+    low: float
+    high: float
+    step: float
+    value: float
+    log: bool = False
+
+    @property
+    def ends(self) -> Sequence[float]:
+        """The values most likely to break the drawing."""
+        return self.low, self.high
+
+    def widget(self) -> Any:
+        """The slider, which fires when it is let go."""
+        low, high, kind = self.low, self.high, ipywidgets.FloatSlider
+        if self.log:
+            low, high, kind = math.log10(low), math.log10(high), ipywidgets.FloatLogSlider
+        elif all(isinstance(number, int) for number in (low, high, self.step)):
+            kind = ipywidgets.IntSlider
+        return kind(
+            value=self.value,
+            min=low,
+            max=high,
+            step=self.step,
+            description=self.label,
+            continuous_update=False,
+            **_WIDE,
+        )
+
+
+@dataclass(frozen=True)
+class Choice:
+    """One of a few named options."""
+
+    label: str
+    options: Sequence[Any]
+    value: Any
+
+    @property
+    def ends(self) -> Sequence[Any]:
+        """Every option."""
+        return self.options
+
+    def widget(self) -> Any:
+        """The drop-down list."""
+        return ipywidgets.Dropdown(
+            options=list(self.options), value=self.value, description=self.label, **_WIDE
+        )
+
+
+class Panel:
+    """A function that draws a figure, and a control for each of its arguments."""
+
+    def __init__(self, draw: Callable[..., Figure], **controls: Slider | Choice) -> None:
+        self.draw = draw
+        self.controls = controls
+
+    @property
+    def defaults(self) -> dict[str, Any]:
+        """Where the controls start."""
+        return {name: control.value for name, control in self.controls.items()}

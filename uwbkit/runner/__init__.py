@@ -1,0 +1,1 @@
+"""Runs the notebooks with papermill, and keeps the results folder true to its record."""
