@@ -1,0 +1,104 @@
+"""A weighted cloud of guesses at a moving tag's state: the particle filter's machinery."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+# Each particle carries its own process noise, so the ranges choose it. The span runs from a slow
+# robot to a car that swerves.
+NOISE_SPAN_M2_S3 = (1e-3, 1e3)
+_NOISE_REDRAWS_PER_S = 0.3  # how often a tag is expected to change its manner of moving
+_SPEED_SD_M_S = 8.0  # before any range: from standing still to town traffic
+
+_RESAMPLE_BELOW = 0.5  # share of the particles that still carry weight
+_SPLIT_BELOW = 0.1  # a likelihood that would leave fewer is applied in stages
+_MAX_STAGES = 10
+_JITTER = 0.2  # of the cloud's own spread, to part the copies that resampling makes
+
+
+class Cloud:
+    """Particles with a position, a velocity and a process noise, one particle a column."""
+
+    def __init__(
+        self,
+        centre_m: np.ndarray,
+        half_width_m: float,
+        n_particles: int,
+        rng: np.random.Generator,
+    ) -> None:
+        shape = (centre_m.size, n_particles)
+        position_m = centre_m[:, None] + rng.uniform(-half_width_m, half_width_m, shape)
+        self._rng = rng
+        self._n_axes = centre_m.size
+        self._state = np.vstack([position_m, rng.normal(0, _SPEED_SD_M_S, shape)])
+        self._root_noise = self._draw_root_noise(n_particles)
+        self._weight = np.full(n_particles, 1 / n_particles)
+
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """Mean and covariance of the state: positions, then velocities."""
+        mean = self._state @ self._weight
+        centred = self._state - mean[:, None]
+        return mean, (centred * self._weight) @ centred.T
+
+    def advance(self, step_s: float) -> None:
+        """Move on at nearly constant velocity."""
+        n_particles = self._weight.size
+        n_redrawn = self._rng.binomial(n_particles, -np.expm1(-_NOISE_REDRAWS_PER_S * step_s))
+        redrawn = self._rng.integers(n_particles, size=n_redrawn)
+        self._root_noise[redrawn] = self._draw_root_noise(n_redrawn)
+        kick = self._rng.standard_normal((self._n_axes, n_particles))
+        kick *= self._root_noise * np.sqrt(step_s)
+        position, velocity = self._state[: self._n_axes], self._state[self._n_axes :]
+        position += (velocity + kick / 2) * step_s
+        velocity += kick
+
+    def weigh(self, log_likelihood: Callable[[np.ndarray], np.ndarray]) -> float:
+        """Take in a measurement, and return the log of how likely the cloud found it.
+
+        A likelihood much narrower than the cloud would leave all weight on a few particles. It
+        is then applied a fraction at a time, with resampling between (progressive correction).
+        What remains after the last stage is left unused, which errs towards doubt.
+        """
+        n_particles = self._weight.size
+        remaining, log_evidence = 1.0, 0.0
+        for _ in range(_MAX_STAGES):
+            if _effective_count(self._weight) < _RESAMPLE_BELOW * n_particles:
+                self._resample()
+            score = log_likelihood(self._state[: self._n_axes])
+            peak = score.max()
+            fraction = remaining
+            weight = self._weight * np.exp(fraction * (score - peak))
+            total = log_evidence + fraction * peak + np.log(weight.sum())
+            while _effective_count(weight) < _SPLIT_BELOW * n_particles:
+                fraction /= 2
+                weight = self._weight * np.exp(fraction * (score - peak))
+            log_evidence += fraction * peak + np.log(weight.sum())
+            self._weight = weight / weight.sum()
+            remaining -= fraction
+            if remaining == 0:
+                break
+        return float(total)
+
+    def _resample(self) -> None:
+        """Systematic resampling, then a jitter that keeps the mean and the covariance."""
+        mean, covariance = self.moments()
+        n_particles = self._weight.size
+        edges = np.cumsum(self._weight)
+        n_before = (edges * (n_particles / edges[-1]) + self._rng.random()).astype(np.intp)
+        n_before[-1] = n_particles
+        chosen = np.repeat(np.arange(n_particles), np.diff(n_before, prepend=0))
+        variances, directions = np.linalg.eigh(covariance)
+        # The symmetric root is the same on every machine, whatever signs `eigh` picks.
+        root = (directions * np.sqrt(np.maximum(variances, 0))) @ directions.T
+        kept = np.sqrt(1 - _JITTER**2)
+        self._state = kept * self._state.take(chosen, axis=1) + (1 - kept) * mean[:, None]
+        self._state += _JITTER * root @ self._rng.standard_normal(self._state.shape)
+        self._root_noise = self._root_noise[chosen]
+        self._weight = np.full(n_particles, 1 / n_particles)
+
+    def _draw_root_noise(self, count: int) -> np.ndarray:
+        return np.exp(self._rng.uniform(*np.log(NOISE_SPAN_M2_S3), count) / 2)
+
+
+def _effective_count(weight: np.ndarray) -> float:
+    return weight.sum() ** 2 / (weight @ weight)

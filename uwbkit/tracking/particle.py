@@ -1,0 +1,190 @@
+"""A particle filter on raw ranges, with a learned error law as its likelihood.
+
+It needs no first position and no process noise. When the ranges keep surprising it, it says that
+it is lost and starts a second cloud from scratch, which takes over only if it predicts better.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from uwbkit.error_law import ErrorLaw
+from uwbkit.tracking.cloud import Cloud
+
+N_PARTICLES = 2000
+_MIN_PARTICLES = 100
+_SEARCH_MARGIN = 1.25  # ranges can read short, so a new cloud reaches a little beyond them
+
+# Surprise is the shortfall, in nats a range, from the log likelihood that the law calls typical.
+_SURPRISE_ALLOWED = 0.5  # what a cloud of honest width falls short by, with room to spare
+_SURPRISE_CAP = 5.0  # so that no single outlier raises the alarm
+_ALARM = 20.0  # summed surprise that means "lost"
+_DECISIVE_LEAD = 15.0  # log evidence that settles the contest between two clouds
+_CONTEST_RANGES = 150  # after this many, a challenger that has not won makes room for another
+
+
+class ParticleFix(NamedTuple):
+    """The filter's belief after one update."""
+
+    position_m: np.ndarray
+    velocity_m_s: np.ndarray
+    covariance_m2: np.ndarray  # of the position
+    lost: bool  # the recent ranges do not fit: distrust this fix, or the law
+    restarted: bool  # a new cloud took over at this update
+
+
+@dataclass(frozen=True)
+class ParticleTrack:
+    """The fields of `ParticleFix`, with one row for each distinct time, ascending."""
+
+    time_s: np.ndarray
+    position_m: np.ndarray
+    velocity_m_s: np.ndarray
+    covariance_m2: np.ndarray
+    lost: np.ndarray
+    restarted: np.ndarray
+
+
+class ParticleFilter:
+    """The causal filter: give `update` the ranges of each instant in turn.
+
+    It tracks as many coordinates as the anchors have, or x and y alone if `height_m` is given.
+    With `recover=False` it still reports a loss but does not act on it.
+    """
+
+    def __init__(
+        self,
+        law: ErrorLaw,
+        rng: np.random.Generator,
+        *,
+        height_m: float | None = None,
+        n_particles: int = N_PARTICLES,
+        recover: bool = True,
+    ) -> None:
+        if n_particles < _MIN_PARTICLES:
+            raise ValueError(f"n_particles must be {_MIN_PARTICLES} or more; got {n_particles}")
+        if height_m is not None and not np.isfinite(height_m):
+            raise ValueError("height_m must be a finite number, or None")
+        self._law, self._rng, self._height_m = law, rng, height_m
+        self._n_particles, self._recover = n_particles, recover
+        self._time_s = -np.inf
+        self._cloud: Cloud | None = None
+        self._challenger: Cloud | None = None
+        self._surprise = 0.0
+        self._lead = 0.0
+        self._contest_ranges = 0
+
+    def update(self, time_s: float, anchor_m: ArrayLike, range_m: ArrayLike) -> ParticleFix:
+        """Take one range and its anchor's position, or ranges (k,) and positions (k, 2 or 3)."""
+        anchors = np.atleast_2d(np.asarray(anchor_m, dtype=float))
+        ranges = np.atleast_1d(np.asarray(range_m, dtype=float))
+        _check_ranges(anchors, ranges, self._height_m)
+        if not (np.isfinite(time_s) and time_s >= self._time_s):
+            raise ValueError(f"times must be finite and in order; {time_s} follows {self._time_s}")
+        step_s, self._time_s = time_s - self._time_s, time_s
+        rise_m = np.zeros(ranges.size)
+        if self._height_m is not None:
+            rise_m, anchors = self._height_m - anchors[:, 2], anchors[:, :2]
+
+        def log_likelihood(position_m: np.ndarray) -> np.ndarray:
+            squared = rise_m[:, None] ** 2
+            for tag_m, anchors_m in zip(position_m, anchors.T, strict=True):
+                squared = squared + (tag_m - anchors_m[:, None]) ** 2
+            return self._law.log_likelihood(ranges[:, None], np.sqrt(squared)).sum(axis=0)
+
+        if self._cloud is None:
+            self._cloud = self._new_cloud(anchors, ranges)
+            self._cloud.weigh(log_likelihood)
+            return self._fix(self._cloud, restarted=False)
+
+        self._cloud.advance(step_s)
+        log_evidence = self._cloud.weigh(log_likelihood)
+        self._note_surprise(log_evidence, ranges)
+        restarted = False
+        if self._challenger is not None:
+            self._challenger.advance(step_s)
+            self._lead += self._challenger.weigh(log_likelihood) - log_evidence
+            self._contest_ranges += ranges.size
+            if self._lead > _DECISIVE_LEAD:
+                self._cloud, self._surprise, restarted = self._challenger, 0.0, True
+            if abs(self._lead) > _DECISIVE_LEAD or self._contest_ranges > _CONTEST_RANGES:
+                self._challenger = None
+        elif self._recover and self._surprise > _ALARM:
+            self._challenger = self._new_cloud(anchors, ranges)
+            self._challenger.weigh(log_likelihood)
+            self._lead, self._contest_ranges = 0.0, 0
+        return self._fix(self._cloud, restarted)
+
+    def _new_cloud(self, anchors: np.ndarray, ranges: np.ndarray) -> Cloud:
+        centre_m = anchors.mean(axis=0)
+        reach_m = np.abs(ranges) + np.linalg.norm(anchors - centre_m, axis=1)
+        reach_m += np.abs(self._law.mean_error_m(ranges)) + self._law.sd_error_m(ranges)
+        half_width_m = _SEARCH_MARGIN * float(np.median(reach_m))
+        return Cloud(centre_m, half_width_m, self._n_particles, self._rng)
+
+    def _note_surprise(self, log_evidence: float, ranges: np.ndarray) -> None:
+        """Page's cumulative sum, capped so that the alarm ends soon after its cause."""
+        typical = self._law.typical_log_likelihood(self._law.unbiased_range_m(ranges)).sum()
+        shortfall = min(typical - log_evidence, _SURPRISE_CAP * ranges.size)
+        total = self._surprise + shortfall - _SURPRISE_ALLOWED * ranges.size
+        self._surprise = min(max(total, 0.0), 1.5 * _ALARM)
+
+    def _fix(self, cloud: Cloud, restarted: bool) -> ParticleFix:
+        mean, covariance = cloud.moments()
+        n_axes = mean.size // 2
+        lost = bool(self._surprise > _ALARM)
+        return ParticleFix(
+            mean[:n_axes], mean[n_axes:], covariance[:n_axes, :n_axes], lost, restarted
+        )
+
+
+def track_particles(
+    time_s: ArrayLike,
+    anchor_m: ArrayLike,
+    range_m: ArrayLike,
+    law: ErrorLaw,
+    rng: np.random.Generator,
+    *,
+    height_m: float | None = None,
+    n_particles: int = N_PARTICLES,
+    recover: bool = True,
+) -> ParticleTrack:
+    """Run a `ParticleFilter` over a log with one row a range, in any order.
+
+    `time_s` and `range_m` have shape (n,). `anchor_m`, of shape (n, 2 or 3), is the position of
+    each range's anchor.
+    """
+    times, anchors, ranges = (np.asarray(a, dtype=float) for a in (time_s, anchor_m, range_m))
+    _check_ranges(anchors, ranges, height_m)
+    if times.shape != ranges.shape or not np.isfinite(times).all():
+        raise ValueError("give one finite time for each range")
+    tracker = ParticleFilter(law, rng, height_m=height_m, n_particles=n_particles, recover=recover)
+    order = np.argsort(times, kind="stable")
+    distinct_s, starts = np.unique(times[order], return_index=True)
+    n_times, n_axes = distinct_s.size, anchors.shape[1] if height_m is None else 2
+    columns = (
+        np.empty((n_times, n_axes)),
+        np.empty((n_times, n_axes)),
+        np.empty((n_times, n_axes, n_axes)),
+        np.empty(n_times, dtype=bool),
+        np.empty(n_times, dtype=bool),
+    )
+    for row, (start, stop) in enumerate(zip(starts, np.r_[starts[1:], times.size], strict=True)):
+        now = order[start:stop]
+        fix = tracker.update(distinct_s[row], anchors[now], ranges[now])
+        for column, value in zip(columns, fix, strict=True):
+            column[row] = value
+    return ParticleTrack(distinct_s, *columns)
+
+
+def _check_ranges(anchors: np.ndarray, ranges: np.ndarray, height_m: float | None) -> None:
+    if ranges.ndim != 1 or ranges.size == 0:
+        raise ValueError("give at least one range, in a flat array")
+    if anchors.shape not in ((ranges.size, 2), (ranges.size, 3)):
+        raise ValueError("give the anchor's position for each range, as (n_ranges, 2 or 3)")
+    if height_m is not None and anchors.shape[1] != 3:
+        raise ValueError("a known height needs the anchors' heights too")
+    if not (np.isfinite(ranges).all() and np.isfinite(anchors).all()):
+        raise ValueError("ranges and anchor positions must be finite: drop the rows with NaN")
