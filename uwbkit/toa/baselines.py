@@ -1,0 +1,46 @@
+"""The three estimators that Yin compares against. Each returns a position in samples."""
+
+import numpy as np
+
+BIN_S = 4e-9
+NORMALISED_THRESHOLD = 0.6  # eq. 20
+
+
+def bin_edges(n_samples: int, n_guard: int, sample_rate_hz: float) -> np.ndarray:
+    """Edges, in samples, of the whole energy bins that follow the guard."""
+    width = min(max(1, round(BIN_S * sample_rate_hz)), n_samples - n_guard)
+    return np.arange(n_guard, n_samples + 1, width)
+
+
+def bin_energies(frames: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """The energy in each bin, summed over all frames."""
+    power = np.einsum("nk,nk->k", frames.real, frames.real)
+    power += np.einsum("nk,nk->k", frames.imag, frames.imag)
+    return np.add.reduceat(power[: edges[-1]], edges[:-1])
+
+
+def max_energy(energies: np.ndarray, edges: np.ndarray) -> float:
+    """The centre of the strongest bin."""
+    return _centre(edges, int(energies.argmax()))
+
+
+def normalised_threshold(energies: np.ndarray, edges: np.ndarray) -> float:
+    """The centre of the first bin that lies 60% of the way from the weakest to the strongest."""
+    threshold = energies.min() + NORMALISED_THRESHOLD * np.ptp(energies)
+    return _centre(edges, int(np.argmax(energies >= threshold)))
+
+
+def matched_filter(frame: np.ndarray, template: np.ndarray) -> np.ndarray:
+    """Element k is the frame's correlation with a pulse that starts at sample k."""
+    if np.iscomplexobj(frame) and not np.iscomplexobj(template):  # NumPy's real loop is far faster
+        return np.correlate(frame.real, template) + 1j * np.correlate(frame.imag, template)
+    return np.correlate(frame, template)
+
+
+def correlation_peak(average_frame: np.ndarray, n_guard: int, template: np.ndarray) -> float:
+    """Where the matched filter's output is highest."""
+    return float(n_guard + np.abs(matched_filter(average_frame[n_guard:], template)).argmax())
+
+
+def _centre(edges: np.ndarray, index: int) -> float:
+    return float(edges[index] + edges[index + 1]) / 2

@@ -1,0 +1,74 @@
+"""Reading the arrival off the entropy series: Yin's rule, and its repair."""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+from scipy import special, stats
+
+from uwbkit.toa.entropy_series import EntropySeries
+
+THRESHOLD_FACTOR = 2.5
+_WINDOW_S = 0.1e-9  # half a lobe of the shortest UWB pulses: crossings within it share a cause
+_GRID_POINTS = 256  # for the law of a window's sum; values are rounded up, so it errs on safety
+_RATE_STEP = 1.05  # crossing rates are rounded up by this ratio, so that levels can be reused
+_MANY_CROSSINGS = 10  # at each sample; from here on a fall is close to Gaussian
+_SKEW_MARGIN = 1.5  # on the Gaussian level, for the skew that remains
+
+
+def largest_step(series: EntropySeries) -> float:
+    """Eq. 16 to 18: the largest step of the series, then back to where its fall began."""
+    entropy_nat = series.shared_nat
+    return _search_back(entropy_nat, int(np.abs(np.diff(entropy_nat)).argmax()), 0)
+
+
+def first_drop(series: EntropySeries, sample_rate_hz: float, false_alarm_rate: float) -> float:
+    """The same search from the first fall that noise cannot explain. NaN if there is none."""
+    entropy_nat, n_guard = series.distinct_nat, series.n_guard
+    window = min(max(1, round(_WINDOW_S * sample_rate_hz)), n_guard // 2)
+    fall_nat = entropy_nat[:-window] - entropy_nat[window:]
+    per_sample = false_alarm_rate / (entropy_nat.size - n_guard)
+    rate = (series.n_guard_crossings + 1) / (series.n_frames * n_guard)
+    # The guard shows the crossing rate only so well: take two standard errors more.
+    rate *= 1 + 2 / math.sqrt(series.n_guard_crossings + 1)
+    rate = min(1.0, _RATE_STEP ** math.ceil(math.log(rate, _RATE_STEP)))
+    level_nat = chance_fall_nat(series.n_frames, rate, window, per_sample)
+    if series.n_frames * rate > _MANY_CROSSINGS:
+        # That level ignores the groups that crossings break up, which now matter.
+        settled = fall_nat[n_guard // 4 : n_guard - window]
+        n_sd = _SKEW_MARGIN * -special.stdtrit(max(1, settled.size / window - 1), per_sample)
+        level_nat = min(level_nat, n_sd * settled.std())
+
+    first = n_guard - window + 1
+    significant = np.flatnonzero(fall_nat[first:] > level_nat)
+    if not significant.size:
+        return math.nan
+    begin = first + significant[0]
+    steepest = begin + np.diff(entropy_nat[begin : begin + window + 1]).argmin()
+    return _search_back(entropy_nat, max(int(steepest), n_guard), n_guard)
+
+
+@lru_cache(maxsize=1024)
+def chance_fall_nat(n_frames: int, crossing_rate: float, window: int, probability: float) -> float:
+    """A fall over `window` samples that noise exceeds with at most this probability.
+
+    When m frames cross at one sample they join one symbol, which lowers the entropy by at most
+    m ln m / N. In noise m is binomial, and a window's law is that of one sample, convolved.
+    """
+    crossings = np.arange(n_frames + 1)
+    chance = stats.binom.pmf(crossings, n_frames, crossing_rate)
+    possible = chance > probability * 1e-6
+    fall_nat = special.xlogy(crossings, crossings)[possible] / n_frames
+    step_nat = max(fall_nat.max(), 1 / n_frames) / _GRID_POINTS
+    one_sample = np.bincount(np.ceil(fall_nat / step_nat).astype(int), chance[possible])
+    law = np.ones(1)
+    for _ in range(window):
+        law = np.convolve(law, one_sample)
+    chance_of_at_least = np.cumsum(law[::-1])[::-1]
+    return float(np.count_nonzero(chance_of_at_least > probability) * step_nat)
+
+
+def _search_back(entropy_nat: np.ndarray, sample: int, earliest: int) -> float:
+    while sample > earliest and entropy_nat[sample] < entropy_nat[sample - 1]:
+        sample -= 1
+    return float(sample)

@@ -1,0 +1,142 @@
+"""Every estimator behind one checked call."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from uwbkit.toa import baselines, entropy
+from uwbkit.toa.combine import combine_frames
+from uwbkit.toa.entropy_series import entropy_series
+from uwbkit.toa.first_path import FALSE_ALARM_RATE, first_path
+
+METHODS = (
+    "auto",
+    "entropy",
+    "entropy-printed",
+    "max-energy",
+    "normalised-threshold",
+    "correlation-peak",
+)
+MIN_GUARD_SAMPLES = 8
+MIN_ENTROPY_FRAMES = 10  # with fewer, no drop can stand out from chance
+MAX_FRAMES = 1_000_000
+
+
+def estimate_toa(
+    frames: ArrayLike,
+    *,
+    sample_rate_hz: float,
+    guard_s: float,
+    method: str = "auto",
+    pulse: ArrayLike | None = None,
+    threshold_factor: float = entropy.THRESHOLD_FACTOR,
+    false_alarm_rate: float = FALSE_ALARM_RATE,
+) -> float:
+    """Seconds from the end of the guard to the start of the first pulse, or NaN if none is found.
+
+    Parameters
+    ----------
+    frames
+        Shape (n_frames, n_samples), real or complex, all of one unchanged channel. A single frame
+        may be one-dimensional.
+    sample_rate_hz
+        Samples a second.
+    guard_s
+        How long each frame holds no signal at its start. The noise is measured there.
+    method
+        ``"auto"`` needs no advice. ``"entropy"`` is Yin's rule with the first-drop repair.
+        ``"entropy-printed"``, ``"max-energy"``, ``"normalised-threshold"`` and
+        ``"correlation-peak"`` are as in the paper, and answer even when there is only noise.
+    pulse
+        The transmitted pulse, sampled from its start at the same rate. ``"auto"`` then resolves
+        a fraction of a sample, and ``"correlation-peak"`` needs it.
+    threshold_factor
+        The entropy methods' threshold, in units of the noise's RMS magnitude.
+    false_alarm_rate
+        How often ``"auto"`` and ``"entropy"`` may report an arrival in Gaussian noise alone.
+    """
+    if method not in METHODS:
+        raise ValueError(f"unknown method {method!r}; there are {', '.join(METHODS)}")
+    if not 0 < threshold_factor < math.inf:
+        raise ValueError(f"threshold_factor must be positive, not {threshold_factor}")
+    if not 0 < false_alarm_rate < 1:
+        raise ValueError(f"false_alarm_rate must lie between 0 and 1, not {false_alarm_rate}")
+    samples = _checked_frames(frames)
+    n_guard = _guard_samples(samples.shape[1], sample_rate_hz, guard_s)
+    template = None if pulse is None else _checked_pulse(pulse, n_guard, samples.shape[1])
+
+    if method == "auto":
+        start = first_path(combine_frames(samples, n_guard), n_guard, template, false_alarm_rate)
+    elif method.startswith("entropy"):
+        if len(samples) < MIN_ENTROPY_FRAMES:
+            raise ValueError(
+                f"the entropy methods need {MIN_ENTROPY_FRAMES} frames or more, not "
+                f'{len(samples)}; method="auto" takes any number'
+            )
+        series = entropy_series(samples, n_guard, threshold_factor)
+        if method == "entropy":
+            start = entropy.first_drop(series, sample_rate_hz, false_alarm_rate)
+        else:
+            start = entropy.largest_step(series)
+    elif method == "correlation-peak":
+        if template is None:
+            raise ValueError("the correlation-peak method needs the pulse")
+        start = baselines.correlation_peak(samples.mean(axis=0), n_guard, template)
+    else:
+        edges = baselines.bin_edges(samples.shape[1], n_guard, sample_rate_hz)
+        rule = baselines.max_energy if method == "max-energy" else baselines.normalised_threshold
+        start = rule(baselines.bin_energies(samples, edges), edges)
+    return float(start / sample_rate_hz - guard_s)
+
+
+def _numbers(values: ArrayLike) -> np.ndarray:
+    """Doubles, since squaring a radio's 16-bit samples would overflow."""
+    return np.ascontiguousarray(values, dtype=complex if np.iscomplexobj(values) else float)
+
+
+def _checked_frames(frames: ArrayLike) -> np.ndarray:
+    samples = np.atleast_2d(_numbers(frames))
+    if samples.ndim != 2 or not samples.size:
+        raise ValueError(f"frames must have shape (n_frames, n_samples), not {samples.shape}")
+    if len(samples) > MAX_FRAMES:
+        raise ValueError(f"{len(samples):,} frames is over the limit of {MAX_FRAMES:,}")
+    if not np.isfinite(np.vdot(samples, samples)):
+        frame, sample = np.unravel_index(np.argmax(np.abs(samples)), samples.shape)
+        raise ValueError(f"frames hold NaN or infinity, at frame {frame}, sample {sample}")
+    # Real data in a complex array has the heavier tail of real noise, and must be treated so.
+    if np.iscomplexobj(samples) and not samples[0].imag.any() and not samples.imag.any():
+        return _numbers(samples.real)
+    return samples
+
+
+def _guard_samples(n_samples: int, sample_rate_hz: float, guard_s: float) -> int:
+    if not (0 < sample_rate_hz < math.inf and 0 <= guard_s < math.inf):
+        raise ValueError(
+            f"sample_rate_hz ({sample_rate_hz}) and guard_s ({guard_s}) must be positive numbers"
+        )
+    n_guard = round(guard_s * sample_rate_hz)
+    if n_guard >= n_samples:
+        raise ValueError(
+            f"the guard ({guard_s:g} s) is as long as the frame ({n_samples / sample_rate_hz:g} s) "
+            "or longer; frames go in rows, and times in seconds"
+        )
+    if n_guard < MIN_GUARD_SAMPLES:
+        raise ValueError(
+            f"the guard holds {n_guard} samples, and measuring noise needs {MIN_GUARD_SAMPLES}; "
+            "the sample rate goes in hertz"
+        )
+    return n_guard
+
+
+def _checked_pulse(pulse: ArrayLike, n_guard: int, n_samples: int) -> np.ndarray:
+    template = _numbers(pulse)
+    if template.ndim != 1 or not np.isfinite(template).all() or not template.any():
+        raise ValueError("the pulse must be one-dimensional, without NaN, and not all zero")
+    template = np.trim_zeros(template, "b")
+    if np.trim_zeros(template).size > n_guard // 2 or template.size > n_samples - n_guard:
+        raise ValueError(
+            f"the pulse ({template.size} samples) must fit twice into the guard ({n_guard}) "
+            "and once after it"
+        )
+    return template

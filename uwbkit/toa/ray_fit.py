@@ -1,0 +1,151 @@
+"""Timing the first ray among those that overlap it, to a fraction of a sample.
+
+The matched filter's first peak may be a side lobe, or the blend of several rays. So rays are
+added one at a time to explain the samples around the first detection, and all their delays and
+gains are refitted by least squares after each.
+"""
+
+import math
+from functools import lru_cache
+
+import numba
+import numpy as np
+from scipy import interpolate
+
+_UPSAMPLING = 32
+_PADDING = 2  # samples of zero on each side of the template, so that it starts and ends smoothly
+_MAX_RAYS = 8
+_MAX_STEPS = 12
+_TEMPLATE_ACCURACY_DB = 25  # a ray this far under its strongest neighbour may be template error
+_FRONT_ENERGY = 0.15  # a pulse's front is where this share of its energy has come
+_SHOWN = 0.6  # of the front's fitted amplitude
+_RIDGE = 1e-4  # keeps two nearly equal delays from cancelling each other with huge gains
+
+
+def earliest_ray(frame: np.ndarray, template: np.ndarray, crossing: int, threshold: float) -> float:
+    """Start, in samples, of the first ray near `crossing` whose energy is over `threshold`.
+
+    `template` has unit energy, and `crossing` is where its matched filter first passed.
+    """
+    length = template.size
+    begin = max(0, crossing - length // 2 - _PADDING)
+    window = frame[begin : crossing + 2 * length + _PADDING].astype(complex)
+    floor = np.vdot(window, window).real * 10 ** (-_TEMPLATE_ACCURACY_DB / 10)
+    table = _upsampled(template.astype(complex).tobytes())
+    delays, gains = _fit_rays(window, table, max(threshold, floor / 4))
+    pulse, slope = np.empty_like(window), np.empty_like(window)
+    for delay, gain in sorted(zip(delays, np.abs(gains), strict=True)):
+        # Greedy steps can leave an early ray that only cancels the front of a misplaced one. A
+        # true first ray has nothing before it, so its front shows in the samples themselves.
+        _place(table, delay, pulse, slope)
+        front = np.searchsorted(np.cumsum(np.abs(pulse) ** 2), _FRONT_ENERGY) + 1
+        shown = np.linalg.norm(window[:front]) > _SHOWN * gain * np.linalg.norm(pulse[:front])
+        if shown and gain**2 > max(threshold / 2, floor):
+            return float(begin + delay)
+    return float(begin + delays[np.abs(gains).argmax()])
+
+
+@lru_cache(maxsize=8)
+def _upsampled(template_bytes: bytes) -> np.ndarray:
+    padded = np.pad(np.frombuffer(template_bytes, complex), _PADDING)
+    spline = interpolate.CubicSpline(np.arange(padded.size), padded, bc_type="clamped")
+    return spline(np.arange((padded.size - 1) * _UPSAMPLING + 1) / _UPSAMPLING)
+
+
+@numba.njit(cache=True)
+def _place(table: np.ndarray, delay: float, pulse: np.ndarray, slope: np.ndarray) -> None:
+    """Fill in the pulse that starts at `delay`, and its derivative by that delay."""
+    start = (_PADDING - delay) * _UPSAMPLING
+    first = math.floor(start)
+    for sample in range(pulse.size):
+        index = first + sample * _UPSAMPLING
+        pulse[sample] = slope[sample] = 0
+        if 0 <= index < table.size - 1:
+            rise = table[index + 1] - table[index]
+            pulse[sample] = table[index] + (start - first) * rise
+            slope[sample] = -_UPSAMPLING * rise
+
+
+@numba.njit(cache=True)
+def _misfit(
+    window: np.ndarray, table: np.ndarray, rays: np.ndarray
+) -> tuple[float, np.ndarray, np.ndarray]:
+    """Cost, residual and Jacobian of `rays`, a flat array of (delay, real gain, imaginary gain)."""
+    residual, slope = window.copy(), np.empty_like(window)
+    jacobian = np.empty((rays.size, window.size), np.complex128)
+    cost = 0.0
+    for ray in range(0, rays.size, 3):
+        gain = complex(rays[ray + 1], rays[ray + 2])
+        pulse = jacobian[ray + 1]
+        _place(table, rays[ray], pulse, slope)
+        for sample in range(window.size):
+            residual[sample] -= gain * pulse[sample]
+            jacobian[ray, sample] = gain * slope[sample]
+            jacobian[ray + 2, sample] = 1j * pulse[sample]
+        cost += _RIDGE * (gain.real**2 + gain.imag**2)
+    for value in residual:
+        cost += value.real**2 + value.imag**2
+    return cost, residual, jacobian
+
+
+@numba.njit(cache=True)
+def _refit(
+    window: np.ndarray, table: np.ndarray, rays: np.ndarray, tolerance: float
+) -> tuple[float, np.ndarray, np.ndarray]:
+    """Levenberg-Marquardt steps. Returns the cost, the residual and the better rays."""
+    cost, residual, jacobian = _misfit(window, table, rays)
+    damping = 1e-3
+    for _ in range(_MAX_STEPS):
+        rows = jacobian.view(np.float64)
+        normal, gradient = rows @ rows.T, rows @ residual.view(np.float64)
+        for index in range(rays.size):
+            ridge = _RIDGE if index % 3 else 1e-9 * tolerance
+            normal[index, index] += damping * normal[index, index] + ridge
+            gradient[index] -= ridge * rays[index] if index % 3 else 0.0
+        candidate = rays + np.linalg.solve(normal, gradient)
+        new_cost, new_residual, new_jacobian = _misfit(window, table, candidate)
+        if new_cost >= cost:
+            damping *= 30
+            continue
+        settled = cost - new_cost < tolerance
+        rays, cost, residual, jacobian = candidate, new_cost, new_residual, new_jacobian
+        damping /= 10
+        if settled:
+            break
+    return cost, residual, rays
+
+
+@numba.njit(cache=True)
+def _strongest_ray(residual: np.ndarray, table: np.ndarray) -> tuple[int, complex]:
+    """The whole-sample delay that explains most of the residual, and the gain there."""
+    template = table[_PADDING * _UPSAMPLING : table.size - _PADDING * _UPSAMPLING : _UPSAMPLING]
+    best_delay, best_gain, best_score = 0, 0j, 0.0
+    for delay in range(residual.size):
+        overlap, energy = 0j, _RIDGE
+        for index in range(min(template.size, residual.size - delay)):
+            overlap += residual[delay + index] * template[index].conjugate()
+            energy += template[index].real ** 2 + template[index].imag ** 2
+        score = (overlap.real**2 + overlap.imag**2) / energy
+        if score > best_score:
+            best_delay, best_gain, best_score = delay, overlap / energy, score
+    return best_delay, best_gain
+
+
+@numba.njit(cache=True)
+def _fit_rays(
+    window: np.ndarray, table: np.ndarray, least_gain: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Delays and gains of the rays that each lower the cost by `least_gain` or more."""
+    rays = np.empty(0)
+    cost, residual, _ = _misfit(window, table, rays)
+    for n_rays in range(_MAX_RAYS):
+        delay, gain = _strongest_ray(residual, table)
+        more = np.empty(rays.size + 3)
+        for index in range(rays.size):
+            more[index] = rays[index]
+        more[-3], more[-2], more[-1] = delay, gain.real, gain.imag
+        new_cost, new_residual, more = _refit(window, table, more, least_gain / 50)
+        if n_rays and cost - new_cost < least_gain:
+            break
+        rays, cost, residual = more, new_cost, new_residual
+    return rays[0::3], rays[1::3] + 1j * rays[2::3]
