@@ -62,7 +62,7 @@ def to_text(cells: pd.Series) -> pd.Series:
 
 def to_times(cells: pd.Series, decimal: str) -> pd.Series:
     """Whole numbers as Int64, other numbers and times of day as floats, dates as datetime64."""
-    filled = cells[cells.notna() & ~cells.isin(MISSING)]
+    filled = cells.dropna()
     if len(filled) and _DATE_LIKE.search(filled.iloc[0]):
         return _to_dates(filled).reindex(cells.index)
     if decimal == ".":

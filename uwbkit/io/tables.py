@@ -148,11 +148,15 @@ def read_table(
         for name in wanted
         if name not in optional or header.find(name)
     }
+
+    def at(names: Sequence[str]) -> set[int]:
+        return {positions[name] for name in names if name in positions}
+
     _refuse_long_file(header, max_rows)
     try:
         chunks = [
             _converted(chunk, header, positions, text, times)
-            for chunk in _chunks(header, [positions[n] for n in (*times, *text) if n in positions])
+            for chunk in _chunks(header, at(text), at(times))
         ]
         return _joined([chunk for chunk in chunks if len(chunk)], text)
     except ValueError as error:
@@ -187,7 +191,7 @@ def _refuse_long_file(header: Header, max_rows: int) -> None:
                 raise ValueError(f"{header.path.name} has over {max_rows:,} rows: split it")
 
 
-def _chunks(header: Header, as_text: Collection[int]) -> Iterator[pd.DataFrame]:
+def _chunks(header: Header, text: set[int], times: set[int]) -> Iterator[pd.DataFrame]:
     """The rows below the header, indexed by line, with the columns numbered from 0."""
     # One spare column catches a row with too many fields, which would shift its values.
     fields = range(header.n_fields + 1)
@@ -204,10 +208,10 @@ def _chunks(header: Header, as_text: Collection[int]) -> Iterator[pd.DataFrame]:
                 sep=r"\s+" if header.separator == " " else header.separator,
                 names=fields,
                 index_col=False,
-                dtype=dict.fromkeys(as_text, object),
+                dtype=dict.fromkeys(text | times, object),
                 decimal=header.decimal if header.decimal != header.separator else ".",
                 keep_default_na=False,
-                na_values={field: [""] if field in as_text else cells.MISSING for field in fields},
+                na_values={field: [""] if field in text else cells.MISSING for field in fields},
                 skipinitialspace=True,
                 skip_blank_lines=False,
                 low_memory=False,

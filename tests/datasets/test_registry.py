@@ -1,0 +1,21 @@
+import hashlib
+import re
+
+import pytest
+
+from uwbkit.datasets import folder
+from uwbkit.datasets.registry import dataset, registry
+
+
+def test_every_address_is_pinned_to_a_commit():
+    assert list(registry()) == ["apartment", "factory", "outdoor", "trolley", "labyrinth"]
+    for described in registry().values():
+        assert re.fullmatch(r"https://.+/[0-9a-f]{40}/", described.address)
+
+
+@pytest.mark.parametrize("name", registry())
+def test_the_checksums_are_those_of_the_files(need_data, name):
+    need_data(name)
+    root = folder(name)
+    for file in dataset(name).files:
+        assert hashlib.sha256((root / file.path).read_bytes()).hexdigest() == file.sha256
