@@ -1,0 +1,131 @@
+"""The anchors' layout: reading it, and whether it can fix a position at all."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from uwbkit.logtrack.frames import anchor_id, columns_of, numbers, quoted
+from uwbkit.logtrack.ranges import Site
+
+Side = Literal["below", "above"]
+MAX_ANCHORS = 128  # heard in one log: calibration's cost grows with the cube of their number
+_FLAT_M = 0.05  # anchors this close to a plane or a line cannot tell its two sides apart
+_THIN_SHARE = 0.15  # of their span: thinner layouts may not either, and only the log can say
+THIN_M = 1.0  # a tag is hardly ever among anchors whose heights differ by less
+_LEVEL = 0.5  # a plane whose normal rises less than this has no below and above
+
+
+@dataclass(frozen=True)
+class Flatness:
+    """The direction in which the anchors spread least, upwards if it can be, and how far."""
+
+    normal: np.ndarray
+    thickness_m: float
+    is_thin: bool
+
+
+def read_site(anchors: pd.DataFrame, height_m: float | None) -> Site:
+    """Check ``anchor, x_m, y_m`` and perhaps ``z_m``. With heights and no `height_m`, it is 3-D."""
+    table = columns_of(anchors, "anchor table", ["anchor", "x_m", "y_m"], ["z_m"])
+    if table["anchor"].isna().any():
+        raise ValueError("an anchor has a position but no id: name it or remove its row")
+    axes = [name for name in table.columns[1:] if name != "z_m" or table[name].notna().any()]
+    table = pd.DataFrame(
+        {"anchor": [anchor_id(value) for value in table["anchor"]]}
+        | {name: numbers(table[name], "anchor table") for name in axes}
+    ).drop_duplicates()
+    names, position_m = table["anchor"], table[axes].to_numpy(copy=True)
+    if names.duplicated().any():
+        twice = list(names[names.duplicated()])
+        raise ValueError(f"anchor {quoted(twice)} is listed at two positions: keep one")
+    if incomplete := list(names[~(np.abs(position_m) < 1e9).all(axis=1)]):
+        raise ValueError(f"anchor {quoted(incomplete)} lacks a usable coordinate: fill it in")
+    rise_m = np.zeros(len(names))
+    if height_m is not None:
+        if not abs(height_m) < 1e9:
+            raise ValueError("the height must be a finite number of metres")
+        if "z_m" not in axes:
+            raise ValueError("a height needs the anchors' heights too: add z_m, or give no height")
+        rise_m, position_m = position_m[:, 2] - height_m, position_m[:, :2]
+    return Site(tuple(names), np.ascontiguousarray(position_m), rise_m)
+
+
+def flatness(position_m: np.ndarray) -> Flatness:
+    """How nearly the positions (A, D) lie in a plane, or in 2-D on a line."""
+    centred_m = position_m - position_m.mean(axis=0)
+    axes = np.linalg.eigh(centred_m.T @ centred_m)[1]
+    extent_m = np.ptp(centred_m @ axes, axis=0)
+    normal = axes[:, 0] if axes[-1, 0] >= 0 else -axes[:, 0]
+    return Flatness(normal, float(extent_m[0]), bool(extent_m[0] < _THIN_SHARE * extent_m[-1]))
+
+
+def spans_space(position_m: np.ndarray) -> bool:
+    """Whether ranges to these positions (A, D) leave no exact mirror image."""
+    return len(position_m) > position_m.shape[1] and flatness(position_m).thickness_m > _FLAT_M
+
+
+def check_layout(site: Site, side: Side | None, in_use: np.ndarray | slice = slice(None)) -> Site:
+    """The site with the tag's side set, or an error if the anchors `in_use` cannot fix it."""
+    if side not in (None, "below", "above"):
+        raise ValueError(f"the side must be 'below' or 'above', not {side!r}")
+    if side and site.n_axes == 2:
+        raise ValueError("a side is for 3-D, with anchor heights and no tag height: leave it out")
+    if len(site.names) > MAX_ANCHORS:
+        raise ValueError(f"over {MAX_ANCHORS} anchors are in use: split the log by area")
+    position_m = site.position_m[in_use]
+    if len(position_m) < 3:
+        names = list(np.array(site.names, dtype=object)[in_use])
+        raise ValueError(
+            f"too few anchors have usable ranges ({quoted(names)}): a track needs three or more"
+        )
+    if site.n_axes == 2:
+        if not spans_space(position_m):
+            raise ValueError(
+                "the anchors lie in a line, so the tag's mirror image fits as well as the tag: "
+                "move one anchor off the line"
+            )
+        return site
+    layout = flatness(position_m)
+    if not spans_space(position_m):
+        if not spans_space(position_m[:, :2]) or layout.normal[2] < _LEVEL:
+            raise ValueError(
+                "seen from above, the anchors lie in a line, so the tag's mirror image fits as "
+                "well as the tag: move one anchor off the line"
+            )
+        if side is None:
+            raise mirror_error(site)
+    if side is None:
+        return site
+    if layout.normal[2] < _LEVEL or (layout.thickness_m > THIN_M and not layout.is_thin):
+        return site  # the anchors stand at many heights, and the ranges decide
+    return replace(site, side=layout.normal if side == "above" else -layout.normal)
+
+
+def mirror_error(site: Site) -> ValueError:
+    """What to say when a track and its mirror image fit alike."""
+    if site.n_axes == 2 or flatness(site.position_m).normal[2] < _LEVEL:
+        return ValueError(
+            "the anchors lie so nearly in a line that the track's mirror image fits as well as "
+            "the track: move one anchor further off the line"
+        )
+    return ValueError(
+        "the anchors lie in or near one plane, so a tag below it and its mirror image above fit "
+        "equally: give the tag's height (--height) or its side (--side below or above)"
+    )
+
+
+def dilution(site: Site, position_m: np.ndarray, heard: np.ndarray) -> tuple[float, float]:
+    """Median horizontal and vertical dilution of precision; the second is NaN in 2-D.
+
+    That is position error over range error, at positions (n, D) that hear the anchors in `heard`
+    (n, A).
+    """
+    away_m = position_m[:, None] - site.position_m
+    distance_m = np.sqrt((away_m**2).sum(axis=2) + site.rise_m**2 + 1e-18)
+    direction = away_m * (heard / distance_m)[:, :, None]
+    information = np.einsum("nai,naj->nij", direction, direction) + 1e-12 * np.eye(site.n_axes)
+    variance = np.einsum("nii->ni", np.linalg.inv(information))
+    vertical = np.median(np.sqrt(variance[:, 2])) if site.n_axes == 3 else np.nan
+    return float(np.median(np.sqrt(variance[:, :2].sum(axis=1)))), float(vertical)

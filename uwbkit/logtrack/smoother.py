@@ -1,0 +1,187 @@
+"""The robust smoother, which tunes its own range noise and process noise.
+
+Each pass linearises the ranges about the track, smooths, and then revises every range's weight,
+each anchor's noise and the process noise. A range is judged by what the rest of the log predicts
+for it, so a track that has bent to meet an outlier does not hide it.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import ndimage
+
+from uwbkit.logtrack.fixes import find_fixes, windows
+from uwbkit.logtrack.kalman import Smoothed, smooth_linear
+from uwbkit.logtrack.ranges import NOISE_FLOOR_M, Ranges, robust_sd
+
+CAUCHY_WIDTH = 2.4  # in standard deviations: 95% efficient when errors are Gaussian
+OUTLIER_SD = 5.0  # a range this far from its prediction is counted as rejected
+IGNORED_SD = 12.0  # the weight tapers to nothing here, so a wild range leaves no trace
+_FREEDOM_PER_ESTIMATE = 40.0  # degrees of freedom behind each local process noise: good to 25%
+_LOCAL_RATIO = (1e-2, 10.0)  # how far a local process noise may stray from the whole log's
+_LEAST_RANGES_FOR_OWN_NOISE = 30
+_USUAL_NOISE_M, _USUAL_NOISE_WORTH = 0.05, 2  # in ranges: it matters only in a tiny log
+
+Weigh = Callable[[np.ndarray], np.ndarray]
+"""From errors in standard deviations to weights between 0 and 1."""
+
+
+def cauchy_weight(surprise: np.ndarray) -> np.ndarray:
+    """The weights that Cauchy's law implies."""
+    return 1 / (1 + np.square(surprise / CAUCHY_WIDTH))
+
+
+@dataclass(frozen=True)
+class Fit:
+    """The smoother's state. Arrays have one row for each range, except `noise_m` (A,).
+
+    `residual_m` is the calibrated range less the track's distance, and `surprise` is that range's
+    error against the rest of the log, in standard deviations. `process_noise` is in m^2/s^3.
+    `freedom` counts the track's effective parameters. `redundancy` is how many ranges it takes
+    to say as much as one would with an independent error.
+    """
+
+    position_m: np.ndarray
+    residual_m: np.ndarray
+    surprise: np.ndarray
+    weight: np.ndarray
+    noise_m: np.ndarray
+    process_noise: np.ndarray
+    freedom: float = 0.0
+    redundancy: float = 1.0
+
+
+def first_fit(ranges: Ranges) -> Fit:
+    """Join rough fixes by straight lines, and take loose noise levels from them."""
+    fixes = find_fixes(ranges, windows(ranges))
+    fix_m = fixes.position_m
+    if len(fix_m) > 4 and not ranges.is_sparse:
+        fix_m = ndimage.median_filter(fix_m, size=(3, 1), mode="nearest")
+    position_m = interpolate(ranges.time_s, ranges.time_s[fixes.row], fix_m)
+    residual_m = ranges.range_m - ranges.site.sight(position_m, ranges.anchor)[0]
+    noise_m = max(robust_sd(residual_m), ranges.change_m, _USUAL_NOISE_M)
+    return Fit(
+        position_m=position_m,
+        residual_m=residual_m,
+        surprise=residual_m / noise_m,
+        weight=_tapered(cauchy_weight, residual_m / noise_m),
+        noise_m=np.full(len(ranges.site.names), noise_m),
+        # Start agile: the track may stray by a noise's worth in each round. Too stiff a start
+        # would take corners for outliers, and then see no reason to loosen.
+        process_noise=np.full(len(ranges), noise_m**2 / ranges.round_s**3),
+    )
+
+
+def refine(
+    ranges: Ranges, range_m: np.ndarray, fit: Fit, n_passes: int, weigh: Weigh = cauchy_weight
+) -> Fit:
+    """Make `n_passes` over the calibrated ranges `range_m`."""
+    for _ in range(n_passes):
+        fit = _one_pass(ranges, range_m, fit, weigh)
+    return fit
+
+
+def allow_for_correlation(ranges: Ranges, fit: Fit) -> Fit:
+    """Set the fit's redundancy. A smoother that ignores it follows drifting errors as movement.
+
+    It is the Allan variance of each anchor's errors, over the time that the smoother averages,
+    as a multiple of what independent errors would give.
+    """
+    batch = round(2 * len(ranges) / ranges.round_length / max(fit.freedom / ranges.site.n_axes, 1))
+    batch = min(batch, len(ranges) // (20 * ranges.round_length))
+    seen = independent = 0.0
+    for rows in ranges.by_anchor:
+        if batch > 1 and len(rows) >= 2 * batch:
+            error = np.clip(fit.surprise[rows[: len(rows) // batch * batch]], -3, 3)
+            change = np.diff(error.reshape(-1, batch).mean(axis=1))
+            seen += batch * float(change @ change) / 2
+            independent += len(change) * float(error.var())
+    return replace(fit, redundancy=max(seen / independent, 1.0)) if independent else fit
+
+
+def smooth(ranges: Ranges, range_m: np.ndarray, fit: Fit) -> tuple[Smoothed, np.ndarray]:
+    """One Gauss-Newton step at the fit's weights, and the directions (n, D) that it used."""
+    site = ranges.site
+    distance_m, direction = site.sight(fit.position_m, ranges.anchor)
+    guess_m = fit.position_m - site.centre_m  # so that map coordinates lose no digits
+    smoothed = smooth_linear(
+        ranges.time_s,
+        direction,
+        range_m - distance_m + np.einsum("nd,nd->n", direction, guess_m),
+        _precision(ranges, fit),
+        fit.process_noise,
+        guess_m,
+        ranges.reach_m,
+        speed_sd_m_s=ranges.reach_m / ranges.round_s / 3,
+    )
+    position_m = smoothed.state[:, : site.n_axes]
+    position_m[:] = site.on_side(position_m + site.centre_m)
+    return smoothed, direction
+
+
+def interpolate(time_s: np.ndarray, known_s: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Linear interpolation of an array whose first axis is time."""
+    columns = [np.interp(time_s, known_s, column) for column in values.reshape(len(values), -1).T]
+    return np.column_stack(columns).reshape(len(time_s), *values.shape[1:])
+
+
+def _precision(ranges: Ranges, fit: Fit) -> np.ndarray:
+    return fit.weight / (fit.redundancy * fit.noise_m**2)[ranges.anchor]
+
+
+def _tapered(weigh: Weigh, surprise: np.ndarray) -> np.ndarray:
+    return weigh(surprise) * np.maximum(1 - np.square(surprise / IGNORED_SD), 0)
+
+
+def _one_pass(ranges: Ranges, range_m: np.ndarray, fit: Fit, weigh: Weigh) -> Fit:
+    smoothed, direction = smooth(ranges, range_m, fit)
+    position_m = smoothed.state[:, : ranges.site.n_axes].copy()
+    residual_m = range_m - ranges.site.sight(position_m, ranges.anchor)[0]
+    spread_m2 = np.einsum("nde,nd,ne->n", smoothed.covariance_m2, direction, direction).clip(0)
+    spare = np.maximum(1 - spread_m2 * _precision(ranges, fit), 1e-3)  # one less the leverage
+    left_out_m2 = fit.noise_m[ranges.anchor] ** 2 + spread_m2 / spare / fit.redundancy
+    surprise = residual_m / spare / np.sqrt(left_out_m2)
+    noise_m = _revised_noise(ranges, surprise * fit.noise_m[ranges.anchor], float(spare.sum()))
+    surprise *= (fit.noise_m / noise_m)[ranges.anchor]
+    return replace(
+        fit,
+        position_m=position_m,
+        residual_m=residual_m,
+        surprise=surprise,
+        weight=0.3 * fit.weight + 0.7 * _tapered(weigh, surprise),  # undamped, neighbours see-saw
+        noise_m=noise_m,
+        process_noise=_revised_process_noise(ranges, fit.process_noise, smoothed),
+        freedom=float(len(ranges) - spare.sum()),
+    )
+
+
+def _revised_noise(ranges: Ranges, error_m: np.ndarray, n_spare: float) -> np.ndarray:
+    """No anchor is quieter than the pool, or the track could cling to it and prove it right."""
+    share = _USUAL_NOISE_WORTH / (_USUAL_NOISE_WORTH + n_spare)
+    pooled_m = np.sqrt((1 - share) * robust_sd(error_m) ** 2 + share * _USUAL_NOISE_M**2)
+    own_m = [
+        robust_sd(error_m[rows]) if len(rows) >= _LEAST_RANGES_FOR_OWN_NOISE else 0.0
+        for rows in ranges.by_anchor
+    ]
+    return np.maximum(own_m, max(pooled_m, NOISE_FLOOR_M))
+
+
+def _revised_process_noise(ranges: Ranges, current: np.ndarray, smoothed: Smoothed) -> np.ndarray:
+    """MacKay's fixed point for the greatest marginal likelihood: effort equals freedom.
+
+    It is applied over stretches of equal freedom, so a tag that rests and then runs gets a
+    process noise for each.
+    """
+    freedom, spent = np.maximum(smoothed.freedom, 0), smoothed.effort * current
+    if freedom.sum() < 1e-3:
+        return current
+    overall = max(spent.sum() / freedom.sum(), 1e-12 * NOISE_FLOOR_M**2 / ranges.round_s**3)
+    n_parts = 4
+    part = (np.cumsum(freedom) * (n_parts / _FREEDOM_PER_ESTIMATE)).astype(np.intp)
+    spent_near, freedom_near = (
+        ndimage.gaussian_filter1d(np.bincount(part, values), n_parts / 3)
+        for values in (spent, freedom)
+    )
+    local = (spent_near + 1e-9 * overall) / (freedom_near + 1e-9)
+    return np.clip(local, _LOCAL_RATIO[0] * overall, _LOCAL_RATIO[1] * overall)[part]

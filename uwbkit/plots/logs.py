@@ -1,0 +1,89 @@
+"""Pictures of a range log and its track."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Ellipse
+
+from uwbkit.logtrack import TrackResult
+from uwbkit.logtrack.frames import columns_of
+from uwbkit.logtrack.ranges import robust_sd
+from uwbkit.logtrack.scoring import ellipses
+from uwbkit.plots.style import BEST, GREY, PAPER, REPAIRED, TRUTH, legend_below, new_figure
+
+_MOST_POINTS = 20_000  # more would not show
+_N_ELLIPSES = 30
+_JUMP_STEPS = 20  # the line breaks at a silence of this many usual steps, and at least a second
+
+
+def plot_result(result: TrackResult, truth: pd.DataFrame | None = None) -> Figure:
+    """The track with its anchors and 95% ellipses, beside each anchor's residuals."""
+    figure, (plan, residuals) = new_figure(1, 2, height_in=4.2, width_ratios=[1.15, 1])
+    draw_plan(plan, result, truth)
+    draw_residuals(residuals, result)
+    legend_below(figure, n_columns=6)
+    return figure
+
+
+def draw_plan(axes: Axes, result: TrackResult, truth: pd.DataFrame | None = None) -> None:
+    """The track from above."""
+    track = thinned(result.track)
+    if truth is not None:
+        true = thinned(columns_of(truth, "truth", ["x_m", "y_m"]))
+        axes.plot(true["x_m"], true["y_m"], color=TRUTH, linewidth=0.6, label="truth", zorder=3)
+    step_s = np.diff(track["elapsed_s"])
+    longest_s = max(_JUMP_STEPS * np.median(step_s), 1.0) if step_s.size else 1.0
+    breaks = np.flatnonzero(step_s > longest_s) + 1
+    x_m, y_m = (np.insert(track[name].to_numpy(), breaks, np.nan) for name in ("x_m", "y_m"))
+    axes.plot(x_m, y_m, color=BEST, marker="." if len(track) < 50 else "", label="track")
+    shown = track.iloc[len(track) // (2 * _N_ELLIPSES) :: -(-len(track) // _N_ELLIPSES)]
+    for x, y, long_m, short_m, angle in zip(shown.x_m, shown.y_m, *ellipses(shown), strict=True):
+        outline = Ellipse((x, y), 2 * long_m, 2 * short_m, angle=np.degrees(angle), zorder=4)
+        outline.set(fill=False, color=REPAIRED, linewidth=0.8, label="95% ellipse")
+        axes.add_patch(outline)
+    draw_anchors(axes, result.anchors)
+
+
+def draw_anchors(axes: Axes, anchors: pd.DataFrame, *, named: bool = True) -> None:
+    """Mark the anchors on a plan, and give it equal axes."""
+    axes.plot(anchors["x_m"], anchors["y_m"], "^", color=TRUTH, markersize=7, label="anchor")
+    for name, x_m, y_m in anchors[["anchor", "x_m", "y_m"]].to_numpy() if named else []:
+        axes.annotate(
+            _label(name), (x_m, y_m), (5, 4), textcoords="offset points", parse_math=False
+        )
+    axes.set(xlabel="x (m)", ylabel="y (m)")
+    axes.set_aspect("equal", adjustable="datalim")
+
+
+def draw_residuals(axes: Axes, result: TrackResult) -> None:
+    """One lane for each anchor. Residuals beyond their lane are drawn at its edge."""
+    ranges = thinned(result.ranges.dropna())
+    half_lane_m = float(f"{max(6 * robust_sd(ranges['residual_m'].to_numpy()), 0.01):.1g}")
+    lane = ranges["anchor"].cat.codes.to_numpy()
+    height = lane - 0.42 * np.clip(ranges["residual_m"] / half_lane_m, -1, 1)
+    for label, rows, color, size in (
+        ("range used", ~ranges["rejected"], GREY, 1.5),
+        ("range rejected", ranges["rejected"], PAPER, 4),
+    ):
+        axes.plot(ranges["elapsed_s"][rows], height[rows], ".", color=color, ms=size, label=label)[
+            0
+        ].set_rasterized(True)
+    names = [_label(name) for name in result.anchors["anchor"]]
+    axes.set_yticks(range(len(names)), names, parse_math=False)
+    axes.set(
+        xlabel="time from the first range (s)",
+        ylabel=f"residual of each anchor (lanes of \N{PLUS-MINUS SIGN}{half_lane_m:g} m)",
+        ylim=(len(names) - 0.5, -0.5),
+    )
+
+
+def thinned(table: pd.DataFrame) -> pd.DataFrame:
+    """At most as many rows as a picture can show. A fixed stride could miss whole anchors."""
+    if len(table) <= _MOST_POINTS:
+        return table
+    return table.iloc[np.sort(np.random.default_rng(0).choice(len(table), _MOST_POINTS, False))]
+
+
+def _label(name: object) -> str:
+    return "".join(char if char.isprintable() else " " for char in str(name)[:16])
