@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import linalg
 from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.kernel_approximation import Nystroem
-from sklearn.metrics.pairwise import euclidean_distances
+from sklearn.metrics.pairwise import rbf_kernel
 
 Arrays = dict[str, np.ndarray]
 
@@ -30,9 +30,8 @@ LEAF_QUANTILES = (0.05, 0.5, 0.95)
 def fit_kernel(features: np.ndarray, errors: np.ndarray, seed: int) -> Arrays:
     """Gaussian-kernel regressions under absolute loss, one for each of `KERNEL_FIT_WEIGHTS`."""
     n_rows, n_features = features.shape
-    basis = Nystroem(
-        gamma=_gamma(n_features), n_components=min(N_LANDMARKS, n_rows), random_state=seed
-    )
+    gamma = 0.5 / n_features  # two typical rows lie sqrt(2 n) apart, so their similarity is 1/e
+    basis = Nystroem(gamma=gamma, n_components=min(N_LANDMARKS, n_rows), random_state=seed)
     design = basis.fit_transform(features)
     fitted = np.zeros(n_rows)
     columns = []
@@ -45,18 +44,17 @@ def fit_kernel(features: np.ndarray, errors: np.ndarray, seed: int) -> Arrays:
             coefficients = linalg.cho_solve(factor, weighted.T @ (errors * root_weight))
             fitted = design @ coefficients
         columns.append(basis.normalization_.T @ coefficients)
-    return {"landmarks": basis.components_, "coefficients": np.column_stack(columns)}
+    return {
+        "gamma": np.array(gamma),
+        "landmarks": basis.components_,
+        "coefficients": np.column_stack(columns),
+    }
 
 
 def predict_kernel(kernel: Arrays, features: np.ndarray) -> np.ndarray:
     """Predictions, one column for each of `KERNEL_FIT_WEIGHTS`."""
-    squared = euclidean_distances(features, kernel["landmarks"], squared=True)
-    return np.exp(-_gamma(features.shape[1]) * squared) @ kernel["coefficients"]
-
-
-def _gamma(n_features: int) -> float:
-    # Two typical rows lie sqrt(2 n) apart, so their similarity is 1/e.
-    return 0.5 / n_features
+    similarity = rbf_kernel(features, kernel["landmarks"], gamma=float(kernel["gamma"]))
+    return similarity @ kernel["coefficients"]
 
 
 def fit_forest(features: np.ndarray, errors: np.ndarray, seed: int) -> Arrays:

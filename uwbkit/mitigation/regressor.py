@@ -18,8 +18,10 @@ MIN_GROUPS = 4  # with fewer, a gain cannot be told from luck
 MAX_GROUPS = 500  # more are merged, which bounds the resampling and splits none
 EDGE_QUANTILE = 0.001  # a feature's usual span leaves out this share at each end
 FAR_SPANS = 0.5  # a value this many usual spans beyond either end is far outside
+FAR_DISTANCES = 1.5  # so is a row this many times further from the centre than usual rows get
+MIN_VARIANCE = 0.01  # added in every direction, since features may be exactly collinear
 MIN_ERROR_SCALE_M = 1e-6  # keeps a division finite when all errors are equal
-POOLED_REACH_SHARE = 0.25  # of the pooled interval, added so that no row's interval collapses
+LOCAL_SHARES = (0.0, 0.25, 0.5, 0.75, 0.95)  # of an interval, from the forest; the rest is pooled
 BATCH_ROWS = 10_000  # bounds the memory of a prediction
 
 
@@ -60,19 +62,20 @@ class RangeErrorRegressor(RegressorMixin, BaseEstimator):
         """Learn from features `X` (n, n_features) and range errors `y` (n,), in metres.
 
         `groups` (n,) names each row's link, position or room: whatever will be new when the model
-        is used. Without it, clusters of similar rows stand in.
+        is used. Without it, clusters of similar rows stand in, which is safe but may forgo a
+        real gain. If every row is independent, say so with ``groups=np.arange(n)``.
         """
         if not 0 < self.coverage < 1:
             raise ValueError(f"coverage must lie between 0 and 1, such as 0.9, not {self.coverage}")
         raw, errors_m = validate_data(self, X, y, y_numeric=True, dtype=np.float64)
+        codes = None if groups is None else _group_codes(groups, len(errors_m))
         seed = check_random_state(self.random_state).randint(2**31 - 1)
         self._learn_scales(raw, errors_m)
         features = self._standardise(raw)
         errors = (errors_m - self.constant_m_) / self.error_scale_m_
         self.groups_given_ = groups is not None
-        if groups is None:
-            groups = validation.stand_in_groups(features, errors, seed)
-        codes = _group_codes(groups, len(errors))
+        if codes is None:
+            codes = _group_codes(validation.stand_in_groups(features, errors, seed), len(errors))
         self.n_groups_ = int(codes.max()) + 1
         self._validate(features, errors, codes % MAX_GROUPS, seed)
         self.learned_share_ = float(1 - self.blend_[0])
@@ -102,7 +105,9 @@ class RangeErrorRegressor(RegressorMixin, BaseEstimator):
         """What validation found, and what the model therefore does, in plain words."""
         check_is_fitted(self)
         constant = f"the constant {self.constant_m_:+.3f} m"
-        kind = "groups" if self.groups_given_ else "clusters of rows (no groups were given)"
+        kind = (
+            "groups" if self.groups_given_ else "clusters of rows (give groups for a sharper test)"
+        )
         if self.n_groups_ < MIN_GROUPS:
             return (
                 f"Validation needs {MIN_GROUPS} or more {kind} and has {self.n_groups_}, so every "
@@ -123,9 +128,15 @@ class RangeErrorRegressor(RegressorMixin, BaseEstimator):
 
     def _learn_scales(self, raw: np.ndarray, errors_m: np.ndarray) -> None:
         self.edges_ = np.quantile(raw, [EDGE_QUANTILE, 1 - EDGE_QUANTILE], axis=0, method="nearest")
+        self.far_margin_ = FAR_SPANS * np.ptp(self.edges_, axis=0)
         usual = np.clip(raw, *self.edges_)
         self.feature_mean_ = usual.mean(axis=0)
         self.feature_scale_ = np.where(np.ptp(usual, axis=0) > 0, usual.std(axis=0), 1.0)
+        features = self._standardise(raw)
+        covariance = features.T @ features / len(raw) + MIN_VARIANCE * np.eye(raw.shape[1])
+        self.whitening_ = np.linalg.cholesky(np.linalg.inv(covariance))
+        distances = np.linalg.norm(features @ self.whitening_, axis=1)
+        self.far_distance_ = FAR_DISTANCES * float(np.quantile(distances, 1 - EDGE_QUANTILE))
         self.constant_m_ = float(np.median(errors_m))
         size_m = np.abs(errors_m - self.constant_m_)
         self.error_scale_m_ = max(float(np.median(size_m) or size_m.mean()), MIN_ERROR_SCALE_M)
@@ -141,7 +152,7 @@ class RangeErrorRegressor(RegressorMixin, BaseEstimator):
         self.pooled_reach_ = np.maximum(np.abs(np.quantile(errors, tails)), learners.QUADRATIC_ZONE)
         self.blend_ = np.eye(2 + len(learners.KERNEL_FIT_WEIGHTS))[0]
         self.held_out_mae_m_ = self.constant_mae_m_ = self.held_out_coverage_ = np.nan
-        self.stretch_ = self.pooled_stretch_ = 1.0
+        self.local_share_, self.stretch_, self.pooled_stretch_ = 0.0, 1.0, 1.0
         if self.n_groups_ < MIN_GROUPS:
             return
         folds = list(GroupKFold(min(N_FOLDS, self.n_groups_)).split(features, groups=groups))
@@ -153,35 +164,50 @@ class RangeErrorRegressor(RegressorMixin, BaseEstimator):
             kernel, forest = learners.fit_kernel(*training), learners.fit_forest(*training)
             candidates, limits = _candidates(kernel, forest, features[test])
             held_out[test], bounds[test] = candidates + constant, limits + constant
-        self.blend_ = validation.choose_blend(held_out, errors, groups, np.random.default_rng(seed))
-        predicted = held_out @ self.blend_
+        rng = np.random.default_rng(seed)
+        self.blend_, predicted = validation.choose_blend(held_out, errors, groups, rng)
         self.held_out_mae_m_ = float(np.abs(errors - predicted).mean() * self.error_scale_m_)
         self.constant_mae_m_ = float(np.abs(errors - held_out[:, 0]).mean() * self.error_scale_m_)
+        self._size_intervals(errors, predicted, bounds, groups, folds)
 
+    def _size_intervals(
+        self,
+        errors: np.ndarray,
+        predicted: np.ndarray,
+        bounds: np.ndarray,
+        groups: np.ndarray,
+        folds: list[tuple[np.ndarray, np.ndarray]],
+    ) -> None:
         def stretch(needed: np.ndarray, rows: np.ndarray | slice = slice(None)) -> float:
             return validation.conformal_stretch(needed[rows], groups[rows], self.coverage)
 
-        needed = validation.needed_stretch(errors - predicted, self._reach(predicted, bounds))
+        def needed_with(local_share: float) -> np.ndarray:
+            reach = self._reach(predicted, bounds, local_share)
+            return validation.needed_stretch(errors - predicted, reach)
+
+        def score(local_share: float) -> float:
+            reach = stretch(needed_with(local_share)) * self._reach(predicted, bounds, local_share)
+            return validation.interval_score(errors - predicted, reach, self.coverage)
+
+        self.local_share_ = min(LOCAL_SHARES, key=score)
+        needed = needed_with(self.local_share_)
         self.stretch_ = stretch(needed)
-        self.pooled_stretch_ = stretch(
-            validation.needed_stretch(errors - held_out[:, 0], self.pooled_reach_[None])
-        )
+        self.pooled_stretch_ = stretch(validation.needed_stretch(errors, self.pooled_reach_[None]))
         covered = [needed[test] <= stretch(needed, train) for train, test in folds]
         self.held_out_coverage_ = float(np.concatenate(covered).mean())
 
-    def _reach(self, predicted: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    def _reach(self, predicted: np.ndarray, bounds: np.ndarray, local_share: float) -> np.ndarray:
         """How far each interval extends below and above its prediction, before stretching."""
-        if self.blend_[0] == 1:
-            return np.broadcast_to(self.pooled_reach_, bounds.shape)
         local = np.maximum((bounds - predicted[:, None]) * [-1, 1], 0)
-        return local + POOLED_REACH_SHARE * self.pooled_reach_
+        return local_share * local + (1 - local_share) * self.pooled_reach_
 
     def _predict_batch(self, raw: np.ndarray) -> pd.DataFrame:
-        margin = FAR_SPANS * np.ptp(self.edges_, axis=0)
-        outside = np.any(np.abs(raw - np.clip(raw, *self.edges_)) > margin, axis=1)
-        candidates, bounds = _candidates(self.kernel_, self.forest_, self._standardise(raw))
+        outside = np.any(np.abs(raw - np.clip(raw, *self.edges_)) > self.far_margin_, axis=1)
+        features = self._standardise(raw)
+        outside |= np.linalg.norm(features @ self.whitening_, axis=1) > self.far_distance_
+        candidates, bounds = _candidates(self.kernel_, self.forest_, features)
         predicted = np.where(outside, 0.0, candidates @ self.blend_)
-        reach = self.stretch_ * self._reach(predicted, bounds)
+        reach = self.stretch_ * self._reach(predicted, bounds, self.local_share_)
         reach[outside] = self.pooled_stretch_ * self.pooled_reach_
         error_m = self.constant_m_ + self.error_scale_m_ * predicted
         below_m, above_m = self.error_scale_m_ * reach.T

@@ -1,0 +1,141 @@
+import numpy as np
+import pytest
+from scipy import special, stats
+
+from uwbkit.error_law import ErrorLaw
+from uwbkit.positioning import nonlinear_least_squares
+from uwbkit.positioning.posterior import posterior_position
+
+PLAN = np.array([[0, 0], [6, 0], [6, 5], [0, 5.0]])
+ROOM = np.c_[PLAN, np.full(4, 2.5)]
+EXACT = np.array([2.9155, 4.5277, 5.5227, 4.3012])  # from (2, 1.5, 1)
+
+
+def law_of(errors):
+    true_m = np.linspace(2, 30, len(errors))
+    return ErrorLaw.fit(true_m + errors, true_m)
+
+
+NORMAL = stats.norm.ppf(np.random.default_rng(0).permutation(np.arange(0.5, 4000)) / 4000)
+LOS = law_of(0.03 * NORMAL)
+NLOS = law_of(np.random.default_rng(1).exponential(0.6, 4000))
+
+
+def distances(points, anchors):
+    return np.linalg.norm(np.asarray(points)[..., None, :] - anchors, axis=-1)
+
+
+def dense_grid_moments(log_likelihood, low, high):
+    axes = [np.linspace(a, b, 400) for a, b in zip(low, high, strict=True)]
+    points = np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, 2)
+    mass = special.softmax(log_likelihood(points).sum(axis=1))
+    return mass @ points, np.cov(points.T, aweights=mass, ddof=0)
+
+
+def test_a_mixture_matches_a_dense_grid(rng):
+    for _ in range(4):
+        tag, nlos = rng.uniform(1, 4, 2), rng.random(4)
+        ranges = distances(tag, PLAN) + (rng.random(4) < nlos) * rng.exponential(0.6, 4)
+
+        def log_likelihood(points, ranges=ranges, nlos=nlos):
+            clear, blocked = (
+                np.exp(law.log_likelihood(ranges, distances(points, PLAN))) for law in (LOS, NLOS)
+            )
+            return np.log((1 - nlos) * clear + nlos * blocked)
+
+        mean, covariance = dense_grid_moments(log_likelihood, tag - 3, tag + 3)
+        found = posterior_position(PLAN, ranges, LOS, nlos_law=NLOS, nlos_probability=nlos)
+        assert np.linalg.norm(found.mean_m - mean) < 0.1 * np.sqrt(np.trace(covariance))
+        np.testing.assert_allclose(found.covariance_m2, covariance, atol=0.15 * covariance.max())
+
+
+def test_a_proportional_law_matches_a_dense_grid(rng):
+    true_m = rng.uniform(20, 600, 3000)
+    law = ErrorLaw.fit(true_m * rng.uniform(1, 1.5, 3000), true_m)
+    assert law.is_proportional
+    anchors = PLAN * 100
+    ranges = distances([200, 150], anchors) * [1.1, 1.3, 1.2, 1.4]
+    mean, covariance = dense_grid_moments(
+        lambda points: law.log_likelihood(ranges, distances(points, anchors)), [-200] * 2, [600] * 2
+    )
+    found = posterior_position(anchors, ranges, law)
+    np.testing.assert_allclose(found.mean_m, mean, atol=2)
+    np.testing.assert_allclose(found.covariance_m2, covariance, atol=0.15 * covariance.max())
+
+
+@pytest.mark.parametrize(("size", "origin"), [(0.4, 0), (1, 5e6), (100, 0)])
+def test_gaussian_errors_give_the_textbook_covariance_at_any_scale(size, origin):
+    anchors = np.vstack([PLAN, [[3, -1], [3, 6]]]) * size + origin
+    tag = np.array([2, 1.5]) * size + origin
+    directions = (tag - anchors) / distances(tag, anchors)[:, None]
+    expected = 0.03**2 * np.linalg.inv(directions.T @ directions)
+    found = posterior_position(anchors, distances(tag, anchors), LOS)
+    np.testing.assert_allclose(found.mean_m, tag, atol=0.003, rtol=0)
+    np.testing.assert_allclose(found.covariance_m2, expected, atol=0.25 * expected.max())
+
+
+def test_ellipses_are_honest_and_least_squares_is_beaten(rng):
+    anchors = np.vstack([PLAN, [[3, -1], [3, 6]]])
+    tags, nlos = rng.uniform(0, 5, (150, 2)), rng.random((150, 6))
+    errors = np.where(
+        rng.random(nlos.shape) < nlos,
+        rng.exponential(0.6, nlos.shape),
+        rng.normal(0, 0.03, nlos.shape),
+    )
+    ranges = distances(tags, anchors) + errors
+    found = posterior_position(anchors, ranges, LOS, nlos_law=NLOS, nlos_probability=nlos)
+    miss = found.mean_m - tags
+    squared = np.einsum("fi,fij,fj->f", miss, np.linalg.inv(found.covariance_m2), miss)
+    assert 0.9 <= np.mean(squared < stats.chi2.ppf(0.95, 2)) < 1
+    plain = nonlinear_least_squares(anchors, ranges) - tags
+    assert np.linalg.norm(miss, axis=1).mean() < 0.4 * np.linalg.norm(plain, axis=1).mean()
+
+
+@pytest.mark.parametrize("fourth_m", [4.3012, 0, -2, 300, 1e12, np.inf, np.nan])
+def test_a_wild_or_missing_range_does_not_move_the_fix(fourth_m):
+    found = posterior_position(ROOM, [*EXACT[:3], fourth_m], LOS, height_m=1)
+    np.testing.assert_allclose(found.mean_m, [2, 1.5], atol=0.02)
+
+
+@pytest.mark.parametrize("offset_m", [0.5, 154.0, -20.0])
+def test_an_antenna_delay_in_the_law_is_removed(offset_m):
+    law = law_of(offset_m + 0.03 * NORMAL)
+    found = posterior_position(ROOM, EXACT + offset_m, law, height_m=1)
+    np.testing.assert_allclose(found.mean_m, [2, 1.5], atol=0.01)
+
+
+def test_a_tag_far_outside_its_anchors_is_found():
+    found = posterior_position(PLAN, distances([40, -25], PLAN), LOS)
+    np.testing.assert_allclose(found.mean_m, [40, -25], atol=0.15)
+
+
+def test_a_mirror_image_is_nan_until_bounds_settle_it():
+    assert np.isnan(posterior_position(ROOM, EXACT, LOS).mean_m).all()
+    found = posterior_position(ROOM, EXACT, LOS, bounds_m=[[0, 0, 0], [6, 5, 2.5]])
+    np.testing.assert_allclose(found.mean_m, [2, 1.5, 1], atol=0.02)
+
+
+def test_batches_keep_their_shape_with_a_height_for_each_fix():
+    tags = np.array([[[2, 1.5, 1.0], [4, 3, 0.0], [1, 1, 2.0]]])
+    ranges = distances(tags, ROOM)
+    ranges[0, 2] = np.nan
+    found = posterior_position(ROOM, ranges, LOS, height_m=tags[..., 2], bounds_m=[[0, 0], [6, 5]])
+    assert found.covariance_m2.shape == (1, 3, 2, 2)
+    np.testing.assert_allclose(found.mean_m[0], [[2, 1.5], [4, 3], [np.nan] * 2], atol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"nlos_law": NLOS}, "together"),
+        ({"nlos_probability": 0.5}, "together"),
+        ({"nlos_law": NLOS, "nlos_probability": [0.1, 0.2]}, "for each range"),
+        ({"nlos_law": NLOS, "nlos_probability": 80}, "between 0 and 1"),
+        ({"nlos_law": NLOS, "nlos_probability": np.nan}, "between 0 and 1"),
+        ({"bounds_m": [[6, 5], [0, 0]]}, "lowest and a highest"),
+        ({"height_m": 1.0}, "anchors' heights"),
+    ],
+)
+def test_bad_input_is_named(options, message):
+    with pytest.raises(ValueError, match=message):
+        posterior_position(PLAN, EXACT, LOS, **options)
