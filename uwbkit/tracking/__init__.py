@@ -1,13 +1,17 @@
 """Filters that follow a moving tag, and Zeng's scenario to try them on."""
 
+from uwbkit.tracking.fix_filters import Filtered, GameFilter, PrintedGameFilter
 from uwbkit.tracking.game import GameGain, feasible_theta, game_gain
 from uwbkit.tracking.particle import ParticleFilter, ParticleFix, ParticleTrack, track_particles
 
 __all__ = [
+    "Filtered",
+    "GameFilter",
     "GameGain",
     "ParticleFilter",
     "ParticleFix",
     "ParticleTrack",
+    "PrintedGameFilter",
     "feasible_theta",
     "game_gain",
     "track_particles",

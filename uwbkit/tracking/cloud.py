@@ -1,19 +1,29 @@
 """A weighted cloud of guesses at a moving tag's state: the particle filter's machinery."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 # Each particle carries its own process noise, so the ranges choose it. The span runs from a slow
 # robot to a car that swerves.
-NOISE_SPAN_M2_S3 = (1e-3, 1e3)
-_NOISE_REDRAWS_PER_S = 0.3  # how often a tag is expected to change its manner of moving
+_NOISE_SPAN_M2_S3 = (1e-3, 1e3)
+_ROOT_NOISE_SPAN = np.sqrt(_NOISE_SPAN_M2_S3)
+_NOISE_CHANGES_PER_S = 0.3  # how often a tag is expected to change its manner of moving
+_NOISE_CHANGE_SD = 3.0  # in the log of the noise: a sharp corner is one or two changes away
 _SPEED_SD_M_S = 8.0  # before any range: from standing still to town traffic
 
 _RESAMPLE_BELOW = 0.5  # share of the particles that still carry weight
 _SPLIT_BELOW = 0.1  # a likelihood that would leave fewer is applied in stages
 _MAX_STAGES = 10
 _JITTER = 0.2  # of the cloud's own spread, to part the copies that resampling makes
+
+
+class Agreement(NamedTuple):
+    """How well a cloud and a measurement agree, before and after the update."""
+
+    log_evidence: float  # log of the mean likelihood before: ranks rival clouds
+    mean_log_likelihood: float  # after: does not depend on how wide an honest cloud was
 
 
 class Cloud:
@@ -31,7 +41,8 @@ class Cloud:
         self._rng = rng
         self._n_axes = centre_m.size
         self._state = np.vstack([position_m, rng.normal(0, _SPEED_SD_M_S, shape)])
-        self._root_noise = self._draw_root_noise(n_particles)
+        low, high = np.log(_ROOT_NOISE_SPAN)
+        self._root_noise = np.exp(rng.uniform(low, high, n_particles))
         self._weight = np.full(n_particles, 1 / n_particles)
 
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
@@ -42,18 +53,15 @@ class Cloud:
 
     def advance(self, step_s: float) -> None:
         """Move on at nearly constant velocity."""
-        n_particles = self._weight.size
-        n_redrawn = self._rng.binomial(n_particles, -np.expm1(-_NOISE_REDRAWS_PER_S * step_s))
-        redrawn = self._rng.integers(n_particles, size=n_redrawn)
-        self._root_noise[redrawn] = self._draw_root_noise(n_redrawn)
-        kick = self._rng.standard_normal((self._n_axes, n_particles))
+        self._change_noise(step_s)
+        kick = self._rng.standard_normal((self._n_axes, self._weight.size))
         kick *= self._root_noise * np.sqrt(step_s)
         position, velocity = self._state[: self._n_axes], self._state[self._n_axes :]
         position += (velocity + kick / 2) * step_s
         velocity += kick
 
-    def weigh(self, log_likelihood: Callable[[np.ndarray], np.ndarray]) -> float:
-        """Take in a measurement, and return the log of how likely the cloud found it.
+    def weigh(self, log_likelihood: Callable[[np.ndarray], np.ndarray]) -> Agreement:
+        """Take in a measurement, given as a function of positions (coordinate, particle).
 
         A likelihood much narrower than the cloud would leave all weight on a few particles. It
         is then applied a fraction at a time, with resampling between (progressive correction).
@@ -77,7 +85,7 @@ class Cloud:
             remaining -= fraction
             if remaining == 0:
                 break
-        return float(total)
+        return Agreement(float(total), float(self._weight @ score))
 
     def _resample(self) -> None:
         """Systematic resampling, then a jitter that keeps the mean and the covariance."""
@@ -96,8 +104,12 @@ class Cloud:
         self._root_noise = self._root_noise[chosen]
         self._weight = np.full(n_particles, 1 / n_particles)
 
-    def _draw_root_noise(self, count: int) -> np.ndarray:
-        return np.exp(self._rng.uniform(*np.log(NOISE_SPAN_M2_S3), count) / 2)
+    def _change_noise(self, step_s: float) -> None:
+        n_particles = self._weight.size
+        n_changed = self._rng.binomial(n_particles, -np.expm1(-_NOISE_CHANGES_PER_S * step_s))
+        changed = self._rng.integers(n_particles, size=n_changed)
+        factor = np.exp(self._rng.normal(0, _NOISE_CHANGE_SD / 2, n_changed))
+        self._root_noise[changed] = (self._root_noise[changed] * factor).clip(*_ROOT_NOISE_SPAN)
 
 
 def _effective_count(weight: np.ndarray) -> float:

@@ -14,7 +14,7 @@ from uwbkit.error_law import ErrorLaw
 from uwbkit.tracking.cloud import Cloud
 
 N_PARTICLES = 2000
-_MIN_PARTICLES = 100
+MIN_PARTICLES = 100
 _SEARCH_MARGIN = 1.25  # ranges can read short, so a new cloud reaches a little beyond them
 
 # Surprise is the shortfall, in nats a range, from the log likelihood that the law calls typical.
@@ -63,8 +63,8 @@ class ParticleFilter:
         n_particles: int = N_PARTICLES,
         recover: bool = True,
     ) -> None:
-        if n_particles < _MIN_PARTICLES:
-            raise ValueError(f"n_particles must be {_MIN_PARTICLES} or more; got {n_particles}")
+        if n_particles < MIN_PARTICLES:
+            raise ValueError(f"n_particles must be {MIN_PARTICLES} or more; got {n_particles}")
         if height_m is not None and not np.isfinite(height_m):
             raise ValueError("height_m must be a finite number, or None")
         self._law, self._rng, self._height_m = law, rng, height_m
@@ -100,12 +100,14 @@ class ParticleFilter:
             return self._fix(self._cloud, restarted=False)
 
         self._cloud.advance(step_s)
-        log_evidence = self._cloud.weigh(log_likelihood)
-        self._note_surprise(log_evidence, ranges)
+        agreement = self._cloud.weigh(log_likelihood)
+        self._note_surprise(agreement.mean_log_likelihood, ranges)
         restarted = False
         if self._challenger is not None:
             self._challenger.advance(step_s)
-            self._lead += self._challenger.weigh(log_likelihood) - log_evidence
+            self._lead += (
+                self._challenger.weigh(log_likelihood).log_evidence - agreement.log_evidence
+            )
             self._contest_ranges += ranges.size
             if self._lead > _DECISIVE_LEAD:
                 self._cloud, self._surprise, restarted = self._challenger, 0.0, True
@@ -124,10 +126,10 @@ class ParticleFilter:
         half_width_m = _SEARCH_MARGIN * float(np.median(reach_m))
         return Cloud(centre_m, half_width_m, self._n_particles, self._rng)
 
-    def _note_surprise(self, log_evidence: float, ranges: np.ndarray) -> None:
+    def _note_surprise(self, mean_log_likelihood: float, ranges: np.ndarray) -> None:
         """Page's cumulative sum, capped so that the alarm ends soon after its cause."""
         typical = self._law.typical_log_likelihood(self._law.unbiased_range_m(ranges)).sum()
-        shortfall = min(typical - log_evidence, _SURPRISE_CAP * ranges.size)
+        shortfall = min(typical - mean_log_likelihood, _SURPRISE_CAP * ranges.size)
         total = self._surprise + shortfall - _SURPRISE_ALLOWED * ranges.size
         self._surprise = min(max(total, 0.0), 1.5 * _ALARM)
 
@@ -182,7 +184,7 @@ def track_particles(
 def _check_ranges(anchors: np.ndarray, ranges: np.ndarray, height_m: float | None) -> None:
     if ranges.ndim != 1 or ranges.size == 0:
         raise ValueError("give at least one range, in a flat array")
-    if anchors.shape not in ((ranges.size, 2), (ranges.size, 3)):
+    if anchors.ndim != 2 or len(anchors) != ranges.size or anchors.shape[1] not in (2, 3):
         raise ValueError("give the anchor's position for each range, as (n_ranges, 2 or 3)")
     if height_m is not None and anchors.shape[1] != 3:
         raise ValueError("a known height needs the anchors' heights too")
