@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from uwbkit.channel import (
-    FrameFormat,
     channel_model,
+    disturb,
     draw_channel,
     noise_sd,
     receive,
@@ -46,12 +46,13 @@ def test_the_pulses_spectrum_is_its_fourier_transform():
 )
 def test_noise_and_disturbances_have_their_stated_power(disturbances, power_over_noise, rng):
     signal = np.sqrt(10) * np.exp(2j * np.pi * rng.random(2000))
-    frames = receive(
-        signal,
+    frames = disturb(
+        receive(signal, rng, sd=1, n_frames=400),
+        disturbances,
         rng,
-        snr_db=10,
-        frame_format=FrameFormat(n_frames=400),
-        disturbances=disturbances,
+        signal=signal,
+        sd=1,
+        sample_rate_hz=30e9,
         interferer=rng.normal(size=2000),
     )
     assert noise_sd(signal, 10) == pytest.approx(1)

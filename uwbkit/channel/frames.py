@@ -1,7 +1,6 @@
-"""From rays to sampled frames: the pulse, the noise and the disturbances (Yin's eq. 3 and 4)."""
+"""From rays to sampled frames: the pulse and the noise (Yin's eq. 3 and 4)."""
 
 import math
-from collections.abc import Collection
 from dataclasses import dataclass
 
 import numba
@@ -9,13 +8,6 @@ import numpy as np
 
 from uwbkit.channel.rays import Rays
 from uwbkit.pulse import YIN_PULSE, Doublet
-
-DISTURBANCES = ("impulses", "phase", "tone", "interferer")
-IMPULSE_SHARE = 0.01
-IMPULSE_TO_NOISE_DB = 30
-TONE_TO_NOISE_DB = 10
-TONE_BAND_HZ = (1e9, 3.4e9)  # where the default pulse's spectrum is within about 6 dB of its peak
-INTERFERER_TO_SIGNAL_DB = 10
 
 
 @dataclass(frozen=True)
@@ -58,63 +50,26 @@ def render(
 
 def noise_sd(signal: np.ndarray, snr_db: float) -> float:
     """Complex standard deviation of the noise. SNR is the frame's mean power over its square."""
-    return math.sqrt(np.mean(signal.real**2 + signal.imag**2) / 10 ** (snr_db / 10))
-
-
-def complex_noise(rng: np.random.Generator, shape: tuple[int, ...], sd: float) -> np.ndarray:
-    """Circular white Gaussian noise of complex standard deviation `sd`."""
-    parts = rng.standard_normal((*shape, 2))
-    parts *= sd / math.sqrt(2)
-    return parts.view(complex)[..., 0]
+    return math.sqrt(np.vdot(signal, signal).real / signal.size / 10 ** (snr_db / 10))
 
 
 def receive(
-    signal: np.ndarray,
-    rng: np.random.Generator,
-    *,
-    snr_db: float,
-    frame_format: FrameFormat,
-    disturbances: Collection[str] = (),
-    interferer: np.ndarray | None = None,
+    signal: np.ndarray, rng: np.random.Generator, *, sd: float, n_frames: int
 ) -> np.ndarray:
-    """Frames of shape (n_frames, n_samples): the same `signal` each time, in new noise.
+    """Frames of shape (n_frames, n_samples): `signal` each time, in new complex white noise."""
+    return _noisy_copies(signal.astype(complex, copy=False), rng, sd / math.sqrt(2), n_frames)
 
-    Disturbances:
 
-    - ``"impulses"``: 1% of the samples get complex Gaussian noise 30 dB over the rest.
-    - ``"phase"``: the signal has a new phase in each frame.
-    - ``"tone"``: one frequency in the pulse's band, 10 dB over the noise, at a new phase each frame.
-    - ``"interferer"``: the waveform `interferer`, scaled to 10 dB over the signal's energy, with
-      a new circular shift and phase in each frame.
-    """
-    if unknown := set(disturbances) - set(DISTURBANCES):
-        raise ValueError(f"unknown disturbance {unknown}; there are {', '.join(DISTURBANCES)}")
-    n_frames, sd = frame_format.n_frames, noise_sd(signal, snr_db)
-
-    def phases() -> np.ndarray:
-        return np.exp(2j * np.pi * rng.random((n_frames, 1)))
-
-    frames = complex_noise(rng, (n_frames, signal.size), sd)
-    frames += signal * phases() if "phase" in disturbances else signal
-    if "impulses" in disturbances:
-        struck = rng.choice(frames.size, rng.binomial(frames.size, IMPULSE_SHARE), replace=False)
-        frames.flat[struck] += complex_noise(rng, struck.shape, sd * _ratio(IMPULSE_TO_NOISE_DB))
-    if "tone" in disturbances:
-        cycles = rng.uniform(*TONE_BAND_HZ) / frame_format.sample_rate_hz * np.arange(signal.size)
-        frames += sd * _ratio(TONE_TO_NOISE_DB) * np.exp(2j * np.pi * cycles) * phases()
-    if "interferer" in disturbances:
-        if interferer is None:
-            raise ValueError("the interferer disturbance needs the interferer's waveform")
-        scale = (
-            _ratio(INTERFERER_TO_SIGNAL_DB) * np.linalg.norm(signal) / np.linalg.norm(interferer)
-        )
-        for frame, phase in zip(frames, phases(), strict=True):
-            frame += scale * phase * np.roll(interferer, rng.integers(signal.size))
+@numba.njit(cache=True)
+def _noisy_copies(
+    signal: np.ndarray, rng: np.random.Generator, part_sd: float, n_frames: int
+) -> np.ndarray:
+    frames = np.empty((n_frames, signal.size), np.complex128)
+    for frame in range(n_frames):
+        for sample in range(signal.size):
+            noise = complex(part_sd * rng.standard_normal(), part_sd * rng.standard_normal())
+            frames[frame, sample] = signal[sample] + noise
     return frames
-
-
-def _ratio(decibels: float) -> float:
-    return 10 ** (decibels / 20)
 
 
 @numba.njit(cache=True)

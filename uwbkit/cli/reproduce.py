@@ -34,8 +34,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.jobs is not None and not 1 <= arguments.jobs <= _MAX_JOBS:
         raise ValueError(f"--jobs must be from 1 to {_MAX_JOBS}, not {arguments.jobs}")
 
-    from uwbkit.montecarlo import workers
-    from uwbkit.runner.execute import NotebookError, environment
+    from uwbkit.runner.execute import NotebookError
     from uwbkit.runner.plan import Request
     from uwbkit.runner.record import read_parameter_file, read_record
     from uwbkit.runner.reproduce import reproduce, runnable_jobs
@@ -54,16 +53,9 @@ def run(arguments: argparse.Namespace) -> int:
                 f"{job.name}: source or libraries have changed since that run, so numbers may too"
             )
 
-    options = {
-        workers.JOBS_VARIABLE: arguments.jobs,
-        workers.SCHEDULER_VARIABLE: arguments.scheduler,
-    }
     previous_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        with environment({name: str(value) for name, value in options.items() if value}):
-            if address := workers.scheduler_address():
-                workers.connect(address).close()
-            reproduce(jobs, request, arguments.out)
+        reproduce(jobs, request, arguments.out, arguments.jobs, arguments.scheduler)
     except NotebookError as error:
         print(f"uwbkit: error: {error}\nResults in {arguments.out} are unchanged.", file=sys.stderr)
         return 1

@@ -76,7 +76,10 @@ def library_versions() -> dict[str, str]:
 def _own_source(name: str) -> Path | None:
     """The file of a module of this package or of the user's own, found without importing it."""
     top, *rest = name.split(".")
-    spec = None if top in sys.stdlib_module_names else importlib.util.find_spec(top)
+    if top in sys.stdlib_module_names:
+        return None
+    loaded = sys.modules.get(top)
+    spec = getattr(loaded, "__spec__", None) if loaded else importlib.util.find_spec(top)
     if spec is None:
         return None
     places = spec.submodule_search_locations or [str(spec.origin).removesuffix(".py")]

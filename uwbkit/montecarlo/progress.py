@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
+from tqdm import tqdm
+
 PROGRESS_FILE_VARIABLE = "UWBKIT_PROGRESS_FILE"
 
 Item = TypeVar("Item")
@@ -20,8 +22,6 @@ def with_progress(items: Iterable[Item], total: int, label: str) -> Iterable[Ite
         from tqdm.auto import tqdm as widget_bar
 
         return widget_bar(items, total=total, desc=label, unit="chunk", leave=False)
-    from tqdm import tqdm
-
     return tqdm(items, total=total, desc=label, unit="chunk", leave=False, disable=None)
 
 
@@ -32,3 +32,29 @@ def _reported(items: Iterable[Item], total: int, label: str, path: Path) -> Iter
         for done, item in enumerate(items, start=1):
             print(json.dumps([label, done, total]), file=report, flush=True)
             yield item
+
+
+class RemoteBar:
+    """The terminal's end of the progress that a kernel reports into the file at `path`."""
+
+    def __init__(self, path: Path, prefix: str) -> None:
+        self.path, self._prefix = path, prefix
+        path.touch()
+        self._report = path.open(encoding="utf-8")
+        self._bar = tqdm(disable=True)
+
+    def update(self) -> None:
+        """Draw what has been reported since the last call."""
+        for line in self._report.readlines():
+            label, done, total = json.loads(line)
+            if done == 0:
+                text = f"{self._prefix} {label}"
+                self._bar = tqdm(total=total, desc=text, unit="chunk", leave=False, disable=None)
+            self._bar.update(done - self._bar.n)
+            if done == total:
+                self._bar.close()
+
+    def close(self) -> None:
+        """Clear the bar and release the file."""
+        self._bar.close()
+        self._report.close()

@@ -24,6 +24,15 @@ def trial_rng(seed: int, cell: Any, trial: int) -> np.random.Generator:
     return _generator(seed, _stream(cell), trial)
 
 
+def check_trial_count(n_trials: int, n_cells: int) -> None:
+    """Refuse a study that is empty or could not fit in memory."""
+    if not 1 <= n_trials * n_cells <= MAX_TOTAL_TRIALS:
+        raise ValueError(
+            f"{n_trials:,} trials in each of {n_cells:,} cells: "
+            f"a study takes 1 to {MAX_TOTAL_TRIALS:,} trials in all"
+        )
+
+
 def run_trials(
     trial: Callable[[Cell, np.random.Generator], Rows],
     cells: Sequence[Cell],
@@ -40,11 +49,7 @@ def run_trials(
     the trial's number. A trial's generator depends on the seed, the cell's values and that
     number alone, so more trials, more cells or more workers never change an earlier value.
     """
-    if not 1 <= n_trials * len(cells) <= MAX_TOTAL_TRIALS:
-        raise ValueError(
-            f"{n_trials:,} trials in each of {len(cells):,} cells: "
-            f"a run takes 1 to {MAX_TOTAL_TRIALS:,} trials in all"
-        )
+    check_trial_count(n_trials, len(cells))
     stop = first_trial + n_trials
     # Chunks end on multiples of their size, so that runs of different lengths share them.
     inner_edges = range((first_trial // chunk_size + 1) * chunk_size, stop, chunk_size)

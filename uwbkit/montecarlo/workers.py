@@ -41,10 +41,13 @@ def workers(n_tasks: int) -> Iterator[joblib.Parallel]:
             yield joblib.Parallel(n_jobs=-1, pre_dispatch="4 * n_jobs", **options)
     else:
         # Without max_nbytes, large arguments would turn into read-only memory maps.
-        yield joblib.Parallel(n_jobs=_n_jobs() if n_tasks > 1 else 1, max_nbytes=None, **options)
+        yield joblib.Parallel(
+            n_jobs=default_n_jobs() if n_tasks > 1 else 1, max_nbytes=None, **options
+        )
 
 
-def _n_jobs() -> int:
+def default_n_jobs() -> int:
+    """``UWBKIT_JOBS``, or the number of cores."""
     text = os.environ.get(JOBS_VARIABLE) or str(joblib.cpu_count())
     if not text.isdecimal() or int(text) < 1:
         raise ValueError(f"{JOBS_VARIABLE} must be a positive whole number, not {text!r}")

@@ -1,55 +1,50 @@
 """Running one notebook in its own kernel."""
 
-import json
 import logging
 import os
-import threading
-from collections.abc import Iterator, Mapping
-from concurrent.futures import Future
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import nbformat
 import papermill
 import psutil
+from jupyter_client.manager import AsyncKernelManager
 from nbclient.exceptions import DeadKernelError
-from tqdm import tqdm
+from traitlets.config import Config
 
 from uwbkit.chapter import OUTPUT_VARIABLE
-from uwbkit.montecarlo.progress import PROGRESS_FILE_VARIABLE
 from uwbkit.runner.plan import Job
-
-_POLL_S = 0.1
-_KERNEL_NOTICE_S = 3  # papermill notices a dead kernel within a second
 
 
 class NotebookError(RuntimeError):
     """A notebook stopped before its end."""
 
 
-def execute(job: Job, folder: Path) -> None:
+def execute(job: Job, folder: Path, variables: Mapping[str, str]) -> None:
     """Run `job`, leaving its figures, tables and executed copy under the new `folder`."""
     (folder / "notebooks").mkdir(parents=True)
-    progress_path = folder.with_suffix(".progress")
-    progress_path.touch()
-    variables = {
-        OUTPUT_VARIABLE: str(folder),
-        PROGRESS_FILE_VARIABLE: str(progress_path),
-        "JUPYTER_PREFER_ENV_PATH": "1",  # this Python's kernel, not one the user registered
-    }
-    # In a thread, papermill leaves Ctrl-C to us. Its own handler waits for the running cell.
-    outcome: Future[nbformat.NotebookNode] = Future()
-    thread = threading.Thread(target=_run_papermill, args=(job, outcome), daemon=True)
-    with environment(variables):
-        try:
-            thread.start()
-            _draw_progress(progress_path, thread)
-        except BaseException:
-            _kill_descendants()
-            thread.join(_KERNEL_NOTICE_S)
-            raise
+    environment = {**os.environ, **variables, OUTPUT_VARIABLE: str(folder)}
+
+    class Manager(AsyncKernelManager):
+        async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
+            # With no folders to search, "python3" is this interpreter, not one the user registered.
+            self.kernel_spec_manager.kernel_dirs = []
+            await super().start_kernel(**options, env=environment)
+
+    logging.getLogger("papermill").setLevel(logging.CRITICAL)  # failures come back as exceptions
     try:
-        executed = outcome.result()
+        executed = papermill.execute_notebook(
+            job.notebook,
+            None,
+            job.injected,
+            kernel_name="python3",
+            progress_bar=False,
+            kernel_manager_class=Manager,
+            config=Config(KernelManager={"transport_encryption": "auto"}),
+            extra_arguments=["--IPKernelApp.log_level=CRITICAL"],
+        )
     except papermill.PapermillExecutionError as error:
         first_line = error.source.strip().partition("\n")[0]
         raise NotebookError(
@@ -61,51 +56,15 @@ def execute(job: Job, folder: Path) -> None:
     nbformat.write(_without_run_details(executed), folder / "notebooks" / f"{job.name}.ipynb")
 
 
-@contextmanager
-def environment(variables: Mapping[str, str]) -> Iterator[None]:
-    """Set variables for the kernels that start inside the block."""
-    before = dict(os.environ)
-    os.environ.update(variables)
-    try:
-        yield
-    finally:
-        os.environ.clear()
-        os.environ.update(before)
-
-
-def _run_papermill(job: Job, outcome: Future[nbformat.NotebookNode]) -> None:
-    logging.getLogger("papermill").setLevel(logging.CRITICAL)
-    try:
-        executed = papermill.execute_notebook(
-            job.notebook, None, job.injected, kernel_name="python3", progress_bar=False
-        )
-    except BaseException as error:
-        outcome.set_exception(error)
-    else:
-        outcome.set_result(executed)
-
-
-def _draw_progress(path: Path, thread: threading.Thread) -> None:
-    bar = tqdm(disable=True)
-    try:
-        with path.open(encoding="utf-8") as report:
-            while thread.is_alive():
-                thread.join(_POLL_S)
-                for line in report.readlines():
-                    label, done, total = json.loads(line)
-                    if done == 0:
-                        bar = tqdm(total=total, desc=label, unit="chunk", leave=False, disable=None)
-                    bar.update(done - bar.n)
-                    if done == total:
-                        bar.close()
-    finally:
-        bar.close()
-
-
-def _kill_descendants() -> None:
-    for process in psutil.Process().children(recursive=True):
-        with suppress(psutil.NoSuchProcess):
-            process.kill()
+def kill_kernels(under: Path) -> None:
+    """Kill the kernels that write under this folder, and the workers that they started."""
+    for child in psutil.Process().children():
+        with suppress(psutil.NoSuchProcess, psutil.AccessDenied):
+            if Path(child.environ().get(OUTPUT_VARIABLE, "")).is_relative_to(under):
+                child.suspend()  # so that it starts no worker while we list them
+                for process in [*child.children(recursive=True), child]:
+                    with suppress(psutil.NoSuchProcess):
+                        process.kill()
 
 
 def _without_run_details(notebook: nbformat.NotebookNode) -> nbformat.NotebookNode:

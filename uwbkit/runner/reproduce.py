@@ -1,12 +1,11 @@
 """A whole run: plan, execute, publish."""
 
 import tempfile
-import time
 from collections.abc import Sequence
-from datetime import UTC, datetime
 from pathlib import Path
 
-from uwbkit.runner.execute import execute
+from uwbkit.montecarlo import workers
+from uwbkit.runner.lanes import run_jobs
 from uwbkit.runner.plan import Job, Request, notebook_names, plan, plan_one
 from uwbkit.runner.publish import earlier_records, publish
 from uwbkit.runner.record import NotebookRecord
@@ -30,9 +29,18 @@ def runnable_jobs(words: Sequence[str], request: Request) -> list[Job]:
     return jobs
 
 
-def reproduce(jobs: Sequence[Job], request: Request, out: Path) -> None:
+def reproduce(
+    jobs: Sequence[Job],
+    request: Request,
+    out: Path,
+    n_jobs: int | None = None,
+    scheduler: str | None = None,
+) -> None:
     """Run the jobs. `out` changes only if all of them succeed."""
     earlier_records(out)  # refuse an unusable folder now, not after the work
+    n_jobs = n_jobs or workers.default_n_jobs()
+    if scheduler := scheduler or workers.scheduler_address():
+        workers.connect(scheduler).close()
     out.mkdir(parents=True, exist_ok=True)
 
     def is_current(name: str, record: NotebookRecord) -> bool:
@@ -43,25 +51,9 @@ def reproduce(jobs: Sequence[Job], request: Request, out: Path) -> None:
         return (job.source, job.parameters) == (record.source, record.parameters)
 
     with tempfile.TemporaryDirectory(prefix=".running-", dir=out.resolve()) as staging:
-        finished = {job.name: _run(job, Path(staging, job.name)) for job in jobs}
+        finished = run_jobs(jobs, Path(staging), n_jobs, scheduler)
         outdated = publish(out, Path(staging), finished, is_current)
     for name in outdated:
         print(f"{name}: made from other parameters or source, so moved to {out / 'previous'}")
     n_figures = sum(file.endswith(".png") for record in finished.values() for file in record.files)
     print(f"{n_figures} figures, their tables and claims.csv are in {out}")
-
-
-def _run(job: Job, folder: Path) -> NotebookRecord:
-    print(f"{job.name}: running", flush=True)
-    start_s = time.perf_counter()
-    execute(job, folder)
-    duration_s = round(time.perf_counter() - start_s, 1)
-    print(f"{job.name}: done in {duration_s:.0f} s", flush=True)
-    return NotebookRecord(
-        parameters=job.parameters,
-        departures=job.departures,
-        source=job.source,
-        finished=datetime.now(UTC).isoformat(timespec="seconds"),
-        duration_s=duration_s,
-        files=sorted(path.relative_to(folder).as_posix() for path in folder.glob("*/*")),
-    )

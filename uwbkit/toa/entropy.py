@@ -13,6 +13,7 @@ _WINDOW_S = 0.1e-9  # half a lobe of the shortest UWB pulses: crossings within i
 _GRID_POINTS = 256  # for the law of a window's sum; values are rounded up, so it errs on safety
 _RATE_STEP = 1.05  # crossing rates are rounded up by this ratio, so that levels can be reused
 _MANY_CROSSINGS = 10  # at each sample; from here on a fall is close to Gaussian
+_OVER_GUARD_FALL = 1.25  # in white noise the chance level is nearly always the higher
 _SKEW_MARGIN = 1.5  # on the Gaussian level, for the skew that remains
 
 
@@ -39,7 +40,9 @@ def first_drop(series: EntropySeries, sample_rate_hz: float, false_alarm_rate: f
         n_sd = _SKEW_MARGIN * -special.stdtrit(max(1, settled.size / window - 1), per_sample)
         level_nat = min(level_nat, n_sd * settled.std())
 
+    # On real radios a pattern that repeats in every frame makes crossings agree in the guard too.
     first = n_guard - window + 1
+    level_nat = max(level_nat, _OVER_GUARD_FALL * fall_nat[: first - 1].max())
     significant = np.flatnonzero(fall_nat[first:] > level_nat)
     if not significant.size:
         return math.nan

@@ -13,6 +13,7 @@ DYNAMIC_RANGE_DB = 45  # weaker than this, under the strongest path, is taken fo
 _OVER_GUARD_PEAK = 1.5  # in power; it matters only when the noise is not Gaussian
 _CORRELATION_LAGS = 16
 _EDGE_OVER_NOISE = 5  # in power; the foot of an edge, once the edge is known to be real
+_ALIASED_SHARE = 0.02  # of a template's energy, in the top fifth of the band
 _TEMPLATE_TAIL = 1e-7  # share of a template's energy that may be cut from each end
 
 
@@ -29,6 +30,8 @@ def first_path(
     lead, last = np.searchsorted(energy_share, [_TEMPLATE_TAIL, 1 - _TEMPLATE_TAIL])
     template = template[lead : last + 1]
     template = template / np.linalg.norm(template)
+    if _is_undersampled(template):
+        return _energy_edge(frame, n_guard, false_alarm_rate) - int(lead)
     # Outputs from here on overlap the time after the guard.
     n_quiet = n_guard - template.size + 1
     output = matched_filter(frame, template)
@@ -54,6 +57,13 @@ def detection_threshold(quiet: np.ndarray, probability: float) -> float:
     n_parts = 1 if abs(np.dot(quiet, quiet)) > 0.9 * energy else 2
     share = special.betaincinv(n_parts * n_independent / 2, n_parts / 2, probability)
     return float(energy / quiet.size * n_independent * (1 / share - 1))
+
+
+def _is_undersampled(template: np.ndarray) -> bool:
+    """Energy near the Nyquist frequency means that the pulse is unknown between its samples."""
+    spectrum = np.abs(np.fft.fft(template, 8 * template.size)) ** 2
+    near_nyquist = np.abs(np.fft.fftfreq(spectrum.size)) > 0.4
+    return bool(spectrum[near_nyquist].sum() > _ALIASED_SHARE * spectrum.sum())
 
 
 def _first_crossing(

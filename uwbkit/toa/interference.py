@@ -11,7 +11,7 @@ _TONE_FLOOR = 1e-9  # of the highest bin at first; below lies the rounding of wh
 _BURST_OVER_MEDIAN = 30  # Gaussian power passes this once in 1e9 (complex) or 4,500 (real)
 _BURST_SHARE = 0.0015  # of the guard's samples
 _SOFT_LIMIT = 6  # power over the local median at which a sample's weight halves
-_MIN_FRAMES_FOR_MEDIAN = 5
+_MIN_FRAMES_FOR_MEDIAN, _FRAMES_FOR_MEDIAN = 5, 32
 
 
 def without_tones(frames: np.ndarray, n_guard: int) -> np.ndarray:
@@ -45,13 +45,14 @@ def without_bursts(frames: np.ndarray, n_guard: int) -> np.ndarray:
         return frames
     power = _power(frames)
     if len(frames) >= _MIN_FRAMES_FOR_MEDIAN:
-        usual = np.median(power, axis=0)
+        usual = np.median(power[:: max(1, len(frames) // _FRAMES_FOR_MEDIAN)], axis=0)
     else:
         usual = ndimage.median_filter(power, (1, _MIN_FRAMES_FOR_MEDIAN))
     limit = _SOFT_LIMIT * np.maximum(usual, np.median(guard_power))
     if not limit.all():  # coarse quantisation, not bursts: most samples are exactly zero
         return frames
-    return frames / (1 + (power / limit) ** 2)
+    power /= limit
+    return frames * (1 / (1 + power**2))
 
 
 def _some(frames: np.ndarray) -> np.ndarray:
