@@ -1,0 +1,156 @@
+import cvxpy as cp
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.spatial.distance import cdist
+from sklearn.exceptions import NotFittedError
+from sklearn.metrics import roc_auc_score
+
+from uwbkit.identification import MIBC
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+def box_dual(gram, cost):
+    alpha = cp.Variable(len(gram))
+    objective = cp.sum(alpha) - cp.quad_form(alpha, cp.psd_wrap(gram)) / 2
+    cp.Problem(cp.Maximize(objective), [alpha >= 0, alpha <= cost]).solve(
+        cp.CLARABEL, tol_gap_abs=1e-11, tol_gap_rel=1e-11
+    )
+    return alpha.value
+
+
+@pytest.mark.parametrize("penalty", [0.1, 1, 10, 100])
+@pytest.mark.parametrize("n_nlos", [1, 30, 300])
+def test_the_fast_solver_agrees_with_cvxpy(draw, penalty, n_nlos):
+    X, y = draw(n_nlos=n_nlos)
+    fast, slow = (MIBC(penalty=penalty, solver=solver).fit(X, y) for solver in ("dual", "cvxpy"))
+    np.testing.assert_allclose(fast.coef_, slow.coef_, rtol=0, atol=1e-5)
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "modified-gaussian"])
+def test_the_solvers_agree_after_a_kernel_map(draw, kernel):
+    X, y = draw()
+    fast, slow = (MIBC(kernel, solver=solver).fit(X, y) for solver in ("dual", "cvxpy"))
+    np.testing.assert_allclose(fast.coef_, slow.coef_, rtol=0, atol=1e-5)
+
+
+def test_the_hyperplane_is_that_of_the_dual_as_written(draw):
+    X, y = draw()
+    mean, covariance = X[:500].mean(axis=0), np.cov(X[:500].T, ddof=0)
+    pulled = np.linalg.solve(covariance, (X[500:] - mean).T)
+    weights = pulled @ box_dual((X[500:] - mean) @ pulled, cost=2 / 30)
+    model, variance = MIBC(penalty=2).fit(X, y), weights @ covariance @ weights
+    np.testing.assert_allclose(model.decision_function(X), (X - mean) @ weights - 1, atol=1e-5)
+    assert model.false_alarm_bound_ == pytest.approx(variance / (1 + variance), abs=1e-6)
+
+
+def test_with_every_row_a_landmark_the_kernel_form_is_exact(draw):
+    X, y = draw(n_los=60, n_nlos=12)
+    kernel = np.exp(-cdist(X / X.std(axis=0), X / X.std(axis=0), "sqeuclidean") / (2 * 2**2))
+    to_los = kernel[:, :60].mean(axis=1)
+    centred = kernel - to_los - to_los[:, None] + to_los[:60].mean()
+    inner = np.linalg.solve(centred[:60, :60] + 60 * 0.01 * np.eye(60), centred[:60])
+    gram = (centred - centred[:, :60] @ inner) / 0.01
+    expected = gram[:, 60:] @ box_dual(gram[60:, 60:], cost=1 / 12) - 1
+    found = MIBC("rbf", kernel_width=2).fit(X, y).decision_function(X)
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def test_the_modified_gaussian_is_the_centred_mahalanobis_kernel(draw):
+    X, y = draw()
+    points = np.vstack([X, X[:500].mean(axis=0)])
+    distance = cdist(points, points, "mahalanobis", VI=np.linalg.inv(np.cov(X[:500].T, ddof=0)))
+    kernel = np.exp(-(distance**2) / (2 * 5**2))
+    gram = (kernel - kernel[-1] - kernel[-1][:, None] + 1)[:-1, :-1]
+    expected = gram[:, 500:] @ box_dual(gram[500:, 500:], cost=10 / 30) - 1
+    model = MIBC("modified-gaussian", penalty=10).fit(X, y)
+    np.testing.assert_allclose(model.decision_function(X), expected, atol=1e-5)
+    assert np.isnan(model.false_alarm_bound_)
+
+
+def test_without_slack_every_nlos_row_is_caught(draw):
+    X, y = draw()
+    X[500:, 2] += 6
+    assert MIBC(penalty=1e4).fit(X, y).predict(X[500:]).all()
+
+
+def test_scores_ignore_units_and_any_mixing_of_the_features(draw, rng):
+    X, y = draw()
+    mixed = X @ (np.eye(6) + 0.2 * rng.normal(size=(6, 6))) * np.logspace(-9, 9, 6)
+    expected = MIBC().fit(X, y).decision_function(X)
+    np.testing.assert_allclose(MIBC().fit(mixed, y).decision_function(mixed), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "modified-gaussian"])
+def test_constant_and_repeated_features_change_nothing(draw, kernel):
+    X, y = draw()
+    padded = np.column_stack([X, X[:, 0], np.full(len(X), 0.1)])
+    found = MIBC(kernel).fit(padded, y).decision_function(padded)
+    np.testing.assert_allclose(found, MIBC(kernel).fit(X, y).decision_function(X), atol=1e-6)
+
+
+def test_the_bound_is_met_with_equality_by_the_worst_distribution():
+    los = np.repeat([0.0, 1.0], [95, 5])
+    X, y = np.append(los, [3, 4])[:, None], np.repeat([0, 1], [100, 2])
+    model = MIBC(false_alarm=0.05).fit(X, y)
+    assert model.decision_function([[1.0]]) == pytest.approx(0, abs=1e-9)
+    assert model.false_alarm_bound_ == pytest.approx(0.05)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_thresholds_hold_their_rate_on_new_rows(draw, kernel):
+    X, y = draw(n_los=3000)
+    new = draw(n_los=10_000, n_nlos=0)[0]
+    bound = MIBC(kernel, false_alarm=0.1).fit(X, y)
+    quantile = MIBC(kernel, false_alarm=0.1, false_alarm_rule="quantile").fit(X, y)
+    assert 0 < bound.predict(new).mean() < 0.1
+    assert quantile.predict(X[:3000]).sum() == 299
+    assert quantile.predict(new).mean() == pytest.approx(0.1, abs=0.02)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "modified-gaussian"])
+@pytest.mark.parametrize("order", ["LOS first", "NLOS first", "shuffled"])
+def test_batches_give_the_model_of_one_fit(draw, rng, kernel, order):
+    X, y = draw()
+    X += 1e6  # sums of squares would lose the covariance here
+    rows = {"LOS first": np.arange(530), "NLOS first": np.arange(530)[::-1]}
+    model = MIBC(kernel)
+    for batch in np.split(rows.get(order, rng.permutation(530)), [1, 20, 100, 400, 520]):
+        model.partial_fit(X[batch], y[batch])
+    expected = MIBC(kernel).fit(X, y).decision_function(X)
+    np.testing.assert_allclose(model.decision_function(X), expected, atol=1e-6)
+    assert len(model.nlos_rows_) == 30
+
+
+def test_batches_go_on_from_a_fit_and_a_bad_one_loses_nothing(draw):
+    X, y = draw()
+    model = MIBC().fit(X[100:], y[100:])
+    with pytest.raises(ValueError, match="label 2 is neither 0 nor 1"):
+        model.partial_fit(X[:2], [0, 2])
+    np.testing.assert_allclose(model.partial_fit(X[:100], y[:100]).coef_, MIBC().fit(X, y).coef_)
+
+
+def test_text_labels_in_batches(draw):
+    X, y = draw()
+    X, labels = pd.DataFrame(X).add_prefix("f"), np.array(["LOS", "NLOS"])[y]
+    with pytest.raises(ValueError, match="classes="):
+        MIBC().partial_fit(X[:500], labels[:500])
+    model = MIBC().partial_fit(X[:500], labels[:500], classes=["NLOS", "LOS"])
+    with pytest.raises(NotFittedError):
+        model.predict(X)
+    assert roc_auc_score(y, model.partial_fit(X[500:], labels[500:]).decision_function(X)) > 0.9
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"kernel": "poly"}, "kernel must be one of"),
+        ({"penalty": 0}, "penalty must be a number above 0"),
+        ({"false_alarm": 5}, "between 0 and 1"),
+        ({"kernel": "modified-gaussian", "false_alarm": 0.1}, "no bound"),
+    ],
+)
+def test_bad_parameters_are_named(draw, options, message):
+    with pytest.raises(ValueError, match=message):
+        MIBC(**options).fit(*draw())

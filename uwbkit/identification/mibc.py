@@ -1,0 +1,223 @@
+"""The moment-based imbalanced binary classifier of doi:10.1155/2018/1580147."""
+
+from typing import Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.kernel_approximation import Nystroem
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils import check_random_state, gen_batches
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import validate_data
+
+from uwbkit.identification.base import (
+    BATCH_ROWS,
+    Identifier,
+    check_between,
+    check_choice,
+    rbf_gamma,
+    two_classes,
+)
+from uwbkit.identification.moments import Moments, whitener
+from uwbkit.identification.solvers import SOLVERS
+
+KERNELS = ("linear", "rbf", "modified-gaussian")
+# Rows on the margin count as NLOS, as in the paper, and rounding must not tip them over.
+_MARGIN = 1 - 1e-7
+
+
+def _needs_only_moments(model: "MIBC") -> bool:
+    if model.kernel == "rbf":
+        raise AttributeError("kernel='rbf' draws landmarks from all the rows: use fit, or 'linear'")
+    return True
+
+
+class MIBC(Identifier):
+    """Separates a few NLOS rows from the mean and covariance of many LOS rows.
+
+    The hyperplane keeps the NLOS rows on its far side, as far as the penalty allows, and minimises
+    the worst false-alarm rate of any distribution with the LOS moments.
+
+    Parameters
+    ----------
+    kernel
+        ``"rbf"`` takes the moments after a Gaussian kernel map of the standardised features, by
+        Nystroem's method. ``"modified-gaussian"`` is our guess at the paper's kernel: a Gaussian
+        of the Mahalanobis distance, centred on the LOS mean. It has no false-alarm bound.
+    penalty
+        The cost of slack, shared among the NLOS rows: the paper's C times their number.
+    kernel_width
+        The Gaussian's standard deviation, in standard deviations of the features.
+    ridge
+        Added to the covariance after the ``"rbf"`` map, where it is otherwise singular.
+    n_landmarks
+        The most rows of each class that span a kernel map.
+    false_alarm
+        The share of LOS links that may be called NLOS. None keeps the paper's threshold.
+    false_alarm_rule
+        ``"bound"`` holds that share for every distribution with the LOS moments. ``"quantile"``
+        holds it on the LOS training rows, and catches more NLOS links.
+    solver
+        ``"dual"`` is fast. ``"cvxpy"`` solves the primal as it is written.
+    random_state
+        Seeds the choice of landmarks.
+
+    Attributes
+    ----------
+    coef_ : (1, n_features), or (1, number of landmarks) with a kernel
+        With ``intercept_`` (1,), the hyperplane: the score is ``x @ coef_[0] + intercept_[0]``.
+    false_alarm_bound_
+        Chebyshev's bound on the false-alarm rate, if new links have the same LOS moments.
+    los_moments_
+        The count, mean and covariance of the LOS rows, which is all that is kept of them.
+    """
+
+    def __init__(
+        self,
+        kernel: Literal["linear", "rbf", "modified-gaussian"] = "linear",
+        *,
+        penalty: float = 1.0,
+        kernel_width: float = 5.0,
+        ridge: float = 0.01,
+        n_landmarks: int = 100,
+        false_alarm: float | None = None,
+        false_alarm_rule: Literal["bound", "quantile"] = "bound",
+        solver: Literal["dual", "cvxpy"] = "dual",
+        random_state: int | None = 0,
+    ) -> None:
+        self.kernel = kernel
+        self.penalty = penalty
+        self.kernel_width = kernel_width
+        self.ridge = ridge
+        self.n_landmarks = n_landmarks
+        self.false_alarm = false_alarm
+        self.false_alarm_rule = false_alarm_rule
+        self.solver = solver
+        self.random_state = random_state
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Learn from features `X` (n, n_features) and labels `y` (n,), the greater being NLOS."""
+        self._check_parameters()
+        rows, is_nlos = self._training_rows(X, y)
+        los_rows = rows.compress(~is_nlos, axis=0)
+        self.los_moments_, self.nlos_rows_ = Moments.of(los_rows), rows[is_nlos]
+        self._solve(los_rows)
+        return self
+
+    @available_if(_needs_only_moments)
+    def partial_fit(self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None = None) -> Self:
+        """Add a batch, which may hold a single class. The result is that of one `fit` to them all.
+
+        Memory does not grow with the LOS rows. The model can predict once it has seen both
+        classes. `classes` names the two labels, if the first batch lacks one and they are not
+        0 and 1.
+        """
+        self._check_parameters()
+        if self.false_alarm is not None and self.false_alarm_rule == "quantile":
+            raise ValueError("partial_fit keeps no LOS rows: use false_alarm_rule='bound'")
+        is_first = not hasattr(self, "los_moments_")
+        rows, labels = validate_data(self, X, y, dtype=np.float64, reset=is_first)
+        known = _first_classes(labels, classes) if is_first else self.classes_
+        if len(unknown := labels[~np.isin(labels, known)]):
+            raise ValueError(f"the label {unknown[0]} is neither {known[0]} nor {known[1]}")
+        if is_first:
+            self.classes_, self.los_moments_, self.nlos_rows_ = (
+                known,
+                Moments.of(rows[:0]),
+                rows[:0],
+            )
+        self.los_moments_ += Moments.of(rows[labels == known[0]])
+        self.nlos_rows_ = np.vstack([self.nlos_rows_, rows[labels == known[1]]])
+        if self.los_moments_.count and len(self.nlos_rows_):
+            self._solve(los_rows=rows[:0])
+        return self
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "coef_")
+
+    def _check_parameters(self) -> None:
+        check_choice("kernel", self.kernel, KERNELS)
+        check_choice("solver", self.solver, tuple(SOLVERS))
+        check_choice("false_alarm_rule", self.false_alarm_rule, ("bound", "quantile"))
+        for name in ("penalty", "kernel_width", "ridge", "n_landmarks"):
+            check_between(name, getattr(self, name), 0)
+        if self.false_alarm is not None:
+            check_between("false_alarm", self.false_alarm, 0, 1)
+            if self.kernel == "modified-gaussian" and self.false_alarm_rule == "bound":
+                raise ValueError("this kernel has no bound: use false_alarm_rule='quantile'")
+
+    def _solve(self, los_rows: np.ndarray) -> None:
+        """Set the hyperplane. Only the rbf kernel and the quantile rule look at `los_rows`."""
+        centre, covariance = self._learn_map(los_rows)
+        offsets = self._mapped(self.nlos_rows_) - centre
+        weights, self.n_iter_ = SOLVERS[self.solver](
+            offsets, covariance, self.penalty / len(offsets)
+        )
+        variance = max(float(weights @ covariance @ weights), 0.0)
+        if self.false_alarm is None:
+            margin = _MARGIN
+        elif self.false_alarm_rule == "bound":
+            margin = np.sqrt(variance * (1 - self.false_alarm) / self.false_alarm)
+        else:
+            scores = [(self._mapped(batch) - centre) @ weights for batch in _batches(los_rows)]
+            margin = np.quantile(np.concatenate(scores), 1 - self.false_alarm, method="higher")
+            margin += (1 - _MARGIN) * np.sqrt(variance)  # the row at the quantile stays LOS
+        self.coef_ = weights[None]
+        self.intercept_ = np.array([-(weights @ centre) - margin])
+        bound = variance / (variance + margin**2) if margin > 0 else 1.0
+        self.false_alarm_bound_ = np.nan if self.kernel == "modified-gaussian" else float(bound)
+
+    def _learn_map(self, los_rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Choose the feature map, and return the LOS mean and covariance after it."""
+        los = self.los_moments_
+        if self.kernel == "linear":
+            self.landmark_map_: Nystroem | None = None
+            return los.mean, los.covariance
+        rng = check_random_state(self.random_state)
+
+        def some(rows: np.ndarray) -> np.ndarray:
+            return rows[rng.permutation(len(rows))[: int(self.n_landmarks)]]
+
+        if self.kernel == "rbf":
+            scaler = StandardScaler().fit(np.vstack([los_rows, self.nlos_rows_]))
+            self.scaling_ = np.diag(1 / scaler.scale_)
+            self._span(np.vstack([some(los_rows), some(self.nlos_rows_)]))
+            first, *others = (Moments.of(self._mapped(batch)) for batch in _batches(los_rows))
+            mapped = sum(others, first)
+            return mapped.mean, mapped.covariance + self.ridge * np.eye(len(mapped.mean))
+        self.scaling_ = whitener(los.covariance)
+        self._span(np.vstack([los.mean, some(self.nlos_rows_)]))
+        centre = self._mapped(los.mean[None])[0]
+        return centre, np.eye(len(centre))
+
+    def _span(self, landmarks: np.ndarray) -> None:
+        gamma = rbf_gamma(self.kernel_width)
+        landmark_map = Nystroem(gamma=gamma, n_components=len(landmarks), random_state=0)
+        self.landmark_map_ = landmark_map.set_output(transform="default").fit(
+            self._scaled(landmarks)
+        )
+
+    def _scaled(self, rows: np.ndarray) -> np.ndarray:
+        return (rows - self.los_moments_.mean) @ self.scaling_
+
+    def _mapped(self, rows: np.ndarray) -> np.ndarray:
+        if self.landmark_map_ is None:
+            return rows
+        return self.landmark_map_.transform(self._scaled(rows))
+
+    def _score(self, rows: np.ndarray) -> np.ndarray:
+        return self._mapped(rows) @ self.coef_[0] + self.intercept_[0]
+
+
+def _batches(rows: np.ndarray) -> list[np.ndarray]:
+    return [rows[batch] for batch in gen_batches(len(rows), BATCH_ROWS)]
+
+
+def _first_classes(labels: np.ndarray, classes: ArrayLike | None) -> np.ndarray:
+    if classes is not None:
+        return two_classes(np.asarray(classes))
+    if labels.dtype.kind in "biuf" and np.isin(labels, (0, 1)).all():
+        return np.array([0, 1], dtype=labels.dtype)
+    if len(np.unique(labels)) == 1:
+        raise ValueError("the first batch holds one class: name both labels with classes=")
+    return two_classes(labels)
