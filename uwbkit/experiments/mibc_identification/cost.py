@@ -1,0 +1,65 @@
+"""How training grows with the LOS rows, in counts that no computer's speed can change."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, clone
+
+from uwbkit.experiments.mibc_identification.links import Links, Stream
+from uwbkit.experiments.mibc_identification.methods import Contestants
+from uwbkit.experiments.mibc_identification.settings import Settings
+from uwbkit.identification import MIBC, SVDD
+from uwbkit.montecarlo import run_tasks
+
+MOST_LOS_ROWS = 2000
+N_DOUBLINGS = 3
+
+
+def cost_study(links: Links, settings: Settings) -> pd.DataFrame:
+    """Multiply-adds in training, and numbers in the fitted model, as the LOS rows double."""
+    most = min(MOST_LOS_ROWS, int((~links.is_nlos).sum()))
+    counts = [most >> halvings for halvings in range(N_DOUBLINGS, -1, -1)]
+    # Default penalties: the one at which SVDD ranks best would also make it needlessly slow.
+    estimators = {"linear MIBC": MIBC(), "SVDD": SVDD(kernel_width=settings.rbf_width)}
+    tasks = [
+        (links, estimators, counts, settings.n_nlos, settings.seed, trial)
+        for trial in range(settings.n_trials)
+    ]
+    return pd.concat(run_tasks(_count, tasks, label="cost"), ignore_index=True)
+
+
+def multiply_adds(model: MIBC | SVDD, n_los: int, n_nlos: int) -> int:
+    """The leading terms, from what the solver did: generous for MIBC, and a floor for SVDD."""
+    d = model.n_features_in_
+    if isinstance(model, SVDD):  # every support vector's kernel with every row
+        return len(model.ball_.support_) * n_los * d
+    # The moments, the whitening, and two products a sweep for each row and its mirror image.
+    return (n_los + n_nlos) * d**2 + d**3 + model.n_iter_ * 4 * n_nlos * d
+
+
+def stored_numbers(model: BaseEstimator) -> int:
+    """The size of all the arrays that a model holds, in 8-byte numbers."""
+    buffers: list[pickle.PickleBuffer] = []
+    pickle.dumps(model, protocol=5, buffer_callback=buffers.append)
+    return sum(buffer.raw().nbytes for buffer in buffers) // 8
+
+
+def _count(
+    links: Links, estimators: Contestants, counts: list[int], n_nlos: int, seed: int, trial: int
+) -> pd.DataFrame:
+    rows = []
+    for n_los in counts:
+        sample = links.sample(n_los, n_nlos, np.random.default_rng([seed, Stream.COST, trial]))
+        for method, estimator in estimators.items():
+            model = clone(estimator).fit(sample.features, sample.is_nlos)
+            rows.append(
+                {
+                    "method": method,
+                    "n_los": n_los,
+                    "trial": trial,
+                    "multiply_adds": multiply_adds(model, n_los, n_nlos),
+                    "stored_numbers": stored_numbers(model),
+                }
+            )
+    return pd.DataFrame(rows)
