@@ -1,0 +1,35 @@
+# conda env create -f environment.yml && conda activate uwbkit && uwbkit reproduce
+# conda-forge's versions lag, so these are pyproject.toml's ranges and not the lock's pins.
+name: uwbkit
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python>=3.11,<3.15
+  - cvxpy>=1.5
+  - distributed>=2024.8
+  - filelock>=3.13
+  - ipykernel>=6.29
+  - ipywidgets>=8.1
+  - joblib>=1.4
+  - jupyterlab>=4.2
+  - matplotlib-base>=3.9
+  - nbformat>=5.10
+  - numba>=0.61
+  - numpy>=2.0
+  - pandas>=2.2
+  - papermill>=2.6
+  - pillow>=10.0
+  - platformdirs>=4.2
+  - pooch>=1.8
+  - psutil>=5.9
+  - pydantic>=2.8
+  - pyyaml>=6.0
+  - scikit-learn>=1.6
+  - scipy>=1.15
+  - skops>=0.11
+  - threadpoolctl>=3.5
+  - tqdm>=4.66
+  - pip
+  - pip:
+      - --editable .

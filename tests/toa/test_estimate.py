@@ -1,0 +1,162 @@
+import numpy as np
+import pytest
+
+from tests.toa import literal
+from uwbkit.channel import Rays, disturb, receive, render
+from uwbkit.pulse import YIN_PULSE, Doublet
+from uwbkit.toa import METHODS, estimate_toa
+from uwbkit.toa.bounds import printed_bound_m, single_path_bound_m
+from uwbkit.toa.features import waveform_features
+
+RATE_HZ, GUARD_S, TOA_S = 30e9, 20e-9, 7.123e-9
+RECEIVER = {"sample_rate_hz": RATE_HZ, "guard_s": GUARD_S, "pulse": YIN_PULSE.template(RATE_HZ)}
+
+
+def waveform(delays_ns=(0, 9), gains=(0.4j, 1), pulse=YIN_PULSE, rate_hz=RATE_HZ):
+    """By default a weak first path, and a stronger echo."""
+    rays = Rays(np.array(delays_ns) * 1e-9, np.array(gains, complex))
+    n_samples = round(50e-9 * rate_hz)
+    return render(
+        rays, first_path_s=GUARD_S + TOA_S, sample_rate_hz=rate_hz, n_samples=n_samples, pulse=pulse
+    )
+
+
+def test_the_papers_estimators_and_features_equal_their_literal_versions(rng):
+    for model in ("CM1", "CM4"):
+        expected, frames, true_m = literal.trial(model, 0, rng, n_frames=40)
+        for method in set(METHODS) & set(expected):
+            toa_s = estimate_toa(frames, **{**RECEIVER, "guard_s": 200e-9 / 3}, method=method)
+            assert toa_s * literal.C_M_S - true_m == pytest.approx(expected[method]), method
+        for name, value in waveform_features(frames[0, 2000:], RATE_HZ).items():
+            assert value == pytest.approx(expected[name], rel=1e-9, abs=0), name
+
+
+@pytest.mark.parametrize(
+    ("method", "with_pulse", "tolerance_s"),
+    [("auto", True, 4e-12), ("auto", False, 0.2e-9), ("entropy", False, 0.3e-9)],
+)
+@pytest.mark.parametrize("form", ["complex", "real", "int16", "tiny", "noise-free"])
+def test_a_weak_first_path_is_found_in_any_number_format(
+    method, with_pulse, tolerance_s, form, rng
+):
+    signal = waveform(gains=(0.4, 1))
+    noisy = receive(signal, rng, sd=0.05, n_frames=60)
+    frames = {
+        "complex": noisy,
+        "real": noisy.real,
+        "int16": np.round(noisy.real * 20_000).astype(np.int16),
+        "tiny": noisy * 1e-30,
+        "noise-free": np.tile(signal, (60, 1)),
+    }[form]
+    receiver = {**RECEIVER, "pulse": RECEIVER["pulse"] if with_pulse else None}
+    assert estimate_toa(frames, **receiver, method=method) == pytest.approx(TOA_S, abs=tolerance_s)
+
+
+def test_auto_reaches_the_cramer_rao_bound_on_a_single_path(rng):
+    signal, snr_db = waveform([0], [1j]), -5
+    sd = np.sqrt(np.mean(np.abs(signal) ** 2) / 10 ** (snr_db / 10))
+    frames = receive(signal, rng, sd=sd, n_frames=400)
+    errors_m = [(estimate_toa(frame, **RECEIVER) - TOA_S) * literal.C_M_S for frame in frames]
+    bound_m = single_path_bound_m(snr_db, signal.size, YIN_PULSE)
+    assert np.sqrt(np.mean(np.square(errors_m))) == pytest.approx(bound_m, rel=0.12)
+    assert printed_bound_m(-10) == pytest.approx(0.0344, abs=1e-4)
+
+
+@pytest.mark.parametrize("gap_ns", [0.25, 0.4, 0.6])
+def test_auto_separates_a_first_path_from_an_echo_that_overlaps_it(gap_ns, rng):
+    frame = receive(waveform([0, gap_ns]), rng, sd=0.003, n_frames=1)
+    assert estimate_toa(frame, **RECEIVER) == pytest.approx(TOA_S, abs=5e-12)
+
+
+def test_auto_takes_padded_scaled_and_complex_templates(rng):
+    pulse = Doublet(0.4e-9, 3e-9)
+    frames = receive(waveform(pulse=pulse), rng, sd=0.02, n_frames=5)
+    template = np.r_[pulse.template(RATE_HZ), np.zeros(700)] * (3 - 4j)
+    toa_s = estimate_toa(frames, **{**RECEIVER, "pulse": template})
+    assert toa_s == pytest.approx(TOA_S, abs=3e-12)
+
+
+def test_auto_distrusts_an_undersampled_template(rng):
+    frames = receive(waveform(rate_hz=6e9), rng, sd=0.01, n_frames=50)
+    receiver = {"sample_rate_hz": 6e9, "guard_s": GUARD_S}
+    with_pulse = estimate_toa(frames, **receiver, pulse=YIN_PULSE.template(6e9))
+    assert with_pulse == estimate_toa(frames, **receiver) == pytest.approx(TOA_S, abs=0.2e-9)
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda frames: frames * (-1) ** np.arange(len(frames))[:, None],
+        lambda frames: frames + 3 - 2j,
+        lambda frames: frames.real + 3,
+        lambda frames: frames.real + 5 * np.cos(0.4 * np.arange(frames.shape[1]) + 1),
+        lambda frames: frames + 0.02 * np.exp(0.4j * np.arange(frames.shape[1])),
+    ],
+    ids=["alternating sign", "offset", "real offset", "real tone", "faint coherent tone"],
+)
+def test_auto_needs_no_warning_of_other_faults(spoil, rng):
+    frames = receive(waveform(gains=(0.08, 1)), rng, sd=0.2, n_frames=200)
+    assert estimate_toa(spoil(frames), **RECEIVER) == pytest.approx(TOA_S, abs=20e-12)
+
+
+@pytest.mark.parametrize("method", ["auto", "entropy"])
+@pytest.mark.parametrize(
+    "noise", ["white", "real", "coloured", "zeros", "impulses", "tone", "repeating"]
+)
+def test_noise_alone_gives_nan(method, noise, rng):
+    silence = np.zeros(1500)
+    for _ in range(8):
+        frames = receive(silence, rng, sd=1, n_frames=60)
+        if noise in ("impulses", "tone"):
+            frames = disturb(frames, [noise], rng, signal=silence, sd=1, sample_rate_hz=RATE_HZ)
+        frames = {
+            "real": frames.real,
+            "coloured": sum(np.roll(frames, lag, axis=1) for lag in range(6)),
+            "zeros": 0 * frames,
+            "repeating": frames + 0.7 * np.tile(frames[0, :300], 5),
+        }.get(noise, frames)
+        assert np.isnan(estimate_toa(frames, **RECEIVER, method=method))
+
+
+@pytest.mark.parametrize("real", [False, True])
+@pytest.mark.parametrize("n_guard", [16, 300])
+def test_the_false_alarm_rate_is_the_stated_one_even_with_a_short_guard(real, n_guard, rng):
+    noise = receive(np.zeros(n_guard + 200), rng, sd=1, n_frames=800)
+    alarms = [
+        estimate_toa(frame, sample_rate_hz=1, guard_s=n_guard, false_alarm_rate=0.05) > -1
+        for frame in (noise.real if real else noise)
+    ]
+    # The rate is a union bound, which a short guard's shared noise estimate makes loose.
+    assert (0.025 if n_guard > 100 else 0) < np.mean(alarms) < 0.07
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"frames": np.r_[np.ones(1499), np.nan]}, "NaN or infinity, at frame 0, sample 1499"),
+        ({"frames": np.full((12, 1500), np.inf)}, "NaN or infinity"),
+        ({"frames": np.ones((2, 2, 1500))}, "shape"),
+        ({"frames": []}, "shape"),
+        ({"guard_s": 1e-6}, "guard .* as long as the frame"),
+        ({"guard_s": 0}, "guard holds 0 samples"),
+        ({"sample_rate_hz": -1}, "sample_rate_hz"),
+        ({"method": "best"}, "unknown method 'best'; there are auto, entropy"),
+        ({"method": "entropy", "frames": np.ones(1500)}, "10 frames or more"),
+        ({"method": "correlation-peak", "pulse": None}, "needs the pulse"),
+        ({"pulse": np.zeros(5)}, "not all zero"),
+        ({"pulse": np.ones(400)}, "fit twice into the guard"),
+        ({"false_alarm_rate": 0}, "false_alarm_rate"),
+        ({"threshold_factor": 0}, "threshold_factor"),
+    ],
+)
+def test_bad_input_is_named(change, message):
+    with pytest.raises(ValueError, match=message):
+        estimate_toa(**{"frames": np.ones((12, 1500)), **RECEIVER, **change})
+
+
+def test_cleaning_leaves_the_callers_frames_alone(rng):
+    signal = waveform()
+    frames = receive(signal, rng, sd=0.1, n_frames=20)
+    frames = disturb(frames, ["tone", "impulses"], rng, signal=signal, sd=0.1, sample_rate_hz=30e9)
+    frames.flags.writeable = False
+    assert estimate_toa(frames, **RECEIVER) == pytest.approx(TOA_S, abs=20e-12)

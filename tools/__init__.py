@@ -1,0 +1,1 @@
+"""Scripts behind ``make refresh`` and ``make site``."""
