@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import fft, stats
 
@@ -190,7 +191,9 @@ def _checked_survey(
         raise ValueError("the survey holds negative true ranges: give distances, in metres")
     if measured.size == 1:  # as good as two equal readings, which can be split into folds
         return measured.repeat(2), true.repeat(2), np.arange(2)
+    if pd.isna(labels).any():
+        raise ValueError("some ranges have no group: label them all, or give no groups")
     group = np.unique(labels, return_inverse=True)[1]
-    if group.max() == 0:
-        group = np.arange(measured.size)
+    if group.max() == 0:  # split by rank, so that the order of the rows does not matter
+        group = measured.argsort().argsort()
     return measured, true, group % _N_FOLDS

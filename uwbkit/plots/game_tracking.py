@@ -31,13 +31,12 @@ LOOKS: dict[str, Look] = {
     "least_squares": {**SHARED_LOOKS["least_squares"], "label": "least squares"},
     "svr": {**SHARED_LOOKS["svr"], "label": "SVR"},
     "svrm": {"color": PURPLE, "label": "SVRM"},
-    "svr+printed_kalman": {**_KALMAN, "label": "SVR + printed Kalman"},
+    "svr+printed_kalman": {"color": ORANGE, "linestyle": "-.", "label": "SVR + printed Kalman"},
     "svr+printed_game": {"color": PAPER, "linestyle": "-.", "label": "SVR + printed game"},
-    "svrm+printed_kalman": {"color": ORANGE, "label": "SVRM + printed Kalman"},
     "svrm+printed_game": {"color": PURPLE, "linestyle": "-.", "label": "SVRM + printed game"},
-    "svr+kalman": {"color": ORANGE, "linestyle": ":", "label": "SVR + tuned Kalman"},
+    "svr+kalman": {"color": ORANGE, "linestyle": ":", "label": "SVR + usable Kalman"},
     "svr+game": {"color": SKY, "label": "SVR + usable game"},
-    "svrm+kalman": {**_KALMAN, "label": "SVRM + tuned Kalman"},
+    "svrm+kalman": {**_KALMAN, "label": "SVRM + usable Kalman"},
     "svrm+game": {**_GAME, "label": "SVRM + usable game"},
     "svrm+rts": {"color": REPAIRED, "linestyle": ":", "label": "SVRM + RTS (offline)"},
     "corrected": {"color": GREY, "label": "corrected least squares"},
@@ -48,8 +47,8 @@ LOOKS: dict[str, Look] = {
     "kalman": {**_KALMAN, "label": "Kalman"},
     "game": {**_GAME, "label": "game"},
 }
-_UNFILTERED = {"least_squares", "svr", "svrm", "corrected"}  # drawn as dots, not as a path
-_MAP_X_M, _MAP_Y_M = (-20, 640), (100, 480)
+_UNFILTERED = {"linear", "least_squares", "svr", "svrm", "corrected"}  # drawn as dots
+_MAP_X_M, _MAP_Y_M = (-60, 680), (60, 500)
 _N_DOTS = 1500
 
 
@@ -75,13 +74,12 @@ def scatter_model(scatterers: pd.DataFrame) -> Figure:
     return figure
 
 
-def track_maps(tracks: pd.DataFrame, panels: Mapping[str, Sequence[str]]) -> Figure:
-    """One map for each title in `panels`, two to a row, showing the methods listed under it."""
-    n_rows = -(-len(panels) // 2)
-    figure, axes = new_figure(n_rows, 2, height_in=0.8 + 2.6 * n_rows, sharex=True, sharey=True)
-    for plan, (title, methods) in zip(axes, panels.items(), strict=True):
-        _draw_map(plan, tracks, methods)
-        plan.set_title(title)
+def track_maps(tracks: pd.DataFrame, methods: Sequence[str]) -> Figure:
+    """A map for each of four methods."""
+    figure, axes = new_figure(2, 2, height_in=6.5, sharex=True, sharey=True)
+    for plan, method in zip(axes, methods, strict=True):
+        _draw_map(plan, tracks, [method])
+        plan.set_title(LOOKS[method]["label"])
         plan.label_outer()
     legend_below(figure)
     return figure
@@ -95,9 +93,8 @@ def track_and_error(tracks: pd.DataFrame, methods: Sequence[str], title: str = "
         rows = tracks[tracks["method"] == method]
         label = f"{LOOKS[method]['label']}: {rows['error_m'].mean():.1f} m"
         history.plot(rows["time_s"], rows["error_m"], **{**_track_look(method), "label": label})
-    for line in plan.lines[: len(methods)]:
-        line.set_label("_named by the other axes")
     history.set(xlabel="time (s)", ylabel="error (m)", yscale="log")
+    history.yaxis.set_major_formatter("{x:g}")
     history.set_ylim(bottom=max(history.get_ylim()[0], 0.3))
     figure.suptitle(title, fontsize="medium")
     legend_below(figure, n_columns=3)
@@ -110,9 +107,9 @@ def gains(table: pd.DataFrame) -> Figure:
     colors = [ORANGE, SKY, REPAIRED, PAPER]
     for color, (theta, rows) in zip(colors, table.groupby("theta"), strict=False):
         pull.plot(rows["time_s"], rows["position_gain"], color=color, label=f"theta {theta:g}")
-        caution.plot(rows["time_s"], 1 - rows["theta_used"], color=color)
-    pull.set(xlabel="time (s)", ylabel="gain on position (share of the innovation)", ylim=(0, 1.05))
-    caution.set(xlabel="time (s)", ylabel="1 - theta, as used", yscale="log")
+        caution.plot(rows["time_s"], rows["theta_used"], color=color)
+    pull.set(xlabel="time (s)", ylabel="gain on position", ylim=(-0.03, 1.05))
+    caution.set(xlabel="time (s)", ylabel="theta as used", ylim=(-0.03, 1.05))
     legend_below(figure)
     return figure
 
@@ -121,14 +118,17 @@ def error_by_alpha(
     summary: pd.DataFrame, panels: Mapping[str, Sequence[str]], published: pd.DataFrame
 ) -> Figure:
     """Mean error against alpha, in one panel for each title in `panels`."""
-    figure, axes = new_figure(1, len(panels), height_in=4.6, sharey=True)
+    figure, axes = new_figure(1, len(panels), height_in=5.0, sharey=True)
     for plot, (title, methods) in zip(axes, panels.items(), strict=True):
         for method in methods:
             _band(plot, summary[summary["method"] == method], "alpha", method)
         marked = published[published["method"].isin(methods)]
         if len(marked):
             mark_published(plot, marked["alpha"], marked["published_m"])
-        plot.set(title=title, xlabel="alpha (longest path / direct path)")
+        for row in marked.itertuples():
+            name, place = LOOKS[row.method]["label"], (row.alpha, row.published_m)
+            plot.annotate(name, place, (8, -5), textcoords="offset points", fontsize="x-small")
+        plot.set(title=title, xlabel="alpha (longest / direct path)")
         plot.set_xticks(summary["alpha"].unique())
     _log_error_axis(axes[0])
     legend_below(figure)
@@ -183,6 +183,7 @@ def likelihood(table: pd.DataFrame, tracks: pd.DataFrame, fix: int) -> Figure:
     image = plan.pcolormesh(grid.columns, grid.index, grid, cmap="Greens", rasterized=True)
     figure.colorbar(image, label="likelihood (share of its peak)", shrink=0.9)
     _draw_map(plan, tracks, [])
+    plan.set(xlim=grid.columns[[0, -1]], ylim=grid.index[[0, -1]])
     looks = {**LOOKS, "truth": {"color": TRUTH, "label": "true position"}}
     chosen = tracks[tracks["time_s"] == tracks["time_s"].iloc[fix]]
     for marker, row in zip("osDPX", chosen.itertuples(), strict=False):
@@ -210,12 +211,12 @@ def stress(table: pd.DataFrame) -> Figure:
 def _track_look(method: str) -> Look:
     if method in _UNFILTERED:
         return {**LOOKS[method], "linestyle": "", "marker": ".", "markersize": 3, "alpha": 0.7}
-    return {**LOOKS[method], "linewidth": 1.2}
+    return {**LOOKS[method], "linestyle": "-", "linewidth": 1.1}
 
 
 def _draw_map(plan: Axes, tracks: pd.DataFrame, methods: Sequence[str]) -> None:
     looks: dict[str, Look] = {
-        **{method: _track_look(method) for method in methods},
+        **{method: {**_track_look(method), "label": None} for method in methods},
         "truth": {"color": TRUTH, "linewidth": 1, "label": "true track"},
         "station": {"color": TRUTH, "linestyle": "", "marker": "^", "ms": 8, "label": "station"},
     }

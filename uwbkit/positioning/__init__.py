@@ -5,5 +5,12 @@ from uwbkit.positioning.least_squares import (
     linear_least_squares,
     nonlinear_least_squares,
 )
+from uwbkit.positioning.posterior import Posterior, posterior_position
 
-__all__ = ["bias_corrected_least_squares", "linear_least_squares", "nonlinear_least_squares"]
+__all__ = [
+    "Posterior",
+    "bias_corrected_least_squares",
+    "linear_least_squares",
+    "nonlinear_least_squares",
+    "posterior_position",
+]

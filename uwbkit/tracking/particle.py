@@ -70,6 +70,7 @@ class ParticleFilter:
         self._law, self._rng, self._height_m = law, rng, height_m
         self._n_particles, self._recover = n_particles, recover
         self._time_s = -np.inf
+        self._n_coordinates: int | None = None
         self._cloud: Cloud | None = None
         self._challenger: Cloud | None = None
         self._surprise = 0.0
@@ -83,7 +84,9 @@ class ParticleFilter:
         _check_ranges(anchors, ranges, self._height_m)
         if not (np.isfinite(time_s) and time_s >= self._time_s):
             raise ValueError(f"times must be finite and in order; {time_s} follows {self._time_s}")
-        step_s, self._time_s = time_s - self._time_s, time_s
+        if self._n_coordinates not in (None, anchors.shape[1]):
+            raise ValueError("every anchor must have the same number of coordinates")
+        step_s, self._time_s, self._n_coordinates = time_s - self._time_s, time_s, anchors.shape[1]
         rise_m = np.zeros(ranges.size)
         if self._height_m is not None:
             rise_m, anchors = self._height_m - anchors[:, 2], anchors[:, :2]

@@ -39,7 +39,7 @@ _PRINTED_GS = (0.1, 0.3, 0.5)
 _UNIT_B = 1.0  # the paper's noises have unit variance, and it mentions no tuning
 _FILTERS_OF = {
     "svr": ("printed_kalman", "printed_game", "kalman", "game"),
-    "svrm": ("printed_kalman", "printed_game", "kalman", "game", "rts"),
+    "svrm": ("printed_game", "kalman", "game", "rts"),
     "corrected": ("kalman", "rts"),
 }
 

@@ -7,10 +7,10 @@ import pandas as pd
 
 from uwbkit.error_law import ErrorLaw
 from uwbkit.tracking import GameFilter
-from uwbkit.tracking.scatter import AREA_SIDE_M, scatter_density, station_distances_m
+from uwbkit.tracking.scatter import scatter_density, station_distances_m
 
 _N_RATIOS = 600
-_N_MAP_TICKS = 151
+_MAP_OFFSETS_M = np.arange(-200.0, 201, 2), np.arange(-90.0, 91, 2)
 _TYPICAL_DISTANCE_M = 250.0
 
 
@@ -42,10 +42,9 @@ def law_table(law: ErrorLaw, alpha: float) -> pd.DataFrame:
     return pd.DataFrame({"ratio": ratio, "learned": learned, "true": scatter_density(ratio, alpha)})
 
 
-def likelihood_map(law: ErrorLaw, range_m: np.ndarray) -> pd.DataFrame:
-    """Likelihood of one fix's three ranges across the area, as a share of its peak."""
-    ticks_m = np.linspace(0, AREA_SIDE_M, _N_MAP_TICKS)
-    points_m = np.stack(np.meshgrid(ticks_m, ticks_m), axis=-1).reshape(-1, 2)
+def likelihood_map(law: ErrorLaw, range_m: np.ndarray, centre_m: np.ndarray) -> pd.DataFrame:
+    """Likelihood of one fix's three ranges around `centre_m`, as a share of its peak."""
+    points_m = centre_m + np.stack(np.meshgrid(*_MAP_OFFSETS_M), axis=-1).reshape(-1, 2)
     score = law.log_likelihood(range_m, station_distances_m(points_m)).sum(axis=1)
     table = pd.DataFrame(points_m, columns=["x_m", "y_m"])
     return table.assign(likelihood=np.exp(score - score.max()))

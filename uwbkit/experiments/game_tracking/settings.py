@@ -20,7 +20,7 @@ class Settings:
     seed: Seed = 0
     n_trials: TrialCount = 50
     n_tuning_trials: Annotated[int, Field(ge=1, le=1000)] = 10
-    n_stress_trials: TrialCount = 12
+    n_stress_trials: TrialCount = 10
     alphas: Annotated[tuple[Alpha, ...], Field(min_length=1, max_length=20)] = (1.5, 2.0, 2.5)
     track_shape: TrackShape = "sine"
     grid_step_m: Annotated[float, Field(ge=10, le=150)] = 30.0
@@ -46,10 +46,10 @@ class Settings:
 
 
 QUICK: dict[str, object] = {
-    "n_trials": 3,
+    "n_trials": 2,
     "n_tuning_trials": 1,
     "n_stress_trials": 2,
     "alphas": [1.5, 2.5],
-    "n_bootstraps": 5,
-    "n_particles": 300,
+    "n_bootstraps": 3,
+    "n_particles": 200,
 }

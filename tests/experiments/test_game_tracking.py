@@ -1,0 +1,143 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from uwbkit.claims import load_claims
+from uwbkit.experiments import game_tracking as study
+from uwbkit.experiments.game_tracking import comparison, stress
+from uwbkit.experiments.game_tracking.fixes import World, learn_law, mean_error_m
+from uwbkit.montecarlo import trial_rng
+from uwbkit.tracking import track_particles
+from uwbkit.tracking.scatter import station_distances_m
+
+SETTINGS = study.Settings(seed=1, alphas=(1.5,))  # full scale, on other trials than the notebook
+
+
+@pytest.fixture(scope="module")
+def tuning():
+    return study.tuning_table(SETTINGS)
+
+
+@pytest.fixture(scope="module")
+def errors(tuning):
+    return study.method_errors(SETTINGS, study.tuned_filters(tuning))
+
+
+def test_errors_at_the_papers_alpha(errors):
+    mean = errors.groupby("method")["error_m"].mean()
+    assert 38 <= mean["svr"] <= 42
+    assert mean["svrm+game"] <= 23.08
+    assert mean["svrm+game"] == pytest.approx(mean["svrm+kalman"], abs=1)
+    assert mean["svr+printed_kalman"] == pytest.approx(37.32, rel=0.1)
+    assert mean["particle"] <= 5
+    assert mean["particle"] < mean["corrected+rts"] < mean["corrected+kalman"] < mean["svrm+game"]
+
+
+@pytest.mark.parametrize(
+    ("alpha", "shape", "most_m"), [(2.0, "sine", 7.5), (2.5, "sine", 9.0), (1.5, "dogleg", 5.5)]
+)
+def test_one_particle_filter_holds_every_alpha_and_the_corners(rng, alpha, shape, most_m):
+    errors_m = []
+    for _ in range(10):
+        scenario = World(alpha, shape, 30.0).draw(rng)
+        track = track_particles(*scenario.flat_ranges(), learn_law(scenario), rng)
+        errors_m.append(mean_error_m(track.position_m, scenario.track_m))
+    assert np.mean(errors_m) <= most_m
+
+
+def test_tuning_never_sees_a_reported_trial():
+    settings = replace(SETTINGS, n_tuning_trials=1, n_bootstraps=1)
+    table = study.tuning_table(settings).query("method == 'svr+printed_kalman' and b == 1")
+
+    def error_in(trial):
+        world = World(1.5, "sine", 30.0)
+        rows = comparison._two_step_trial(
+            settings.positioner(),
+            {1.5: {"svr+printed_kalman": comparison.candidates()["printed_kalman"][0]}},
+            world,
+            trial_rng(settings.seed, world, trial),
+        )
+        return rows[-1]["error_m"]
+
+    assert table["error_m"].item() == pytest.approx(error_in(comparison.MAX_TRIALS))
+    assert table["error_m"].item() != pytest.approx(error_in(0))
+
+
+def test_kalman_is_offered_all_that_the_game_is_and_gets_its_best(tuning):
+    models = comparison.candidates()
+    assert {replace(model, theta=0.0) for model in models["game"]} == set(models["kalman"])
+    chosen = study.tuned_filters(tuning)[1.5]["svrm+kalman"]
+    best = tuning.query("method == 'svrm+kalman'").sort_values("error_m").iloc[0]
+    assert chosen.acceleration_sd_m_s2 == best["acceleration_sd_m_s2"]
+    assert chosen.speed_sd_m_s == best["speed_sd_m_s"]
+
+
+def test_evidence_covers_every_claim_with_the_right_sign():
+    at_low_and_high_alpha = {
+        "least_squares": (75, 250),
+        "svr": (40, 90),
+        "svrm": (39, 85),
+        "svr+printed_kalman": (37, 80),
+        "svr+printed_game": (41, 88),
+        "svrm+printed_game": (38, 80),
+        "svr+game": (23, 42),
+        "svrm+game": (21, 43),
+    }
+    errors = pd.DataFrame(
+        {"alpha": alpha, "trial": trial, "method": method, "error_m": value + trial - 0.5}
+        for method, values in at_low_and_high_alpha.items()
+        for alpha, value in zip((1.5, 2.5), values, strict=True)
+        for trial in range(2)
+    )
+    printed, repaired = (
+        {name.removeprefix("zeng-"): estimate.value for name, estimate in found.items()}
+        for found in study.evidence(errors)
+    )
+    assert printed == {
+        "svr-error": 40,
+        "svr-kalman-error": 37,
+        "svr-game-error": 41,
+        "svrm-error": 39,
+        "svrm-game-error": 38,
+        "svrm-beats-svr": 1,
+        "kalman-helps": 3,
+        "game-beats-kalman": -4,
+        "error-grows": 42,
+        "game-grows-slower": -4,
+        "svrm-game-beats-svr-game": 3,
+        "learning-beats-least-squares": 36,
+    }
+    assert list(repaired.values()) == [23, 21, 14, 24, -1]
+    claims = {claim.id.removeprefix("zeng-"): claim for claim in load_claims("05_*")}
+    assert set(claims) == set(printed)
+    assert {name for name, claim in claims.items() if claim.repair} == set(repaired)
+    gains = study.advantage_table(errors, [("svrm", "svr")])
+    assert gains.iloc[0].tolist() == ["svrm", "svr", "1.0 ± 0.0", "5.0 ± 0.0"]
+
+
+def test_the_game_forgives_a_small_process_noise_at_a_premium():
+    table = study.process_noise_table(replace(SETTINGS, n_stress_trials=4))
+    error = table.query("acceleration_sd_m_s2 == 0.3").set_index(["shape", "method"])["error_m"]
+    assert error["dogleg", "game"] < 0.7 * error["dogleg", "kalman"]
+    assert error["straight", "game"] > error["straight", "kalman"]
+
+
+def test_no_kalman_filter_matches_the_cautious_games_worst_case():
+    table = study.worst_case_table()
+    cautious = table.query("theta == 0.8")["worst_case_gain"].item()
+    assert cautious < table.query("method == 'kalman'")["worst_case_gain"].min() - 0.15
+
+
+def test_a_stress_changes_the_track_and_not_the_training(rng):
+    scenario = stress.Stress("test", alpha=2.0, fixes_per_scatterer=10).draw(rng, 30.0)
+    ratio = scenario.range_m / station_distances_m(scenario.track_m)
+    assert (scenario.grid_range_m / station_distances_m(scenario.grid_m)).max() <= 1.5 < ratio.max()
+    assert np.allclose(ratio[:10], ratio[0]) and not np.allclose(ratio[10], ratio[0])
+
+
+@pytest.mark.parametrize("changes", [{"alphas": ()}, {"alphas": (0.5,)}, {"n_particles": 1}])
+def test_bad_settings_are_refused(changes):
+    with pytest.raises(ValueError, match=next(iter(changes))):
+        study.Settings(**changes)
