@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
-from uwbkit.logtrack.calibration import calibrate
+from uwbkit.logtrack.calibration import Calibration, calibrate
 from uwbkit.logtrack.fixes import LEAST_TOLERANCE_M, find_fixes, windows
 from uwbkit.logtrack.geometry import THIN_M, flatness, mirror_error
 from uwbkit.logtrack.pools import pool_log
@@ -61,7 +61,7 @@ def check_units(ranges: Ranges, unit: Unit) -> None:
         )
 
 
-def suspect_swaps(ranges: Ranges) -> list[tuple[str, str]]:
+def suspect_swaps(ranges: Ranges, calibration: Calibration) -> list[tuple[str, str]]:
     """The pair of anchors whose exchange cures a misfit, and any pair that cures it as well.
 
     In a symmetric layout two different swaps give mirror images, and no log can tell them apart.
@@ -75,7 +75,11 @@ def suspect_swaps(ranges: Ranges) -> list[tuple[str, str]]:
         return float(fixes.misfit_m.mean())
 
     fixes = find_fixes(sample, bounds, chained=False, tolerance_m=tolerance_m)
-    as_given_m = float(fixes.misfit_m.mean())
+    # A swap must beat the innocent explanation too: a bias that all the anchors share.
+    unbiased_m = (sample.range_m - calibration.offset_m.mean()) / (1 + calibration.scale)
+    unbiased = replace(sample, range_m=np.maximum(unbiased_m, 1e-3))
+    innocent = find_fixes(unbiased, bounds, chained=False, tolerance_m=tolerance_m)
+    as_given_m = float(min(fixes.misfit_m.mean(), innocent.misfit_m.mean()))
     if as_given_m < tolerance_m / 2:
         return []
     position_m = np.repeat(fixes.position_m, np.diff(bounds).ravel(), axis=0)

@@ -16,7 +16,8 @@ _ROUNDS_IN_A_WINDOW = 3  # enough to outvote a single wild range of each anchor
 LEAST_TOLERANCE_M = 0.1  # a healthy, uncalibrated radio is this far off
 _MOST_WINDOWS_A_SECOND = 4  # denser starting points add time and nothing else
 _MAX_STEPS = 12
-_JUMP_COST = 0.5  # a jump costs as much as a misfit of that size in this share of the ranges
+_JUMP_COST = 2.0  # a jump costs as much as a misfit of that size in this many whole windows
+_PATIENCE = 20.0  # summed loss by which the stubborn solution may trail before it gives up
 # Starting points lie in these directions from the nearest anchor. None is level or along an axis.
 _BEARINGS = {
     2: np.array([[0.94, 0.34], [-0.34, 0.94], [-0.94, -0.34], [0.34, -0.94]]),
@@ -121,14 +122,14 @@ def _solve_windows(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Local minima (W, S, D) of the mean Cauchy loss, and that loss (W, S).
 
-    From each bearing, Gauss-Newton steps tighten the loss from wide to `tolerance_m`. The last
-    start is the previous window's best, under the tight loss at once, so that it keeps ignoring
-    an anchor that has just gone wrong.
+    From each bearing, Gauss-Newton steps tighten the loss from wide to `tolerance_m`. Two more
+    starts take the tight loss at once: the previous window's best, and a stubborn one that follows
+    its own last solution, and so keeps ignoring an anchor that has gone wrong for a while.
     """
-    d, n_starts = len(axes), len(bearings) + 1
+    d, n_starts = len(axes), len(bearings) + 2
     candidate_m, cost = np.empty((len(bounds), n_starts, d)), np.empty((len(bounds), n_starts))
     x, away, system = np.empty(d), np.empty(d), np.empty((d, d + 1))
-    best = 0
+    best, trailing = 0, 0.0
     for w in range(len(bounds)):
         first, end = bounds[w, 0], bounds[w, 1]
         nearest = second = first
@@ -144,7 +145,9 @@ def _solve_windows(
                 if s < len(bearings):
                     x[i] = anchor_m[origin, i] + range_m[origin] * bearings[s, i]
                 else:
-                    x[i], width_m = candidate_m[max(w - 1, 0), best, i], tolerance_m
+                    stubborn = s == n_starts - 1 and w > 1 and trailing < _PATIENCE
+                    x[i] = candidate_m[max(w - 1, 0), s if stubborn else best, i]
+                    width_m = tolerance_m
             shrink = (tolerance_m / width_m) ** (1.5 / _MAX_STEPS)
             for _ in range(_MAX_STEPS):
                 for i in range(d):
@@ -192,6 +195,8 @@ def _solve_windows(
             for i in range(d):
                 candidate_m[w, s, i] = x[i]
         best = int(np.argmin(cost[w]))
+        behind = cost[w, -1] - cost[w, best]
+        trailing = trailing + behind if behind > 0.01 else 0.0
     return candidate_m, cost
 
 

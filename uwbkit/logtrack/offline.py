@@ -20,7 +20,7 @@ from uwbkit.logtrack.smoother import (
     smooth,
 )
 from uwbkit.logtrack.solution import Solution, last_of_each_time
-from uwbkit.logtrack.steps import LEAST_STEP_M, suspect_steps
+from uwbkit.logtrack.steps import LEAST_STEP_M, sudden_step, suspect_steps
 from uwbkit.logtrack.survey import Survey
 
 # Passes of the smoother. On every log tried, more change the track by under 1% of its error.
@@ -29,6 +29,9 @@ _MAX_CALIBRATIONS = 8
 _SETTLED = 0.2  # calibration has settled when it moves the ranges by this share of their noise
 _RESTART_M = 0.3  # a larger correction may have misled the first fixes
 LEAST_ROUNDS_TO_CALIBRATE = 10  # with fewer, a bias cannot be told from an outlier
+# A quarter of a smoother's variance allows for a track as rough as the motion model's. Most tracks
+# are far smoother, so this share keeps the ellipse honest for both kinds.
+_SMOOTHNESS = 0.85
 _MAX_STEPS = 3
 _STEP_EVIDENCE = 5.0  # log odds that a step must earn
 
@@ -47,7 +50,10 @@ def smooth_log(ranges: Ranges, idle_s: np.ndarray, survey: Survey | None = None)
             if stepped is None:
                 break
             fit, calibration = _settle(ranges, _fresh_fit(ranges, stepped), stepped, known)
-    range_m = _corrected(ranges, calibration)
+    if survey:  # a survey also sees the bias that a move of the tag would hide
+        local_bias_m = max(calibration.local_bias_m, survey.calibration.local_bias_m)
+        calibration = replace(calibration, local_bias_m=local_bias_m)
+    range_m = calibration.correct(ranges)
     weigh = cauchy_weight
     if survey and survey.shape:
         weigh, range_m = survey.shape, range_m - survey.shape.peak_m
@@ -55,14 +61,9 @@ def smooth_log(ranges: Ranges, idle_s: np.ndarray, survey: Survey | None = None)
     return _solution(ranges, range_m, fit, calibration, idle_s)
 
 
-def _corrected(ranges: Ranges, calibration: Calibration) -> np.ndarray:
-    return calibration.correct(ranges.time_s, ranges.anchor, ranges.range_m)
-
-
 def _fresh_fit(ranges: Ranges, calibration: Calibration) -> Fit:
-    range_m = _corrected(ranges, calibration)
-    start = first_fit(replace(ranges, range_m=np.maximum(range_m, 1e-3)))
-    return refine(ranges, range_m, start, _FIRST_PASSES)
+    corrected = calibration.applied_to(ranges)
+    return refine(ranges, corrected.range_m, first_fit(corrected), _FIRST_PASSES)
 
 
 def _pools(
@@ -78,11 +79,11 @@ def _settle(
     ranges: Ranges, fit: Fit, calibration: Calibration, known: Pools | None
 ) -> tuple[Fit, Calibration]:
     for _ in range(_MAX_CALIBRATIONS):
-        before_m = _corrected(ranges, calibration)
+        before_m = calibration.correct(ranges)
         fitting = np.abs(fit.surprise) < POOLED_SD
         pools = _pools(ranges, fit, calibration.scale, calibration.steps, fitting).joined(known)
         calibration = calibrate(pools, len(ranges.site.names), calibration.steps)
-        range_m = _corrected(ranges, calibration)
+        range_m = calibration.correct(ranges)
         moved_m = float(np.quantile(np.abs(range_m - before_m), 0.9))
         if moved_m > _RESTART_M:
             fit = _fresh_fit(ranges, calibration)
@@ -102,9 +103,13 @@ def _with_another_step(
     suspects = suspect_steps(ranges, fit.residual_m)
     if not suspects:
         return None
+    # A move of the tag can pass one anchor's fault to the anchor opposite. A jump cannot be passed.
+    sudden = sudden_step(ranges, calibration.correct(ranges), suspects[0].time_s)
+    suspects = [sudden, *suspects] if sudden else suspects
     n_anchors, steps, time_s = len(ranges.site.names), calibration.steps, suspects[0].time_s
     pools = _pools(ranges, fit, calibration.scale, (*steps, suspects[0]), slice(None)).joined(known)
-    best, to_beat = None, calibrate(pools, n_anchors, steps).log_evidence + _STEP_EVIDENCE
+    best, to_beat = None, calibrate(pools, n_anchors, steps).log_evidence
+    to_beat += 0.0 if sudden else _STEP_EVIDENCE
     for suspect in suspects[:4]:
         rival = calibrate(pools, n_anchors, (*steps, Step(suspect.anchor, time_s)))
         if rival.log_evidence > to_beat and abs(rival.steps[-1].size_m) > LEAST_STEP_M:
@@ -142,7 +147,8 @@ def _solution(
         time_s=time_s,
         position_m=smoothed.state[rows, :n_axes],
         velocity_m_s=smoothed.state[rows, n_axes:],
-        covariance_m2=smoothed.covariance_m2[rows] + _bias_m2(ranges, fit, calibration, time_s),
+        covariance_m2=_SMOOTHNESS * smoothed.covariance_m2[rows]
+        + _bias_m2(ranges, fit, calibration, time_s),
         residual_m=fit.residual_m,
         rejected=np.abs(fit.surprise) > OUTLIER_SD,
         noise_m=fit.noise_m,

@@ -1,7 +1,6 @@
 """The causal tracker: one range in, one fix out."""
 
 import math
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from uwbkit.logtrack import online_kernel as kernel
 from uwbkit.logtrack.calibration import Calibration, calibrate, uncalibrated
-from uwbkit.logtrack.fixes import LEAST_TOLERANCE_M, find_fixes
+from uwbkit.logtrack.fixes import LEAST_TOLERANCE_M, find_fixes, windows
 from uwbkit.logtrack.frames import anchor_indices
 from uwbkit.logtrack.geometry import (
     THIN_M,
@@ -24,14 +23,16 @@ from uwbkit.logtrack.geometry import (
 from uwbkit.logtrack.online_kernel import ANCHOR, RANGE, RESIDUAL, STATE, SURPRISE, TIME
 from uwbkit.logtrack.pools import POOLED_SD, pool_log
 from uwbkit.logtrack.ranges import LONGEST_RANGE_M, Ranges
+from uwbkit.logtrack.smoother import first_fit, refine
 from uwbkit.logtrack.survey import learn_survey
 
 _CAPACITY = 32_768  # ranges remembered; older ones are thinned, so memory is bounded
 _LONGEST_ROUND = 8  # a tag seldom asks more anchors in turn than this
 _WINDOW_ROUNDS = 3
 _ROUNDS_BETWEEN_CHECKS = 100
-_FIRST_CALIBRATION_ROUNDS = 30  # and then each time the log has doubled
-_START_NOISE_M, _START_SPEED_M_S = 0.15, 2.0
+_FIRST_CALIBRATION_ROUNDS = 10  # and then each time the log has doubled
+_LARGE_CORRECTION_M, _MAX_REPEATS = 0.5, 5
+_START_NOISE_M, _START_SPEED_M_S = 0.15, 2.0  # before anything has been learned
 
 
 class Fix(NamedTuple):
@@ -95,7 +96,7 @@ class OnlineTracker:
         self._last_s, self._started, self._doubted = -math.inf, False, False
         self._check_at, self._calibrate_at = 0, _FIRST_CALIBRATION_ROUNDS * self._round
         self._bank, self._score = np.zeros((n_filters, 2 * d + 1, 2 * d)), np.zeros(n_filters)
-        self._status, self._table = np.zeros(kernel.N_STATUS), np.zeros((4, n_anchors))
+        self._status, self._table = np.zeros(kernel.N_STATUS), np.zeros((kernel.N_FACTS, n_anchors))
         self._status[[kernel.THETA, kernel.ROUND]] = theta, self._round
         self._status[kernel.POOLED_NOISE] = self._table[kernel.NOISE] = _START_NOISE_M
         self._bias_covariance = np.zeros((n_anchors + 1, n_anchors + 1))
@@ -211,8 +212,7 @@ class OnlineTracker:
         heard_m = self.site.position_m[np.unique(ranges.anchor)]
         if not spans_space(heard_m if self.site.side is None else heard_m[:, :2]):
             return None
-        range_m = self.calibration.correct(ranges.time_s, ranges.anchor, ranges.range_m)
-        return rows, replace(ranges, range_m=np.maximum(range_m, 1e-3))
+        return rows, self.calibration.applied_to(ranges)
 
     def _try_to_start(self, end: int) -> None:
         if found := self._window(end, 20 * _WINDOW_ROUNDS):
@@ -239,6 +239,7 @@ class OnlineTracker:
         self._bank[:, 1 : 1 + d, :d] += min(blur_m2, ranges.reach_m**2 / 100) * np.eye(d)
         self._bank[:, 1 + d :, d:] = _START_SPEED_M_S**2 * np.eye(d)
         self._status[[kernel.NOW, kernel.REJECTED]] = ranges.time_s[-1], 0.0
+        self._table[kernel.SUSPECT] = 0.0
         self._table[kernel.SAY, ranges.anchor] += 1 / _START_NOISE_M**2
 
     def _check(self) -> None:
@@ -276,18 +277,35 @@ class OnlineTracker:
 
     def _calibrate(self) -> None:
         self._calibrate_at = self._n_taken + min(self._n_taken, _CAPACITY // 2)
-        rows = self._rows[: self._n_rows]
-        rows = rows[np.abs(rows[:, SURPRISE]) < POOLED_SD]
-        if len(rows) < _FIRST_CALIBRATION_ROUNDS * self._round / 2:
-            return
-        d, ranges, before = len(self._axes), self._as_ranges(rows), self.calibration
-        pools = pool_log(ranges, rows[:, STATE : STATE + d], self.noise_m, scale=before.scale)
-        pools = pools.joined(self._survey.pools if self._survey else None)
-        self._adopt(calibrate(pools, len(self.site.names)))
-        latest = ranges.select(slice(-self._round, None))
-        columns = latest.time_s, latest.anchor, latest.range_m
-        moved_m = self.calibration.correct(*columns) - before.correct(*columns)
-        self._bank[:, 1 : 1 + d, :d] += np.median(moved_m**2) * np.eye(d)
+        d, rows = len(self._axes), self._rows[: self._n_rows]
+        # At first the filters may have believed the wrong anchors, so their track is not used.
+        refit = self._status[kernel.COUNT] < 3 * _FIRST_CALIBRATION_ROUNDS * self._round
+        for _ in range(_MAX_REPEATS):
+            if refit:
+                self._refit(rows)
+            kept = rows[np.abs(rows[:, SURPRISE]) < POOLED_SD]
+            if len(kept) < _FIRST_CALIBRATION_ROUNDS * self._round / 2:
+                return
+            ranges, before = self._as_ranges(kept), self.calibration
+            pools = pool_log(ranges, kept[:, STATE : STATE + d], self.noise_m, scale=before.scale)
+            pools = pools.joined(self._survey.pools if self._survey else None)
+            self._adopt(calibrate(pools, len(self.site.names)))
+            moved_m2 = np.mean((self.calibration.correct(ranges) - before.correct(ranges)) ** 2)
+            self._bank[:, 1 : 1 + d, :d] += moved_m2 * np.eye(d)
+            refit = moved_m2 > _LARGE_CORRECTION_M**2
+            if not refit:
+                return
+            self._status[kernel.ALARM], self._check_at = 1.0, self._n_taken + 1
+
+    def _refit(self, rows: np.ndarray) -> None:
+        """Smooth the remembered ranges afresh, under the present calibration."""
+        usable = np.flatnonzero(~np.isnan(rows[:, RANGE]))
+        ranges = self.calibration.applied_to(self._as_ranges(rows[usable]))
+        if len(windows(ranges)):
+            fit = refine(ranges, ranges.range_m, first_fit(ranges), n_passes=3)
+            rows[usable, STATE : STATE + len(self._axes)] = fit.position_m
+            rows[usable, SURPRISE] = fit.surprise
+            self._status[kernel.POOLED_NOISE] = self._table[kernel.NOISE] = fit.noise_m.min()
 
     def _adopt(self, calibration: Calibration) -> None:
         self.calibration = calibration

@@ -8,21 +8,23 @@ calibrating) is left to `uwbkit.logtrack.online`, to which the loop returns when
 import numpy as np
 from numba import njit
 
+from uwbkit.logtrack.pools import POOLED_SD
 from uwbkit.logtrack.ranges import NOISE_FLOOR_M
-from uwbkit.logtrack.smoother import CAUCHY_WIDTH, IGNORED_SD, OUTLIER_SD
+from uwbkit.logtrack.smoother import CAUCHY_WIDTH, IGNORED_SD, MEAN_WEIGHT, OUTLIER_SD
 
 PROCESS_NOISES = np.geomspace(2e-4, 60.0, 8)  # m^2/s^3: from a creeping trolley to a sprinter
 _MEMORY_ROUNDS = 40  # over which the filters are compared
 _HOPELESS = 25.0  # a filter this far behind in log likelihood starts again from the best one
 _SLOWEST_LEARNING = 0.02  # step of the running median that follows the range noise
 _MEDIAN_SURPRISE = 0.6745  # of a standard normal's size
+_NOISIEST = 2.0  # times the pooled noise: any more, and an anchor could be ignored unnoticed
 _ALARM_SHARE = 0.3  # of recent ranges rejected
 _FAR_M2 = 1e6  # a position this uncertain is unknown, and need grow no further
 
 # Columns of a row: a range, its fate, and then position (D), velocity (D) and covariance (D * D).
 TIME, ANCHOR, RANGE, RESIDUAL, SURPRISE, STATE = range(6)
 # Rows of the table of anchors.
-OFFSET, NOISE, SAY, HEARD = range(4)
+OFFSET, NOISE, SAY, HEARD, SUSPECT, N_FACTS = range(6)
 # Entries of the status.
 NOW, SCALE, LOCAL_BIAS, POOLED_NOISE, COUNT, REJECTED, ALARM, THETA, ROUND, N_STATUS = range(10)
 
@@ -125,13 +127,16 @@ def take_ranges(
             innovation = range_m - distance
             z2 = innovation**2 / total
             weight = max(1 - z2 / IGNORED_SD**2, 0.0) / (1 + z2 / CAUCHY_WIDTH**2)
-            fit = 1 + min(z2, OUTLIER_SD**2) / CAUCHY_WIDTH**2
+            # Outliers come in runs. A filter must gain nothing by bending to a suspect anchor.
+            suspicion = table[SUSPECT, a]
+            weight *= 1 - suspicion * (1 - weight)
+            fit = 1 + min(z2, OUTLIER_SD**2 / (1 + 4 * suspicion)) / CAUCHY_WIDTH**2
             score[f] = memory * score[f] - 0.5 * np.log(total * fit**7)  # Student's t
             if f == best:
                 rows[k, RESIDUAL], rows[k, SURPRISE] = innovation, innovation / np.sqrt(total)
                 alarm = blur > noise_m**2
             if weight > 0:
-                noise_m2 = total / weight - along
+                noise_m2 = total / min(weight / MEAN_WEIGHT, 1.0) - along
                 theta = min(status[THETA], noise_m2 / max(along, 1e-18))  # see feasible_theta
                 gain = 1 / (noise_m2 + (1 - theta) * along)
                 for i in range(m):
@@ -216,16 +221,19 @@ def _learn_noise(
     """Running medians of the noise, pooled and for anchor `a`, and of each anchor's say."""
     status[COUNT] += 1
     table[HEARD, a] += 1
-    size_m = surprise * noise_m / _MEDIAN_SURPRISE
-    step = 1 + max(_SLOWEST_LEARNING / 2, 2 / (status[COUNT] + 10))
-    pooled_m = status[POOLED_NOISE]
-    status[POOLED_NOISE] = max(
-        pooled_m * step if size_m > pooled_m else pooled_m / step, NOISE_FLOOR_M
-    )
-    step = 1 + max(_SLOWEST_LEARNING, 2 / (table[HEARD, a] + 20))
-    own_m = table[NOISE, a]
-    table[NOISE, a] = max(own_m * step if size_m > own_m else own_m / step, NOISE_FLOOR_M)
     status[REJECTED] += ((surprise > OUTLIER_SD) - status[REJECTED]) / (2 * status[ROUND])
+    table[SUSPECT, a] += ((surprise > POOLED_SD) - table[SUSPECT, a]) / 2
+    # One faulty anchor must not raise the noise until it is believed. All of them together must.
+    if surprise < POOLED_SD or status[REJECTED] > 0.5:
+        size_m = surprise * noise_m / _MEDIAN_SURPRISE
+        pooled_m, own_m = status[POOLED_NOISE], table[NOISE, a]
+        step = 1 + max(_SLOWEST_LEARNING / 2, 2 / (status[COUNT] + 10))
+        status[POOLED_NOISE] = max(
+            pooled_m * step if size_m > pooled_m else pooled_m / step, NOISE_FLOOR_M
+        )
+        step = 1 + max(_SLOWEST_LEARNING, 2 / (table[HEARD, a] + 20))
+        own_m = own_m * step if size_m > own_m else own_m / step
+        table[NOISE, a] = min(max(own_m, NOISE_FLOOR_M), _NOISIEST * pooled_m)
     for other in range(table.shape[1]):
         table[SAY, other] *= 1 - 1 / (5 * status[ROUND])
     table[SAY, a] += 1 / (noise_m**2 * (1 + (surprise / CAUCHY_WIDTH) ** 2))

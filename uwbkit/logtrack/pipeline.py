@@ -91,10 +91,7 @@ def track_log(
     prepared = prepare_log(log, whole_site, side, unit, time_unit)
     ranges = prepared.ranges
     learned = None if survey is None else learn_survey(survey, ranges.site, whole_site.names)
-    corrected = ranges
-    if learned:
-        range_m = learned.calibration.correct(ranges.time_s, ranges.anchor, ranges.range_m)
-        corrected = replace(ranges, range_m=np.maximum(range_m, 1e-3))
+    corrected = learned.calibration.applied_to(ranges) if learned else ranges
     check_units(corrected, unit)
     site, mirror_m = settle_side(corrected)
     ranges = replace(ranges, site=site)
@@ -122,7 +119,7 @@ def track_log(
         solution,
         n_surveyed=learned.n_ranges if learned else 0,
         unheard=sorted(set(whole_site.names) - set(site.names)),
-        swaps=suspect_swaps(corrected),
+        swaps=suspect_swaps(ranges, solution.calibration),
         mirror_m=mirror_m,
         score=None if truth is None else score_track(track, truth, time_unit=time_unit),
     )

@@ -16,8 +16,10 @@ from uwbkit.logtrack.pools import Pools
 
 USUAL_SPREAD_M = 0.04  # of the anchors' offsets about their mean, give or take a factor of e
 USUAL_LOCAL_BIAS_M = 0.03  # likewise
-_SPREADS_M = np.geomspace(0.001, 1.0, 16)
-_LOCAL_BIASES_M = np.geomspace(0.001, 3.0, 21)
+MISPLACED_M = 0.05  # a tape measure puts an anchor no further from its place than about this
+_SPREADS_M = np.geomspace(0.0005, 1.0, 18)
+_LOCAL_BIASES_M = np.concatenate([[0.0005, 0.001, 0.002], np.geomspace(0.003, 3.0, 19)])
+_FLAWLESS = 0.2  # prior density, against the peak's, of any spread far below the usual
 _NEGLIGIBLE = 5.0  # in log evidence: the search over local biases stops this far below its peak
 _TRUSTED_SD = 2.5  # a pool further out than this is given the variance that it shows
 _ROBUST_ROUNDS = 3
@@ -103,13 +105,15 @@ def _given_local_bias(
     whitened -= basis @ (basis.T @ whitened)
     gram = whitened.T @ whitened
     prior_sd, own = design.prior_sd.copy(), design.own
-    prior_sd[own], prior_sd[design.misplaced] = _SPREADS_M[-1], local_bias_m
+    prior_sd[own], prior_sd[design.misplaced] = _SPREADS_M[-1], min(local_bias_m, MISPLACED_M)
     prior = np.outer(prior_sd, prior_sd)
     precision = gram[:-1, :-1] * prior + np.eye(len(prior))
     covariance = np.linalg.inv(precision) * prior
     mean = covariance @ gram[:-1, -1]
     deviance = gram[-1, -1] - mean @ gram[:-1, -1] + np.linalg.slogdet(precision)[1]
-    deviance += cell_cost - 2 * np.log(root).sum() + np.log(local_bias_m / USUAL_LOCAL_BIAS_M) ** 2
+    deviance += (
+        cell_cost - 2 * np.log(root).sum() + _prior_deviance(local_bias_m / USUAL_LOCAL_BIAS_M)
+    )
 
     variance_m2, axes = np.linalg.eigh(covariance[own, own])
     variance_m2 = np.maximum(variance_m2, 0)
@@ -118,7 +122,7 @@ def _given_local_bias(
     along_m, coupling = axes.T @ mean[own], covariance[:, own] @ axes
     deviance += gain @ along_m**2 + np.log1p(tighter * variance_m2).sum(axis=1)
     deviance += 2 * len(along_m) * np.log(_SPREADS_M / _SPREADS_M[-1])
-    deviance += np.log(_SPREADS_M / USUAL_SPREAD_M) ** 2
+    deviance += _prior_deviance(_SPREADS_M / USUAL_SPREAD_M)
     log_evidence = float(np.logaddexp.reduce(-deviance / 2))
     share = np.exp(-deviance / 2 - log_evidence)
     means = mean - (gain * along_m) @ coupling.T
@@ -126,6 +130,11 @@ def _given_local_bias(
     covariance += (means - mean).T * share @ (means - mean) - coupling * (share @ gain) @ coupling.T
     spread_m = float(np.sqrt(share @ _SPREADS_M**2))
     return Posterior(mean, covariance, local_bias_m, spread_m, log_evidence)
+
+
+def _prior_deviance(ratio: np.ndarray | float) -> np.ndarray:
+    """Of a spread that is `ratio` times the usual one."""
+    return -2 * np.log(np.maximum(np.exp(-(np.log(ratio) ** 2) / 2), _FLAWLESS * (ratio < 1)))
 
 
 def _cell_basis(pools: Pools, root: np.ndarray) -> tuple[sparse.csr_array, float]:

@@ -226,9 +226,10 @@ def _anchor_warnings(ranges: Ranges, solution: Solution, table: pd.DataFrame) ->
         )
 
     warnings = [shifted(step, "That was corrected.") for step in solution.calibration.steps]
-    for step in suspect_steps(ranges, np.nan_to_num(solution.residual_m))[:1]:
-        if abs(step.size_m) > LEAST_STEP_M:
-            warnings.append(shifted(step, "That was not corrected."))
+    # When several anchors shift alike, it is a causal filter's calibration that has changed.
+    left = suspect_steps(ranges, np.nan_to_num(solution.residual_m))
+    if left and abs(left[0].size_m) > max([LEAST_STEP_M] + [2 * abs(s.size_m) for s in left[1:]]):
+        warnings.append(shifted(left[0], "That was not corrected."))
     silent = []
     for anchor, rows in zip(table.itertuples(), ranges.by_anchor, strict=True):
         name = quoted([anchor.anchor])
@@ -239,8 +240,8 @@ def _anchor_warnings(ranges: Ranges, solution: Solution, table: pd.DataFrame) ->
         if noisy or anchor.rejected > _MANY_REJECTED * anchor.ranges:
             warnings.append(
                 f"anchor {name} misfits, by {max(anchor.noise_m, abs(anchor.residual_m)):.2f} m "
-                f"and with {anchor.rejected / anchor.ranges:.0%} rejected. It may be blocked, stuck or "
-                "misplaced."
+                f"and with {anchor.rejected / anchor.ranges:.0%} rejected. It may be blocked, "
+                "stuck or misplaced."
             )
         heard = np.r_[0, rows, len(ranges) - 1]
         k = np.diff(heard).argmax()

@@ -16,10 +16,12 @@ from uwbkit.logtrack.kalman import Smoothed, smooth_linear
 from uwbkit.logtrack.ranges import NOISE_FLOOR_M, Ranges, robust_sd
 
 CAUCHY_WIDTH = 2.4  # in standard deviations: 95% efficient when errors are Gaussian
+MEAN_WEIGHT = 0.87  # of Gaussian errors: dividing by it gives healthy ranges their full say
 OUTLIER_SD = 5.0  # a range this far from its prediction is counted as rejected
 IGNORED_SD = 12.0  # the weight tapers to nothing here, so a wild range leaves no trace
 _FREEDOM_PER_ESTIMATE = 40.0  # degrees of freedom behind each local process noise: good to 25%
 _LOCAL_RATIO = (1e-2, 10.0)  # how far a local process noise may stray from the whole log's
+_STRAY_STRIDES = 3  # a fix this many usual strides from its neighbours is replaced by theirs
 _LEAST_RANGES_FOR_OWN_NOISE = 30
 _USUAL_NOISE_M, _USUAL_NOISE_WORTH = 0.05, 2  # in ranges: it matters only in a tiny log
 
@@ -56,8 +58,11 @@ def first_fit(ranges: Ranges) -> Fit:
     """Join rough fixes by straight lines, and take loose noise levels from them."""
     fixes = find_fixes(ranges, windows(ranges))
     fix_m = fixes.position_m
-    if len(fix_m) > 4 and not ranges.is_sparse:
-        fix_m = ndimage.median_filter(fix_m, size=(3, 1), mode="nearest")
+    if len(fix_m) > 4:
+        middle_m = ndimage.median_filter(fix_m, size=(3, 1), mode="mirror")
+        stride_m = np.median(np.linalg.norm(np.diff(fix_m, axis=0), axis=1))
+        stray = np.linalg.norm(fix_m - middle_m, axis=1) > _STRAY_STRIDES * stride_m
+        fix_m = np.where(stray[:, None], middle_m, fix_m)
     position_m = interpolate(ranges.time_s, ranges.time_s[fixes.row], fix_m)
     residual_m = ranges.range_m - ranges.site.sight(position_m, ranges.anchor)[0]
     noise_m = max(robust_sd(residual_m), ranges.change_m, _USUAL_NOISE_M)
@@ -127,7 +132,7 @@ def interpolate(time_s: np.ndarray, known_s: np.ndarray, values: np.ndarray) -> 
 
 
 def _precision(ranges: Ranges, fit: Fit) -> np.ndarray:
-    return fit.weight / (fit.redundancy * fit.noise_m**2)[ranges.anchor]
+    return fit.weight / (MEAN_WEIGHT * fit.redundancy * fit.noise_m**2)[ranges.anchor]
 
 
 def _tapered(weigh: Weigh, surprise: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Finding an anchor whose ranges jump and stay off, as when it is knocked or blocked."""
 
 import numpy as np
+from scipy import ndimage
 
 from uwbkit.logtrack.calibration import Step
 from uwbkit.logtrack.ranges import Ranges, robust_sd
@@ -10,6 +11,9 @@ _N_BLOCKS = 40
 _LEAST_BLOCK = 3  # ranges; a block's median then ignores a lone outlier
 _LEAST_SIDE = 5  # blocks on each side of a step
 _STEADY = 0.8  # the share of each side's blocks that must lie nearer their own level
+_JUMP_RANGES = 5  # averaged on each side of a jump
+_NEAR_BLOCKS = 2  # a jump is sought this near the change of level
+_SUDDEN = 5.0  # standard deviations that make a jump
 _CLEAR = 3.0  # a step must be this many times the scatter of the blocks about their two levels
 
 
@@ -41,3 +45,22 @@ def suspect_steps(ranges: Ranges, residual_m: np.ndarray) -> list[Step]:
             first = rows[min(int(np.cumsum(vote).argmin()) + 1, len(rows) - 1)]
             found.append(Step(anchor, float(ranges.time_s[first]), float(after_m - before_m)))
     return sorted(found, key=lambda step: -abs(step.size_m))
+
+
+def sudden_step(ranges: Ranges, range_m: np.ndarray, near_s: float) -> Step | None:
+    """The largest jump in any anchor's own ranges near a time, if it is too sudden for a move."""
+    # The change of mean across a point, less the changes before and after it: blind to a curve.
+    stencil = np.repeat([1, -3, 3, -1], _JUMP_RANGES) / (2 * _JUMP_RANGES)
+    middle = np.searchsorted(ranges.time_s, near_s)
+    found = []
+    for anchor, rows in enumerate(ranges.by_anchor):
+        if len(rows) < 2 * len(stencil):
+            continue
+        steady_m = ndimage.median_filter(range_m[rows], 5, mode="nearest")
+        jump_m = np.correlate(steady_m, stencil)
+        after = rows[len(stencil) // 2 :][: len(jump_m)]
+        near = np.abs(after - middle) < _NEAR_BLOCKS * len(ranges) / _N_BLOCKS
+        k = int(np.argmax(np.abs(jump_m) * near))
+        if near[k] and abs(jump_m[k]) > max(LEAST_STEP_M, _SUDDEN * robust_sd(jump_m)):
+            found.append(Step(anchor, float(ranges.time_s[after[k]]), float(jump_m[k])))
+    return max(found, key=lambda step: abs(step.size_m), default=None)

@@ -9,7 +9,7 @@ from uwbkit.error_law import ErrorLaw
 from uwbkit.logtrack.calibration import Calibration, calibrate
 from uwbkit.logtrack.frames import anchor_indices, columns_of, numbers
 from uwbkit.logtrack.pools import Pools, pool_survey
-from uwbkit.logtrack.ranges import NOISE_FLOOR_M, Site, robust_sd
+from uwbkit.logtrack.ranges import NOISE_FLOOR_M, Ranges, Site, robust_sd
 from uwbkit.logtrack.smoother import IGNORED_SD, cauchy_weight
 
 _LEAST_RANGES_FOR_A_SHAPE, _LEAST_POOLS_FOR_A_SHAPE = 200, 12
@@ -61,7 +61,7 @@ def learn_survey(table: pd.DataFrame, site: Site, known_names: tuple[str, ...]) 
     calibration = calibrate(pools, len(site.names))
     shape = scatter = None
     if len(anchor) >= _LEAST_RANGES_FOR_A_SHAPE and len(pools.cell) >= _LEAST_POOLS_FOR_A_SHAPE:
-        corrected_m = calibration.correct(np.zeros(len(anchor)), anchor, range_m)
+        corrected_m = calibration.correct(Ranges(np.zeros(len(anchor)), anchor, range_m, site))
         law = ErrorLaw.fit(corrected_m, true_m)
         typical_m = float(np.median(true_m))
         wide = law.sd_error_m(typical_m) > max(_SCATTER_M, _SCATTER_SHARE * typical_m)
