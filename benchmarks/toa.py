@@ -19,7 +19,7 @@ _CELLS = list(product(["CM1", "CM2", "CM3", "CM4"], [-10, -4, 2, 8, 14, 20]))
 
 def _fast_trials() -> list[dict[str, float]]:
     rng = np.random.default_rng(0)
-    return [paper_trial(Link(*cell), rng)[0] for cell in _CELLS]
+    return [paper_trial(Link(*cell), rng) for cell in _CELLS]
 
 
 def _literal_trials() -> list[dict[str, float]]:

@@ -18,6 +18,7 @@ from uwbkit.experiments.parameters import departures
 from uwbkit.io.output import write_table
 from uwbkit.metrics import Estimate
 from uwbkit.panels.controls import Panel
+from uwbkit.plots.style import plain_log_labels
 
 OUTPUT_VARIABLE = "UWBKIT_NOTEBOOK_OUTPUT"
 _DOTS_PER_INCH = 110
@@ -109,6 +110,7 @@ class Chapter(Generic[Settings]):
 
 
 def _show(figure: Figure, name: str) -> bytes:
+    plain_log_labels(figure)
     full, small = io.BytesIO(), io.BytesIO()
     figure.savefig(full, format="png", dpi=_DOTS_PER_INCH)
     # A palette image is a third of the size, which keeps notebooks light enough for GitHub.
@@ -126,4 +128,4 @@ def _interval(estimate: Estimate | None, digits: int) -> str:
     if estimate is None:
         return "not measured"
     value, low, high = (_number(number, digits) for number in dataclasses.astuple(estimate))
-    return f"{value} ({low} to {high})" if low else value
+    return f"{value} ({low} to {high})" if estimate.low < estimate.high else value

@@ -23,7 +23,7 @@ def grid():
 @pytest.mark.parametrize(("model", "snr_db"), [("CM1", -5), ("CM4", 5)])
 def test_sampled_trials_have_the_law_of_literal_ones(model, snr_db, rng):
     link = Link(model, snr_db, n_frames=40, sample_rate_hz=10e9)
-    sampled = pd.DataFrame(paper_trial(link, rng)[0] for _ in range(2000))
+    sampled = pd.DataFrame(paper_trial(link, rng) for _ in range(2000))
     rows = []
     for _ in range(200):
         row, frames, true_m = literal.trial(model, snr_db, rng, 40, 10e9)

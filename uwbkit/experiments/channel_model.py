@@ -39,7 +39,7 @@ class Settings:
     frequency_dependent: bool = False
     example_model: Model = "CM1"
     example_distance_m: Annotated[float, Field(ge=1, le=30)] = 10
-    example_snr_db: SnrDb = 10
+    example_snr_db: SnrDb = -5
 
 
 QUICK: dict[str, object] = {"n_trials": 100}

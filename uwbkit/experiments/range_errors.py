@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from uwbkit.metrics import bootstrap_estimate, median_absolute, p90_absolute, rmse
+from uwbkit.montecarlo import run_tasks
 
 
 def scored_m(trials: pd.DataFrame, method: str) -> np.ndarray:
@@ -15,6 +16,11 @@ def scored_m(trials: pd.DataFrame, method: str) -> np.ndarray:
 
 def summarise(trials: pd.DataFrame, methods: Sequence[str], by: Sequence[str] = ()) -> pd.DataFrame:
     """For each group and method: RMSE with its 95% interval, median and p90 size, and misses."""
+    columns = [*by, "true_m", *methods]
+    return run_tasks(_summary, [(trials[columns], list(methods), list(by))], label="intervals")[0]
+
+
+def _summary(trials: pd.DataFrame, methods: Sequence[str], by: Sequence[str]) -> pd.DataFrame:
     groups = trials.groupby(list(by), sort=False) if by else [((), trials)]
     rows = []
     for key, group in groups:

@@ -13,7 +13,7 @@ from pydantic.dataclasses import dataclass
 from uwbkit.experiments.entropy_toa.evidence import rmse_ratio
 from uwbkit.experiments.entropy_toa.settings import GridSettings
 from uwbkit.experiments.entropy_toa.studies import snr_study
-from uwbkit.experiments.entropy_toa.trials import grid_trial
+from uwbkit.experiments.entropy_toa.trials import paper_trial
 from uwbkit.experiments.parameters import CHECKED, TrialCount
 from uwbkit.experiments.range_errors import scored_m
 from uwbkit.metrics import Estimate, bootstrap_estimate, median_absolute, rmse, share_estimate
@@ -37,7 +37,7 @@ class Settings(GridSettings):
     leak_distance_m: Annotated[float, Field(ge=1, le=30)] = 10
 
     def __post_init__(self) -> None:
-        n_rows = max(self.n_trials, self.n_leak_trials) * len(self.links)
+        n_rows = self.n_trials * len(self.links)
         if n_rows > MAX_TRAINING_ROWS:
             raise ValueError(f"{n_rows:,} training rows; the SVR takes {MAX_TRAINING_ROWS:,}")
 
@@ -86,25 +86,34 @@ def mitigate(train: pd.DataFrame, test: pd.DataFrame, settings: Settings) -> pd.
 
 
 def leak_study(settings: Settings) -> pd.DataFrame:
-    """The printed rule's SVR with and without the distance feature, at random and fixed distance."""
-    n_trials, rule = settings.n_leak_trials, "entropy-printed"
-    cases, tasks = {}, []
-    for distance, fixed_m in (("random", None), ("fixed", settings.leak_distance_m)):
-        links = [replace(link, fixed_distance_m=fixed_m) for link in settings.links]
-        trials = run_trials(
-            grid_trial, links, n_trials=2 * n_trials, seed=settings.seed, label=f"{distance} range"
-        )
-        train, cases[distance] = (
-            trials[trials["trial"] < n_trials],
-            trials[trials["trial"] >= n_trials],
-        )
-        features = logged_features(train, rule), logged_features(cases[distance], rule)
+    """The printed rule's SVR with and without the distance feature, at fixed and random range."""
+    rule, n_trials = "entropy-printed", min(settings.n_leak_trials, settings.n_trials)
+    links = [replace(link, fixed_distance_m=settings.leak_distance_m) for link in settings.links]
+    fixed = run_trials(
+        paper_trial,
+        links,
+        n_trials=2 * n_trials,
+        seed=settings.seed,
+        label="fixed range",
+        chunk_size=200,
+    )
+    random = [
+        half.groupby(["model", "snr_db"]).head(n_trials) for half in training_and_test(settings)
+    ]
+    cases = {
+        "random": random,
+        "fixed": [half for _, half in fixed.groupby(fixed["trial"] >= n_trials)],
+    }
+    tasks = []
+    for train, test in cases.values():
         for columns in (slice(None), slice(-1)):
-            known, unknown = (table.iloc[:, columns] for table in features)
+            known, unknown = (
+                logged_features(half, rule).iloc[:, columns] for half in (train, test)
+            )
             tasks.append((known, scored_m(train, rule), unknown, settings.svr_options))
     predictions_m = iter(run_tasks(svr_prediction, tasks, label="SVR fits"))
     tables = []
-    for distance, test in cases.items():
+    for distance, (_, test) in cases.items():
         error_m = scored_m(test, rule)
         left = {name: error_m - next(predictions_m) for name in ("svr", "svr-no-distance")}
         tables.append(test[["true_m"]].assign(distance=distance, raw=error_m, **left))
@@ -166,7 +175,11 @@ def tube_example(rng: np.random.Generator, epsilon: float = 0.25) -> pd.DataFram
 
 def claim_evidence(residuals: pd.DataFrame, rule: str) -> dict[str, Estimate]:
     """The numbers that test the claims of Yin's section 4, for one entropy rule."""
-    rows = residuals[residuals["rule"] == rule]
+    rows = residuals.loc[residuals["rule"] == rule, ["model", "snr_db", "raw", "svr"]]
+    return run_tasks(_evidence, [(rows,)], label="intervals")[0]
+
+
+def _evidence(rows: pd.DataFrame) -> dict[str, Estimate]:
     before_cm, after_cm = 100 * rows["raw"], 100 * rows["svr"]
     ratios = [bootstrap_estimate(rmse_ratio, g["svr"], g["raw"]) for _, g in rows.groupby("model")]
     squares = rows[["raw", "svr"]].pow(2).groupby([rows["model"], rows["snr_db"]]).mean()

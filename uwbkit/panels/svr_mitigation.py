@@ -19,7 +19,7 @@ _MOST_TRAINING_ROWS, _TEST_ROWS = 1000, 400
 def _trials() -> pd.DataFrame:
     rng, links = np.random.default_rng(0), experiment.Settings().links
     chosen = rng.integers(len(links), size=_MOST_TRAINING_ROWS + _TEST_ROWS)
-    return pd.DataFrame([paper_trial(links[index], rng)[0] for index in chosen])
+    return pd.DataFrame([paper_trial(links[index], rng) for index in chosen])
 
 
 def draw(n_training_rows: int, gamma: float) -> Figure:

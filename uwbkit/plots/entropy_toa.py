@@ -59,7 +59,7 @@ def entropy_by_model(curves: pd.DataFrame) -> Figure:
     """Each model's series, whole and near the arrival (Yin's figure 5)."""
     models = curves.groupby("model")
     figure, axes = style.new_figure(
-        len(models), 2, height_in=1.3 + 1.4 * len(models), sharey=True, width_ratios=(3, 1.3)
+        len(models), 2, height_in=1.5 + 1.35 * len(models), sharey=True, width_ratios=(3, 1.3)
     )
     for whole, zoom, (model, curve) in zip(axes[::2], axes[1::2], models, strict=True):
         _draw_curve(whole, curve)
@@ -99,6 +99,7 @@ def rmse_by_factor(summary: pd.DataFrame) -> Figure:
         panel.axvline(2.5, color=style.TRUTH, linestyle=":", label="published best")
         title = f"{model}, {LOOKS[rule]['label'].removeprefix('entropy, ')}"
         panel.set(title=title, xlabel="factor a (noise sd)", ylabel="RMSE (cm)", yscale="log")
+        panel.set_xticks(range(0, 11, 2))
         panel.label_outer()
     style.legend_below(figure, 7)
     return figure

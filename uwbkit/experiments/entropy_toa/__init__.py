@@ -1,7 +1,12 @@
 """Notebook 02: entropy-based time of arrival, its baselines, and what does better."""
 
 from uwbkit.experiments.entropy_toa.evidence import claim_evidence
-from uwbkit.experiments.entropy_toa.examples import auto_example, entropy_curves, worked_example
+from uwbkit.experiments.entropy_toa.examples import (
+    auto_example,
+    entropy_curves,
+    worked_example,
+    worst_disagreement,
+)
 from uwbkit.experiments.entropy_toa.settings import QUICK, Settings
 from uwbkit.experiments.entropy_toa.studies import (
     bounds,
@@ -25,4 +30,5 @@ __all__ = [
     "snr_study",
     "threshold_study",
     "worked_example",
+    "worst_disagreement",
 ]

@@ -65,3 +65,9 @@ def auto_example(arrival: Arrival, frames: np.ndarray, template: np.ndarray) -> 
     }
     magnitudes = {name: np.abs(values) / arrival.sd for name, values in stages.items()}
     return pd.DataFrame({"time_ns": arrival.time_ns, **magnitudes})
+
+
+def worst_disagreement(link: Link, rng: np.random.Generator, n_draws: int = 20) -> pd.DataFrame:
+    """Of some draws, the one in which the two rules' estimates lie farthest apart."""
+    draws = (entropy_curves(link, [link.threshold_factor], rng) for _ in range(n_draws))
+    return max(draws, key=lambda c: np.nan_to_num(c["entropy-printed_ns"][0] - c["entropy_ns"][0]))

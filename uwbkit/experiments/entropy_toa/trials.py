@@ -29,13 +29,17 @@ TESTED_FALSE_ALARM_RATES = (0.1, 0.01, FALSE_ALARM_RATE)
 _template = cache(YIN_PULSE.template)
 
 
-def paper_trial(link: Link, rng: np.random.Generator) -> tuple[dict[str, float], Arrival]:
-    """Everything that the paper measures in a trial, sampled without making the frames.
+def paper_trial(link: Link, rng: np.random.Generator) -> dict[str, float]:
+    """The paper's four estimators, the repaired rule and the waveform features."""
+    return _sampled_row(draw_arrival(link, rng), link, rng)
+
+
+def _sampled_row(arrival: Arrival, link: Link, rng: np.random.Generator) -> dict[str, float]:
+    """The paper's measurements, sampled without making the frames.
 
     Each estimator sees a statistic whose law is known in white noise: threshold crossings,
     noncentral chi-square bin energies, or the average frame. They do not share their noise.
     """
-    arrival = draw_arrival(link, rng)
     n_guard, n_frames = arrival.frame_format.n_guard, link.n_frames
     amplitude = np.abs(arrival.signal) / arrival.sd
     edges = baselines.bin_edges(amplitude.size, n_guard, link.sample_rate_hz)
@@ -54,12 +58,13 @@ def paper_trial(link: Link, rng: np.random.Generator) -> tuple[dict[str, float],
     }
     one_frame = receive(after_guard, rng, sd=arrival.sd, n_frames=1)[0]
     features = waveform_features(one_frame, link.sample_rate_hz)
-    return _errors(starts, arrival) | features, arrival
+    return _errors(starts, arrival) | features
 
 
 def grid_trial(link: Link, rng: np.random.Generator) -> dict[str, float]:
     """`paper_trial`, and ``auto`` on the average of the frames, given as one frame."""
-    row, arrival = paper_trial(link, rng)
+    arrival = draw_arrival(link, rng)
+    row = _sampled_row(arrival, link, rng)
     average = receive(arrival.signal, rng, sd=arrival.sd / math.sqrt(link.n_frames), n_frames=1)
     # In white noise the cleaning steps of `combine_frames` leave a frame as it is.
     return row | _errors(_auto_starts(average[0], link), arrival)
