@@ -5,19 +5,21 @@ from itertools import combinations
 
 import numpy as np
 
-from uwbkit.logtrack.calibration import Calibration, calibrate
+from uwbkit.logtrack.calibration import calibrate
 from uwbkit.logtrack.fixes import LEAST_TOLERANCE_M, find_fixes, windows
 from uwbkit.logtrack.geometry import THIN_M, flatness, mirror_error
 from uwbkit.logtrack.pools import pool_log
 from uwbkit.logtrack.prepare import UNITS_PER_METRE, Unit
 from uwbkit.logtrack.ranges import Ranges, Site, robust_sd
 from uwbkit.logtrack.smoother import first_fit, refine
+from uwbkit.logtrack.solution import Solution
 
 _N_WINDOWS = 40  # spread over the log; enough to judge a fault that is there throughout
 _GROSS_MISFIT = 0.03  # of the anchors' span
 _CLEARLY_BETTER = 3.0  # a repair must cut the misfit by this factor
 _UNIT_NAMES = {1.0: "metres", 100.0: "centimetres", 1000.0: "millimetres", 1 / 0.3048: "feet"}
 _SWAP_GAIN = 0.6  # a swap is suspected if undoing it leaves this share of the misfit
+_FEW_REJECTED = 0.05
 _MOST_PAIRS = 120
 _DECISIVE = 5.0  # log odds between the two sides
 _RANGES_FOR_A_SIDE = 20_000
@@ -61,11 +63,23 @@ def check_units(ranges: Ranges, unit: Unit) -> None:
         )
 
 
-def suspect_swaps(ranges: Ranges, calibration: Calibration) -> list[tuple[str, str]]:
+def suspect_swaps(ranges: Ranges, solution: Solution) -> list[tuple[str, str]]:
     """The pair of anchors whose exchange cures a misfit, and any pair that cures it as well.
 
     In a symmetric layout two different swaps give mirror images, and no log can tell them apart.
     """
+    calibration = solution.calibration
+    signs_m = (
+        np.ptp(calibration.offset_m) / 2,
+        abs(calibration.offset_m.mean()) / 5,
+        *solution.noise_m,
+    )
+    if (
+        max(signs_m) < LEAST_TOLERANCE_M
+        and solution.rejected.mean() < _FEW_REJECTED
+        and not calibration.steps
+    ):
+        return []
     sample, bounds = _sample(ranges)
     site, tolerance_m = ranges.site, max(LEAST_TOLERANCE_M, ranges.change_m)
 

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from uwbkit.logtrack import online_kernel as kernel
 from uwbkit.logtrack.calibration import Calibration, calibrate, uncalibrated
-from uwbkit.logtrack.fixes import LEAST_TOLERANCE_M, find_fixes, windows
+from uwbkit.logtrack.fixes import find_fixes, windows
 from uwbkit.logtrack.frames import anchor_indices
 from uwbkit.logtrack.geometry import (
     THIN_M,
@@ -23,12 +23,14 @@ from uwbkit.logtrack.geometry import (
 from uwbkit.logtrack.online_kernel import ANCHOR, RANGE, RESIDUAL, STATE, SURPRISE, TIME
 from uwbkit.logtrack.pools import POOLED_SD, pool_log
 from uwbkit.logtrack.ranges import LONGEST_RANGE_M, Ranges
-from uwbkit.logtrack.smoother import first_fit, refine
+from uwbkit.logtrack.smoother import CAUCHY_WIDTH, IGNORED_SD, first_fit, refine, smooth
 from uwbkit.logtrack.survey import learn_survey
 
 _CAPACITY = 32_768  # ranges remembered; older ones are thinned, so memory is bounded
 _LONGEST_ROUND = 8  # a tag seldom asks more anchors in turn than this
-_WINDOW_ROUNDS = 3
+_CHECKED_ROUNDS = 12  # how far back a check looks
+_CLEAR_LOSS = 0.5  # mean loss that marks a misfit; a healthy fit has 0.15
+_QUICK_PASSES = 4
 _ROUNDS_BETWEEN_CHECKS = 100
 _FIRST_CALIBRATION_ROUNDS = 10  # and then each time the log has doubled
 _LARGE_CORRECTION_M, _MAX_REPEATS = 0.5, 5
@@ -92,7 +94,7 @@ class OnlineTracker:
         d, n_anchors, n_filters = site.n_axes, len(site.names), len(kernel.PROCESS_NOISES)
         self._round = min(n_anchors, _LONGEST_ROUND)
         self._rows = np.empty((_CAPACITY, STATE + 2 * d + d * d))
-        self._n_rows = self._n_taken = 0
+        self._n_rows = self._n_taken = self._calm_until = 0
         self._last_s, self._started, self._doubted = -math.inf, False, False
         self._check_at, self._calibrate_at = 0, _FIRST_CALIBRATION_ROUNDS * self._round
         self._bank, self._score = np.zeros((n_filters, 2 * d + 1, 2 * d)), np.zeros(n_filters)
@@ -183,7 +185,7 @@ class OnlineTracker:
             end = kernel.take_ranges(self._axes, self._rows, first, first + count, *self._memory)
             count = end - first
             if self._status[kernel.ALARM] != alarmed:
-                soon = self._n_taken + count + 2 * self._round
+                soon = max(self._n_taken + count + 2 * self._round, self._calm_until)
                 self._check_at = min(self._check_at, soon)
         self._n_rows += count
         self._n_taken += count
@@ -204,73 +206,65 @@ class OnlineTracker:
     def _as_ranges(self, rows: np.ndarray) -> Ranges:
         return Ranges(rows[:, TIME], rows[:, ANCHOR].astype(np.intp), rows[:, RANGE], self.site)
 
-    def _window(self, end: int, n_rounds: int) -> tuple[np.ndarray, Ranges] | None:
-        """The latest rows and their calibrated ranges, if they can give a fix."""
+    def _recent(self, end: int, n_rounds: int) -> np.ndarray:
+        """The latest rows that hold a usable range."""
         rows = self._rows[max(end - n_rounds * self._round, 0) : end]
-        rows = rows[~np.isnan(rows[:, RANGE])]
-        ranges = self._as_ranges(rows)
+        return rows[~np.isnan(rows[:, RANGE])]
+
+    def _can_fix(self, ranges: Ranges) -> bool:
         heard_m = self.site.position_m[np.unique(ranges.anchor)]
-        if not spans_space(heard_m if self.site.side is None else heard_m[:, :2]):
-            return None
-        return rows, self.calibration.applied_to(ranges)
+        return spans_space(heard_m if self.site.side is None else heard_m[:, :2])
 
     def _try_to_start(self, end: int) -> None:
-        if found := self._window(end, 20 * _WINDOW_ROUNDS):
-            ranges = found[1]
-            latest = np.sort([rows[-1] for rows in ranges.by_anchor if len(rows)])
-            self._restart(ranges.select(latest), *self._solve(ranges.select(latest)))
-            self._started, self._check_at = True, self._n_taken + self._round
-            self._calibrate_at += self._n_taken
-            self._status[kernel.ALARM] = 1.0  # a fix from so few ranges deserves a second look
+        ranges = self._as_ranges(self._recent(end, _ROUNDS_BETWEEN_CHECKS))
+        if not self._can_fix(ranges):
+            return
+        latest = np.sort([rows[-1] for rows in ranges.by_anchor if len(rows)])
+        ranges = self.calibration.applied_to(ranges.select(latest))
+        position_m = find_fixes(ranges, np.array([[0, len(ranges)]])).position_m[0]
+        self._restart(ranges, position_m, np.zeros_like(position_m))
+        self._started, self._check_at = True, self._n_taken + self._round
+        self._calibrate_at += self._n_taken
 
-    def _solve(self, ranges: Ranges) -> tuple[np.ndarray, float]:
-        whole = np.array([[0, len(ranges)]])
-        fixes = find_fixes(ranges, whole, chained=False, tolerance_m=LEAST_TOLERANCE_M)
-        return fixes.position_m[0], float(fixes.misfit_m[0])
-
-    def _restart(self, ranges: Ranges, position_m: np.ndarray, misfit_m: float) -> None:
+    def _restart(self, ranges: Ranges, position_m: np.ndarray, velocity_m_s: np.ndarray) -> None:
+        """Put every filter at this state, with the doubt of one round of ranges."""
         d = len(self._axes)
         direction = self.site.sight(position_m[None], np.unique(ranges.anchor))[1]
-        information = direction.T @ direction / (_START_NOISE_M**2 + misfit_m**2)
-        blur_m2 = (_START_SPEED_M_S * np.ptp(ranges.time_s) / 2) ** 2
+        information = direction.T @ direction / _START_NOISE_M**2 + np.eye(d) / ranges.reach_m**2
         self._bank[:] = 0
-        self._bank[:, 0, :d] = position_m
-        self._bank[:, 1 : 1 + d, :d] = np.linalg.inv(information + np.eye(d) / ranges.reach_m**2)
-        self._bank[:, 1 : 1 + d, :d] += min(blur_m2, ranges.reach_m**2 / 100) * np.eye(d)
+        self._bank[:, 0] = np.r_[position_m, velocity_m_s]
+        self._bank[:, 1 : 1 + d, :d] = np.linalg.inv(information)
         self._bank[:, 1 + d :, d:] = _START_SPEED_M_S**2 * np.eye(d)
         self._status[[kernel.NOW, kernel.REJECTED]] = ranges.time_s[-1], 0.0
         self._table[kernel.SUSPECT] = 0.0
         self._table[kernel.SAY, ranges.anchor] += 1 / _START_NOISE_M**2
 
     def _check(self) -> None:
-        """Restart if a fresh fix fits the latest ranges far better than the filters did.
+        """Restart if smoothing the latest ranges afresh finds a track that fits them far better.
 
         Without an alarm it takes two such checks in a row: one anchor may be briefly wrong.
         """
         alarmed, self._status[kernel.ALARM] = self._status[kernel.ALARM], 0.0
         doubted, self._doubted = self._doubted, False
-        young = self._n_taken < _ROUNDS_BETWEEN_CHECKS * self._round
-        wait = self._n_taken if young else _ROUNDS_BETWEEN_CHECKS * self._round
-        self._check_at = self._n_taken + wait
-        found = self._window(self._n_rows, 2 if alarmed else _WINDOW_ROUNDS)
-        if found is None:
+        wait = _ROUNDS_BETWEEN_CHECKS * self._round
+        age = self._status[kernel.COUNT]
+        self._check_at = self._n_taken + int(min(age, wait))
+        rows, d = self._recent(self._n_rows, _CHECKED_ROUNDS), len(self._axes)
+        ranges = self.calibration.applied_to(self._as_ranges(rows))
+        judged = slice(-2 * self._round, None)
+        our_m = self.site.sight(rows[:, STATE : STATE + d], ranges.anchor)[0]
+        our_loss = _loss((ranges.range_m - our_m)[judged], self._status[kernel.POOLED_NOISE])
+        if not (our_loss > _CLEAR_LOSS and self._can_fix(ranges) and len(windows(ranges))):
             return
-        rows, ranges = found
-        d = len(self._axes)
-        latest = rows[-1, STATE:]
-        path_m = latest[:d] + latest[d : 2 * d] * (ranges.time_s - rows[-1, TIME])[:, None]
-        error_m = ranges.range_m - self.site.sight(path_m, ranges.anchor)[0]
-        loss = np.log1p((error_m / LEAST_TOLERANCE_M) ** 2).mean()
-        our_misfit_m = LEAST_TOLERANCE_M * np.sqrt(np.expm1(loss))
-        if our_misfit_m < LEAST_TOLERANCE_M:
-            return
-        position_m, misfit_m = self._solve(ranges)
-        if our_misfit_m < 2 * misfit_m:
-            return
-        if alarmed or doubted or young:
-            self._restart(ranges, position_m, misfit_m)
-            self._status[kernel.NOW] = self._last_s
-            if self._status[kernel.COUNT] > 2 * _WINDOW_ROUNDS * self._round:
+        fit = refine(ranges, ranges.range_m, first_fit(ranges), _QUICK_PASSES)
+        if (
+            our_loss - _loss(fit.residual_m[judged], self._status[kernel.POOLED_NOISE])
+            < _CLEAR_LOSS
+        ):
+            self._calm_until = self._n_taken + _CHECKED_ROUNDS * self._round
+        elif alarmed or doubted or age < wait:
+            self._restart(ranges, *np.split(smooth(ranges, ranges.range_m, fit)[0].state[-1], 2))
+            if age > _CHECKED_ROUNDS * self._round:
                 self.restarts_s.append(self._last_s)
         else:
             self._doubted, self._check_at = True, self._n_taken + wait // 4
@@ -295,16 +289,21 @@ class OnlineTracker:
             refit = moved_m2 > _LARGE_CORRECTION_M**2
             if not refit:
                 return
-            self._status[kernel.ALARM], self._check_at = 1.0, self._n_taken + 1
 
     def _refit(self, rows: np.ndarray) -> None:
         """Smooth the remembered ranges afresh, under the present calibration."""
         usable = np.flatnonzero(~np.isnan(rows[:, RANGE]))
         ranges = self.calibration.applied_to(self._as_ranges(rows[usable]))
         if len(windows(ranges)):
-            fit = refine(ranges, ranges.range_m, first_fit(ranges), n_passes=3)
+            fit = refine(ranges, ranges.range_m, first_fit(ranges), _QUICK_PASSES)
             rows[usable, STATE : STATE + len(self._axes)] = fit.position_m
             rows[usable, SURPRISE] = fit.surprise
+            state = smooth(ranges, ranges.range_m, fit)[0].state[-1]
+            if (
+                np.abs(state - self._bank[self._score.argmax(), 0])[: len(self._axes)].max()
+                > _LARGE_CORRECTION_M
+            ):
+                self._restart(ranges, *np.split(state, 2))
             self._status[kernel.POOLED_NOISE] = self._table[kernel.NOISE] = fit.noise_m.min()
 
     def _adopt(self, calibration: Calibration) -> None:
@@ -315,6 +314,14 @@ class OnlineTracker:
             calibration.local_bias_m,
         )
         self._bias_covariance[:] = calibration.covariance
+
+
+def _loss(residual_m: np.ndarray, noise_m: float) -> float:
+    """Mean Cauchy loss, capped so that one wild range cannot outvote the rest."""
+    squared = np.square(residual_m[~np.isnan(residual_m)] / min(noise_m, _START_NOISE_M))
+    return float(np.log1p(np.minimum(squared, IGNORED_SD**2) / CAUCHY_WIDTH**2).sum()) / max(
+        len(squared), 1
+    )
 
 
 class FixSeries(NamedTuple):

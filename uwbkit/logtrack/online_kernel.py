@@ -121,9 +121,10 @@ def take_ranges(
                 along += away[i] * ph[i] / distance
                 everywhere += bank[f, 1 + i, i]
             # The second-order term: doubt across the line of sight also blurs the range.
+            # It is capped, or a vague filter would ignore its ranges and grow vaguer still.
             across = max(everywhere - along, 0.0)
             blur = across**2 / (2 * squared + across)
-            total = along + noise_m**2 + blur
+            total = along + noise_m**2 + min(blur, noise_m**2 + along / 100)
             innovation = range_m - distance
             z2 = innovation**2 / total
             weight = max(1 - z2 / IGNORED_SD**2, 0.0) / (1 + z2 / CAUCHY_WIDTH**2)

@@ -119,7 +119,7 @@ def track_log(
         solution,
         n_surveyed=learned.n_ranges if learned else 0,
         unheard=sorted(set(whole_site.names) - set(site.names)),
-        swaps=suspect_swaps(ranges, solution.calibration),
+        swaps=suspect_swaps(ranges, solution),
         mirror_m=mirror_m,
         score=None if truth is None else score_track(track, truth, time_unit=time_unit),
     )

@@ -15,7 +15,6 @@ from uwbkit.logtrack.ranges import NOISE_FLOOR_M, Ranges, robust_sd
 POOLED_SD = 3.5  # ranges further out are left out: a spell of them would carry its pool away
 _CELL_SHARE = 0.25  # of the usual range: the bearing to an anchor changes by about 15 degrees
 _MAX_CELLS = 400  # beyond this, cells grow: more of them would add time and no knowledge
-_MEDIAN_VARIANCE = np.pi / 2  # of a median, over that of a mean
 
 
 @dataclass(frozen=True)
@@ -83,7 +82,7 @@ def pool_log(
         direction=np.column_stack([np.bincount(pool, axis) / count for axis in direction.T]),
         slope=site.rise_m[anchor] / mean_m,
         error_m=_medians(ranges.range_m - (1 + scale) * distance_m, pool) + scale * mean_m,
-        variance_m2=_MEDIAN_VARIANCE * noise_m[anchor] ** 2 / count,
+        variance_m2=_median_variance(noise_m[anchor], count),
     )
 
 
@@ -104,8 +103,13 @@ def pool_survey(anchor: np.ndarray, range_m: np.ndarray, true_m: np.ndarray, n_a
         direction=np.zeros((len(key), n_axes)),
         slope=np.zeros(len(key)),
         error_m=error_m,
-        variance_m2=_MEDIAN_VARIANCE * noise_m**2 / count,
+        variance_m2=_median_variance(noise_m, count),
     )
+
+
+def _median_variance(noise_m: np.ndarray | float, count: np.ndarray) -> np.ndarray:
+    """Exact for one Gaussian value and for many, and close in between."""
+    return np.pi / 2 * noise_m**2 / (count + np.pi / 2 - 1)
 
 
 def _medians(values: np.ndarray, pool: np.ndarray) -> np.ndarray:
