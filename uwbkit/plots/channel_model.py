@@ -102,7 +102,7 @@ def _log_delay_axis(panel: Axes, statistic: str) -> None:
         panel.set_xscale("log")
 
 
-def _look(model: str) -> dict[str, str]:
+def _look(model: str) -> style.Look:
     if model in _LOS_MODELS:
         return {"color": style.LOS, "label": "line of sight"}
     return {"color": style.NLOS, "label": "no line of sight"}

@@ -93,9 +93,9 @@ def rmse_by_factor(summary: pd.DataFrame) -> Figure:
     for panel, (rule, model) in zip(axes, cases, strict=True):
         case = summary[(summary["method"] == rule) & (summary["model"] == model)]
         for shade, (snr_db, rows) in zip(shades, case.groupby("snr_db"), strict=True):
-            bands = (rows[name] for name in ("threshold_factor", "rmse_cm", "low_cm", "high_cm"))
+            value, low, high = (rows[name] for name in ("rmse_cm", "low_cm", "high_cm"))
             look = {"color": shade, "label": f"{snr_db:g} dB", "linewidth": 1.1}
-            style.line_with_band(panel, *bands, look=look)
+            style.line_with_band(panel, rows["threshold_factor"], value, low, high, look)
         panel.axvline(2.5, color=style.TRUTH, linestyle=":", label="published best")
         title = f"{model}, {LOOKS[rule]['label'].removeprefix('entropy, ')}"
         panel.set(title=title, xlabel="factor a (noise sd)", ylabel="RMSE (cm)", yscale="log")

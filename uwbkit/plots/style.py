@@ -7,6 +7,7 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 from matplotlib.ticker import LogFormatterSciNotation
 from numpy.typing import ArrayLike
 
@@ -46,7 +47,7 @@ SHARED_LOOKS: dict[str, Look] = {
 _STYLE: dict[Any, Any] = {
     "axes.grid": True,
     "axes.axisbelow": True,
-    "axes.prop_cycle": mpl.rcsetup.cycler(color=[REPAIRED, PAPER, BEST, ORANGE, SKY, PURPLE]),
+    "axes.prop_cycle": cycler(color=[REPAIRED, PAPER, BEST, ORANGE, SKY, PURPLE]),
     "axes.spines.right": False,
     "axes.spines.top": False,
     "axes.titlesize": 10,
