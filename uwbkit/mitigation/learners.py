@@ -21,7 +21,7 @@ N_LANDMARKS = 150  # the cost grows with the square of this, and the gain has le
 N_REWEIGHTINGS = 8  # each fit starts from the stiffer one before it, so few are needed
 QUADRATIC_ZONE = 0.1  # the loss is absolute beyond this share of a typical error
 
-N_TREES = 40
+N_TREES = 20  # twice as many gained nothing in simulation
 MIN_LEAF_ROWS = 5
 MAX_LEAVES = 600  # about; bounds the size of the model, whatever the number of rows
 LEAF_QUANTILES = (0.05, 0.5, 0.95)

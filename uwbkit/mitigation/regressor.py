@@ -114,9 +114,9 @@ class RangeErrorRegressor(RegressorMixin, BaseEstimator):
                 f"prediction is {constant} and the intervals are untested."
             )
         finding = (
-            f"Learning cut the mean absolute error from {self.constant_mae_m_:.3f} m with "
-            f"{constant} to {self.held_out_mae_m_:.3f} m, and gets {self.learned_share_:.0%} of "
-            "the weight."
+            f"Learning cut the mean absolute error to {self.held_out_mae_m_:.3f} m, where "
+            f"{constant} leaves {self.constant_mae_m_:.3f} m, and gets "
+            f"{self.learned_share_:.0%} of the weight."
             if self.learned_share_
             else f"Learning did not clearly help, so every prediction is {constant}, with a mean "
             f"absolute error of {self.constant_mae_m_:.3f} m."

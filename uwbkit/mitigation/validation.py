@@ -10,7 +10,7 @@ N_STAND_IN_GROUPS = 15  # many more would cut single links into pieces
 ERROR_WEIGHT = 0.5  # the error's spread in the clustering, against that of all features together
 BLEND_PARTS = 4  # candidate blends are made of quarters; their average is finer
 N_RESAMPLES = 200
-MIN_GAIN_STANDARD_ERRORS = 1.0  # the usual one-standard-error rule in favour of the simpler model
+MIN_GAIN_STANDARD_ERRORS = 0.5  # in simulation as safe as 1, and it keeps more of a small gain
 MIN_GAIN_SHARE = 0.02  # of the median error: less is not worth a model, however certain
 
 
@@ -34,8 +34,8 @@ def choose_blend(
 
     Each resampling of the groups votes for the blend with the least absolute error, and the votes
     are averaged, so doubtful evidence gives a blend near the constant. A group's own prediction
-    uses only the votes that it had no part in. If those predictions gain less than their standard
-    error, or next to nothing, the blend is the constant alone.
+    uses only the votes that it had no part in. If those predictions gain little, against their
+    standard error or the errors themselves, the blend is the constant alone.
     """
     identity = np.eye(held_out.shape[1])
     blends = np.mean(list(combinations_with_replacement(identity, BLEND_PARTS)), axis=1)

@@ -1,0 +1,127 @@
+"""The whole chain in the factory: diagnostics, NLOS probability, error likelihood, position."""
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from uwbkit.error_law import ErrorLaw
+from uwbkit.experiments.measured_links.learning import LinkTable, fit_regressor, training_sample
+from uwbkit.experiments.measured_links.settings import Settings
+from uwbkit.identification import NlosProbability
+from uwbkit.metrics import CONFIDENCE, mean_estimate
+from uwbkit.montecarlo import run_tasks
+from uwbkit.positioning import nonlinear_least_squares
+from uwbkit.positioning.posterior import Posterior, posterior_position
+
+STAGES = ("least_squares", "corrected", "cauchy", "law", "law_by_class")
+CAUCHY_SCALE_M = 0.15  # about the spread of a DW1000's ranges with a line of sight
+_CAUCHY_ROUNDS = 12
+
+
+def error_quantiles(rows: pd.DataFrame) -> pd.DataFrame:
+    """Quantiles of the LOS and of the NLOS errors among rows of `load_factory`, in m."""
+    error_m = rows["range_m"] - rows["true_range_m"]
+    by_class = error_m.groupby(rows["is_nlos"].map({False: "LOS", True: "NLOS"}).rename("class"))
+    return (
+        by_class.quantile([0.01, 0.5, 0.99])
+        .unstack()
+        .rename(columns="{:.0%} (m)".format)
+        .reset_index()
+    )
+
+
+def position_fixes(factory: pd.DataFrame, settings: Settings) -> pd.DataFrame:
+    """One row for each position, number of anchors, fix and stage. All stages share their ranges.
+
+    Whatever locates a position has learned only from the other positions.
+    """
+    tasks = [(factory, int(position), settings) for position in np.unique(factory["position"])]
+    return pd.concat(run_tasks(_leave_out, tasks, label="positions"), ignore_index=True)
+
+
+def ablation(fixes: pd.DataFrame) -> pd.DataFrame:
+    """Mean horizontal error, its 95% interval over positions, and its ratio to least squares."""
+    rows = []
+    for (anchors, stage), cell in fixes.groupby(["anchors", "stage"], sort=False):
+        error = mean_estimate(cell.groupby("position")["error_m"].mean())
+        rows.append([anchors, stage, error.value, error.low, error.high, cell["inside"].mean()])
+    columns = ["anchors", "stage", "error_m", "low_m", "high_m", "inside_ellipse"]
+    table = pd.DataFrame(rows, columns=columns)
+    plain_m = table[table["stage"] == "least_squares"].set_index("anchors")["error_m"]
+    table.insert(5, "ratio", table["error_m"] / table["anchors"].map(plain_m))
+    return table
+
+
+def _leave_out(factory: pd.DataFrame, position: int, settings: Settings) -> pd.DataFrame:
+    rng = np.random.default_rng([settings.seed, position])
+    table = LinkTable.of_factory(factory)
+    is_here = table.group == position
+    here, others = factory[is_here], factory[~is_here]
+    train = training_sample(np.flatnonzero(~is_here), settings.n_training_rows, rng)
+    identifier = NlosProbability().fit(
+        table.signal[train], table.is_nlos[train], table.group[train]
+    )
+    nlos_probability = identifier.predict_proba(table.signal[is_here])[:, 1]
+    regressor = fit_regressor(table, train, settings.interval_coverage)
+    predicted_m = regressor.predict(table.features[is_here])
+    law, los_law, nlos_law = (
+        ErrorLaw.fit(part["range_m"], part["true_range_m"], part["position"])
+        for part in (others, others[~others["is_nlos"]], others[others["is_nlos"]])
+    )
+
+    *true_m, height_m = here[["tag_x_m", "tag_y_m", "tag_z_m"]].iloc[0]
+    results = []
+    for n_anchors in (*sorted(set(settings.anchor_counts)), None):
+        rows = _draw_rows(here, n_anchors, settings.n_fixes, rng)
+        anchor_m = here[["anchor_x_m", "anchor_y_m", "anchor_z_m"]].to_numpy()[rows]
+        range_m = here["range_m"].to_numpy()[rows]
+        by_class = {"nlos_law": nlos_law, "nlos_probability": nlos_probability[rows]}
+        estimates: tuple[np.ndarray | Posterior, ...] = (
+            nonlinear_least_squares(anchor_m, range_m, height_m=height_m),
+            nonlinear_least_squares(anchor_m, range_m - predicted_m[rows], height_m=height_m),
+            _cauchy_position(anchor_m, range_m, height_m),
+            posterior_position(anchor_m, range_m, law, height_m=height_m),
+            posterior_position(anchor_m, range_m, los_law, height_m=height_m, **by_class),
+        )
+        cell = {"position": position, "anchors": str(n_anchors or "all")}
+        for stage, estimate in zip(STAGES, estimates, strict=True):
+            results.append(_scored(estimate, np.array(true_m)).assign(**cell, stage=stage))
+    return pd.concat(results)
+
+
+def _draw_rows(
+    here: pd.DataFrame, n_anchors: int | None, n_fixes: int, rng: np.random.Generator
+) -> np.ndarray:
+    """For each fix, a random row from each of some random anchors that are not in one line."""
+    links = list(here.groupby("anchor").indices.values())
+    plan_m = here[["anchor_x_m", "anchor_y_m"]].to_numpy()
+    fixes: list[list[int]] = []
+    while len(fixes) < n_fixes:
+        rows = [rng.choice(links[link]) for link in rng.permutation(len(links))[:n_anchors]]
+        if np.linalg.matrix_rank(plan_m[rows] - plan_m[rows[0]], rtol=1e-4) == 2:
+            fixes.append(rows)
+    return np.array(fixes)
+
+
+def _cauchy_position(anchor_m: np.ndarray, range_m: np.ndarray, height_m: float) -> np.ndarray:
+    """The robust baseline, which learns nothing: Cauchy's loss, by reweighting least squares."""
+    sd_m = np.ones_like(range_m)
+    for _ in range(_CAUCHY_ROUNDS):
+        plan_m = nonlinear_least_squares(anchor_m, range_m, sd_m=sd_m, height_m=height_m)
+        tag_m = np.insert(plan_m, 2, height_m, axis=1)
+        sd_m = np.hypot(CAUCHY_SCALE_M, range_m - np.linalg.norm(tag_m[:, None] - anchor_m, axis=2))
+    return plan_m
+
+
+def _scored(estimate: np.ndarray | Posterior, true_m: np.ndarray) -> pd.DataFrame:
+    offset_m = (estimate.mean_m if isinstance(estimate, Posterior) else estimate) - true_m
+    table = pd.DataFrame(offset_m + true_m, columns=["x_m", "y_m"])
+    table[["true_x_m", "true_y_m"]] = true_m
+    table["error_m"] = np.linalg.norm(offset_m, axis=1)
+    table["inside"] = np.nan
+    if isinstance(estimate, Posterior):
+        squared = np.einsum(
+            "fi,fij,fj->f", offset_m, np.linalg.inv(estimate.covariance_m2), offset_m
+        )
+        table["inside"] = (squared <= stats.chi2.ppf(CONFIDENCE, 2)).astype(float)
+    return table
