@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -76,6 +77,10 @@ def test_dw1000_powers():
     amplitudes = np.array([1566, 14383, 14290], dtype=np.int16)
     assert received_power_dbm(np.int16(5132), np.int16(230)) == pytest.approx(-80.70, abs=0.005)
     assert first_path_power_dbm(amplitudes, 230) == pytest.approx(-82.81, abs=0.005)
+    table = pd.DataFrame([amplitudes] * 2)
+    assert first_path_power_dbm(table, pd.Series([230, 2300])) == pytest.approx(
+        [-82.81, -102.81], abs=0.005
+    )
     assert received_power_dbm(5132, 230, prf_mhz=16) == pytest.approx(-72.73, abs=0.005)
     with pytest.raises(ValueError, match="16 or 64"):
         received_power_dbm(5132, 230, prf_mhz=32)

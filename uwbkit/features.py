@@ -61,13 +61,13 @@ def first_path_power_dbm(
     amplitudes: ArrayLike, preamble_count: ArrayLike, prf_mhz: Literal[16, 64] = 64
 ) -> np.ndarray:
     """A DW1000's estimate of the first path's power. `amplitudes` is (..., 3): FP_AMPL1 to 3."""
-    return _dbm(np.square(amplitudes, dtype=float).sum(axis=-1), preamble_count, prf_mhz)
+    return _dbm((np.asarray(amplitudes, float) ** 2).sum(axis=-1), preamble_count, prf_mhz)
 
 
 def _dbm(power: np.ndarray, preamble_count: ArrayLike, prf_mhz: int) -> np.ndarray:
     if prf_mhz not in _POWER_OFFSET_DB:
         raise ValueError(f"prf_mhz is 16 or 64, not {prf_mhz!r}")
-    return 10 * np.log10(power / np.square(preamble_count, dtype=float)) - _POWER_OFFSET_DB[prf_mhz]
+    return 10 * np.log10(power / np.asarray(preamble_count, float) ** 2) - _POWER_OFFSET_DB[prf_mhz]
 
 
 def _log_features(captures: Captures) -> np.ndarray:

@@ -25,7 +25,7 @@ def repeated_links(rng):
 
 
 def test_auc_and_roc_match_scikit_learn(rng):
-    is_nlos = np.arange(140) >= 100
+    is_nlos = np.arange(150) >= 100
     scores = rng.normal(is_nlos.astype(float))
     expected = roc_auc_score(is_nlos, scores)
     assert folds.los_accepted(is_nlos, scores).mean() == pytest.approx(expected)
@@ -114,7 +114,7 @@ def test_every_claim_gets_the_evidence_that_its_measure_describes():
     assert found["mibc-rare-lssvm"] == pytest.approx(mean[15, "MIBC"] - mean[15, "LS-SVM"])
     assert found["mibc-balanced-svdd"] == pytest.approx(mean[150, "MIBC"] - mean[150, "SVDD"])
     both_parts = 0.07 * found["mibc-balanced-strict"] - 0.93 * found["mibc-balanced-lenient"]
-    assert both_parts == pytest.approx(mean[150, "MIBC"] - mean[150, "LS-SVM"], abs=1e-3)
+    assert both_parts == pytest.approx(mean[150, "MIBC"] - mean[150, "LS-SVM"], abs=2e-3)
     by_size = sizes.groupby("n_los")["auc"].mean()
     assert found["mibc-size"] == pytest.approx(by_size[150] - by_size[60])
     by_set = subsets.groupby(["features", "method"])["auc"].mean().unstack()

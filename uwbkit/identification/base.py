@@ -4,6 +4,7 @@ from numbers import Real
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.spatial.distance import cdist
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, gen_batches
 from sklearn.utils.multiclass import check_classification_targets
@@ -68,6 +69,13 @@ def check_choice(name: str, value: object, choices: tuple[object, ...]) -> None:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
 
 
-def rbf_gamma(kernel_width: float) -> float:
-    """scikit-learn's gamma for the kernel ``exp(-distance**2 / (2 * kernel_width**2))``."""
-    return 1 / (2 * kernel_width**2)
+def feature_scale(rows: np.ndarray) -> np.ndarray:
+    """Each feature's standard deviation, or 1 if it is constant."""
+    return np.where(np.ptp(rows, axis=0) > 0, rows.std(axis=0), 1.0)
+
+
+def gaussian_kernel(rows: np.ndarray, others: np.ndarray, width: float) -> np.ndarray:
+    """``exp(-distance**2 / (2 * width**2))`` for every pair, shape (len(rows), len(others))."""
+    exponent = cdist(rows, others, "sqeuclidean")
+    exponent /= -2 * width**2
+    return np.exp(exponent, out=exponent)

@@ -5,12 +5,10 @@ from typing import Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import linalg
-from sklearn.metrics.pairwise import rbf_kernel
-from sklearn.preprocessing import StandardScaler
 from sklearn.svm import OneClassSVM
 from sklearn.utils.class_weight import compute_sample_weight
 
-from uwbkit.identification.base import Identifier, check_between, rbf_gamma
+from uwbkit.identification.base import Identifier, check_between, feature_scale, gaussian_kernel
 
 MAX_LSSVM_ROWS = 10_000  # its kernel matrix then takes 0.8 GB
 
@@ -48,10 +46,10 @@ class LSSVM(Identifier):
             raise ValueError(
                 f"LS-SVM takes at most {MAX_LSSVM_ROWS:,} rows: subsample, or use MIBC"
             )
-        self.scaler_ = StandardScaler().set_output(transform="default")
-        self.rows_ = self.scaler_.fit_transform(rows)
+        self.scale_ = feature_scale(rows)
+        self.rows_ = rows / self.scale_
         weights = compute_sample_weight(self.class_weight, self.classes_[is_nlos.astype(int)])
-        system = rbf_kernel(self.rows_, gamma=rbf_gamma(self.kernel_width))
+        system = gaussian_kernel(self.rows_, self.rows_, self.kernel_width)
         system[np.diag_indices_from(system)] += 1 / (self.penalty * weights)
         factor = linalg.cho_factor(system.T, overwrite_a=True, check_finite=False)
         sides = np.column_stack([np.where(is_nlos, 1.0, -1.0), np.ones(len(rows))])
@@ -61,8 +59,7 @@ class LSSVM(Identifier):
         return self
 
     def _score(self, rows: np.ndarray) -> np.ndarray:
-        gamma = rbf_gamma(self.kernel_width)
-        kernel = rbf_kernel(self.scaler_.transform(rows), self.rows_, gamma=gamma)
+        kernel = gaussian_kernel(rows / self.scale_, self.rows_, self.kernel_width)
         return kernel @ self.dual_coef_ + self.intercept_
 
 
@@ -89,14 +86,14 @@ class SVDD(Identifier):
         check_between("outside_share", self.outside_share, 0, 1)
         check_between("kernel_width", self.kernel_width, 0)
         rows, is_nlos = self._training_rows(X, y)
-        self.scaler_ = StandardScaler().set_output(transform="default")
-        self.ball_ = OneClassSVM(
-            nu=self.outside_share, gamma=rbf_gamma(self.kernel_width), tol=1e-6
-        )
-        self.ball_.fit(self.scaler_.fit_transform(rows[~is_nlos]))
+        los = rows[~is_nlos]
+        self.mean_, self.scale_ = los.mean(axis=0), feature_scale(los)
+        gamma = 1 / (2 * self.kernel_width**2)
+        self.ball_ = OneClassSVM(nu=self.outside_share, gamma=gamma, tol=1e-6)
+        self.ball_.fit((los - self.mean_) / self.scale_)
         return self
 
     def _score(self, rows: np.ndarray) -> np.ndarray:
         # Divided by the sum of the multipliers, scores are comparable between training sets.
-        inside = self.ball_.decision_function(self.scaler_.transform(rows))
+        inside = self.ball_.decision_function((rows - self.mean_) / self.scale_)
         return -inside / self.ball_.dual_coef_.sum()

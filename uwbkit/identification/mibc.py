@@ -4,8 +4,6 @@ from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.kernel_approximation import Nystroem
-from sklearn.preprocessing import StandardScaler
 from sklearn.utils import check_random_state, gen_batches
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import validate_data
@@ -15,7 +13,8 @@ from uwbkit.identification.base import (
     Identifier,
     check_between,
     check_choice,
-    rbf_gamma,
+    feature_scale,
+    gaussian_kernel,
     two_classes,
 )
 from uwbkit.identification.moments import Moments, whitener
@@ -24,6 +23,7 @@ from uwbkit.identification.solvers import SOLVERS
 KERNELS = ("linear", "rbf", "modified-gaussian")
 # Rows on the margin count as NLOS, as in the paper, and rounding must not tip them over.
 _MARGIN = 1 - 1e-7
+_SMALLEST_DIRECTION = 1e-12  # of the landmarks' largest eigenvalue
 
 
 def _needs_only_moments(model: "MIBC") -> bool:
@@ -64,7 +64,7 @@ class MIBC(Identifier):
 
     Attributes
     ----------
-    coef_ : (1, n_features), or (1, number of landmarks) with a kernel
+    coef_ : (1, n_features), or one weight for each direction of a kernel map
         With ``intercept_`` (1,), the hyperplane: the score is ``x @ coef_[0] + intercept_[0]``.
     false_alarm_bound_
         Chebyshev's bound on the false-alarm rate, if new links have the same LOS moments.
@@ -171,7 +171,7 @@ class MIBC(Identifier):
         """Choose the feature map, and return the LOS mean and covariance after it."""
         los = self.los_moments_
         if self.kernel == "linear":
-            self.landmark_map_: Nystroem | None = None
+            self.landmarks_: np.ndarray | None = None
             return los.mean, los.covariance
         rng = check_random_state(self.random_state)
 
@@ -179,8 +179,7 @@ class MIBC(Identifier):
             return rows[rng.permutation(len(rows))[: int(self.n_landmarks)]]
 
         if self.kernel == "rbf":
-            scaler = StandardScaler().fit(np.vstack([los_rows, self.nlos_rows_]))
-            self.scaling_ = np.diag(1 / scaler.scale_)
+            self.scaling_ = np.diag(1 / feature_scale(np.vstack([los_rows, self.nlos_rows_])))
             self._span(np.vstack([some(los_rows), some(self.nlos_rows_)]))
             first, *others = (Moments.of(self._mapped(batch)) for batch in _batches(los_rows))
             mapped = sum(others, first)
@@ -191,19 +190,21 @@ class MIBC(Identifier):
         return centre, np.eye(len(centre))
 
     def _span(self, landmarks: np.ndarray) -> None:
-        gamma = rbf_gamma(self.kernel_width)
-        landmark_map = Nystroem(gamma=gamma, n_components=len(landmarks), random_state=0)
-        self.landmark_map_ = landmark_map.set_output(transform="default").fit(
-            self._scaled(landmarks)
-        )
+        """Nystroem's map, without the directions that a wide kernel leaves to rounding error."""
+        self.landmarks_ = self._scaled(landmarks)
+        kernel = gaussian_kernel(self.landmarks_, self.landmarks_, self.kernel_width)
+        sizes, axes = np.linalg.eigh(kernel)
+        kept = sizes > _SMALLEST_DIRECTION * sizes[-1]
+        self.projection_ = axes[:, kept] / np.sqrt(sizes[kept])
 
     def _scaled(self, rows: np.ndarray) -> np.ndarray:
         return (rows - self.los_moments_.mean) @ self.scaling_
 
     def _mapped(self, rows: np.ndarray) -> np.ndarray:
-        if self.landmark_map_ is None:
+        if self.landmarks_ is None:
             return rows
-        return self.landmark_map_.transform(self._scaled(rows))
+        kernel = gaussian_kernel(self._scaled(rows), self.landmarks_, self.kernel_width)
+        return kernel @ self.projection_
 
     def _score(self, rows: np.ndarray) -> np.ndarray:
         return self._mapped(rows) @ self.coef_[0] + self.intercept_[0]

@@ -127,7 +127,8 @@ def _to_dates(cells: pd.Series) -> pd.Series:
     zoned = text.str.contains(_ZONE)
     has_zone = bool(zoned.iloc[0])
     if (zoned != has_zone).any():
-        refuse(cells, (zoned != has_zone).idxmax(), "breaks the pattern: give all or no time zones")
+        problem = "is not spelled like the times above it, which {} a time zone"
+        refuse(cells, (zoned != has_zone).idxmax(), problem.format("have" if has_zone else "lack"))
     try:
         dates = pd.to_datetime(text, format="ISO8601", utc=has_zone, errors="coerce")
         # Month names and AM or PM take a slower parser, which would guess at anything vaguer.

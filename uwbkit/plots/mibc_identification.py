@@ -105,7 +105,7 @@ def subsets(table: pd.DataFrame) -> Figure:
         key.plot(sets, np.full(len(sets), row), "s", color=style.TRUTH, markersize=4)
     key.set_yticks(range(len(names)), names)
     key.set(xticks=[], xlabel="the 63 sets of features, from worst to best", ylim=(5.6, -0.6))
-    scores.set_ylabel(_AUC)
+    scores.set(ylabel=_AUC, ylim=(None, 1.005))
     legend_below(figure)
     return figure
 
@@ -119,16 +119,18 @@ def roc(table: pd.DataFrame, title: str) -> Figure:
         _in_percent(axes, "NLOS links accepted as LOS", "LOS links accepted")
     whole.set(title=title, xlim=(0, 1), ylim=(0, 1.01))
     corner.set(title="The corner, enlarged", xlim=(0, 0.35), ylim=(0.5, 1.005))
-    legend_below(figure, 5)
+    legend_below(figure)
     return figure
 
 
-def ratios(table: pd.DataFrame, n_los: int) -> Figure:
-    """What imbalance does to the ranking."""
-    figure, (axes,) = new_figure(height_in=3.2)
-    _curves(axes, table, "n_nlos", "auc", marker="o")
-    _log_counts(axes, table["n_nlos"], f"NLOS rows, beside {n_los} LOS rows")
-    axes.set_ylabel(_AUC)
+def ratios(areas: pd.DataFrame, leads: pd.DataFrame, n_los: int) -> Figure:
+    """What imbalance does to the ranking, and to each method's lead over MIBC."""
+    figure, (left, right) = new_figure(1, 2, height_in=3.2)
+    for axes, table, value in ((left, areas, "auc"), (right, leads, "lead")):
+        _curves(axes, table, "n_nlos", value, marker="o")
+        _log_counts(axes, table["n_nlos"], f"NLOS rows, beside {n_los} LOS rows")
+    left.set_ylabel(_AUC)
+    right.set_ylabel("AUC less MIBC's on the same rows")
     legend_below(figure)
     return figure
 
@@ -161,7 +163,7 @@ def leads(table: pd.DataFrame, rival: str) -> Figure:
     figure, (axes,) = new_figure(height_in=3.0)
     for row in table.sort_values("lead").itertuples():
         colour = LOOKS[row.method]["color"]
-        axes.plot([row.low, row.high], [row.method] * 2, color=colour, lw=8, alpha=0.3)
+        axes.plot([row.low, row.high], [row.method] * 2, color=colour, lw=2, solid_capstyle="butt")
         axes.plot([row.lead], [row.method], "o", color=colour)
     axes.axvline(0, color=style.TRUTH, linewidth=0.8)
     axes.set_xlabel(f"AUC on unseen links, less that of {rival}")

@@ -46,10 +46,11 @@ def repaired_evidence(unseen: pd.DataFrame, unseen_sizes: pd.DataFrame) -> dict[
     }
 
 
-def leads_over(scores: pd.DataFrame, rival: str) -> pd.DataFrame:
-    """Each split's AUC less the rival's in the same split, as the column ``lead``."""
-    rivals = scores[scores["method"] == rival].set_index("split")["auc"]
-    return scores.assign(lead=scores["auc"] - scores["split"].map(rivals))
+def leads_over(scores: pd.DataFrame, rival: str, paired_by: list[str]) -> pd.DataFrame:
+    """Each AUC less the rival's on the same rows, as the column ``lead``."""
+    rivals = scores.loc[scores["method"] == rival, [*paired_by, "auc"]]
+    paired = scores.merge(rivals, on=paired_by, suffixes=("", "_of_rival"))
+    return paired.assign(lead=paired["auc"] - paired["auc_of_rival"])
 
 
 def _lead(trials: pd.DataFrame, rival: str, value: str = "auc") -> pd.Series:

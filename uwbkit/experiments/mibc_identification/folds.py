@@ -14,13 +14,14 @@ from uwbkit.experiments.mibc_identification.methods import (
     Lineup,
     auc,
     methods_by_ratio,
+    repeats,
 )
 from uwbkit.experiments.mibc_identification.settings import Settings
 from uwbkit.features import FEATURES
 from uwbkit.montecarlo import run_tasks
 
 CROSSOVER = 0.07  # the share of NLOS links accepted at which the paper's ROC curves cross
-ROC_GRID = np.linspace(0, 1, 201)[:-1] + 0.0025  # midpoints, so a mean over them is an area
+ROC_GRID = (np.arange(100) + 0.5) / 100  # midpoints, so a mean over them is an area
 SIZE_SHARES = (0.4, 0.6, 0.8, 1.0)  # 200:12 with 4 folds, up to 500:30 with 10
 
 
@@ -88,14 +89,10 @@ def los_accepted(is_nlos: np.ndarray, scores: np.ndarray) -> np.ndarray:
 def _repeated(
     links: Links, designs: list[tuple[Contestants, int, int, int]], settings: Settings, label: str
 ) -> pd.DataFrame:
-    def n_trials(n_nlos: int) -> int:
-        """More NLOS rows make a trial steadier and slower, so fewer trials are run."""
-        return max(2, round(settings.n_trials * min(1, settings.n_nlos / n_nlos) ** 0.5))
-
     tasks = [
         (links, *design, settings.seed, trial)
         for design in designs
-        for trial in range(n_trials(design[2]))
+        for trial in range(repeats(settings.n_trials, design[2], settings))
     ]
     return pd.concat(run_tasks(_cross_validate, tasks, label=label), ignore_index=True)
 

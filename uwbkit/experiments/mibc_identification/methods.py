@@ -18,7 +18,7 @@ Contestants = dict[str, BaseEstimator]
 PAPER_METHODS = ("MIBC", "LS-SVM", "SVDD")
 TUNED_METHODS = (*PAPER_METHODS, "weighted LS-SVM", "linear MIBC", "modified-Gaussian MIBC")
 ALL_METHODS = (*TUNED_METHODS, "logistic", "boosting")
-N_LANDMARKS = 50  # of each class; a kernel this wide has far fewer directions than that
+N_LANDMARKS = 50  # of each class: plenty for a kernel this wide
 N_RATIOS = 4
 
 
@@ -38,6 +38,11 @@ def contestant(name: str, penalty: float, kernel_width: float) -> BaseEstimator:
         "logistic": balanced_logistic(),
         "boosting": balanced_boosting(),
     }[name]
+
+
+def repeats(when_rare: int, n_nlos: int, settings: Settings) -> int:
+    """How often to repeat a trial. More NLOS rows make it steadier and slower, so less often."""
+    return max(2, round(when_rare * min(1, settings.n_nlos / n_nlos) ** 0.5))
 
 
 def methods_by_ratio(settings: Settings) -> dict[int, tuple[str, ...]]:

@@ -13,6 +13,7 @@ from uwbkit.experiments.mibc_identification.methods import (
     auc,
     contestant,
     methods_by_ratio,
+    repeats,
 )
 from uwbkit.experiments.mibc_identification.settings import Settings
 from uwbkit.identification import NlosProbability
@@ -21,8 +22,8 @@ from uwbkit.montecarlo import run_tasks
 ASKED_FALSE_ALARMS = (0.01, 0.05, 0.2)
 PROBABILITY_EDGES = (0, 0.01, 0.03, 0.1, 0.3, 0.6, 0.9, 1)
 TUNING_LINKS = 2000  # of each class: enough to train on the most rows that a run may ask for
-SPLITS_PER_TUNING_SPLIT = 7  # a penalty need only be roughly right
-SPLITS_PER_CALIBRATION_SPLIT = 2  # each calibration refits a learner six times
+SPLITS_PER_TUNING_SPLIT = 2  # a penalty need only be roughly right
+SPLITS_PER_CALIBRATION_SPLIT = 4  # each calibration refits a learner six times
 
 
 def _split(links: Links, n_los: int, n_nlos: int, seed: int, number: int) -> tuple[Links, Links]:
@@ -33,23 +34,14 @@ def _split(links: Links, n_los: int, n_nlos: int, seed: int, number: int) -> tup
 def tuning_study(settings: Settings) -> pd.DataFrame:
     """The AUC of each method at each penalty and class ratio, on links simulated for this alone."""
     links = Links.of(simulated_captures(TUNING_LINKS, settings.seed, Stream.TUNING_LINKS))
-    grid = [
-        (penalty, n_nlos, {name: contestant(name, penalty, settings.rbf_width) for name in names})
-        for n_nlos, names in methods_by_ratio(settings).items()
-        for penalty in sorted(set(settings.penalties))
-    ]
-    numbers = range(max(2, settings.n_splits // SPLITS_PER_TUNING_SPLIT))
+    n_splits = settings.n_splits // SPLITS_PER_TUNING_SPLIT
+    grid = sorted(set(settings.penalties)), settings.rbf_width
     tasks = [
-        (links, estimators, settings.n_los, n_nlos, settings.seed, number)
-        for _, n_nlos, estimators in grid
-        for number in numbers
+        (links, names, *grid, settings.n_los, n_nlos, settings.seed, number)
+        for n_nlos, names in methods_by_ratio(settings).items()
+        for number in range(repeats(n_splits, n_nlos, settings))
     ]
-    scores = iter(run_tasks(_score, tasks, label="tuning"))
-    return pd.concat(
-        next(scores).assign(penalty=penalty, n_nlos=n_nlos)
-        for penalty, n_nlos, _ in grid
-        for _ in numbers
-    )
+    return pd.concat(run_tasks(_score_penalties, tasks, label="tuning"), ignore_index=True)
 
 
 def tuned_lineup(tuning: pd.DataFrame, settings: Settings) -> Lineup:
@@ -134,6 +126,24 @@ def _score(
             }
         )
     return pd.DataFrame(rows)
+
+
+def _score_penalties(
+    links: Links,
+    names: tuple[str, ...],
+    penalties: list[float],
+    kernel_width: float,
+    n_los: int,
+    n_nlos: int,
+    seed: int,
+    number: int,
+) -> pd.DataFrame:
+    tables = []
+    for penalty in penalties:
+        estimators = {name: contestant(name, penalty, kernel_width) for name in names}
+        scores = _score(links, estimators, n_los, n_nlos, seed, number)
+        tables.append(scores.assign(penalty=penalty, n_nlos=n_nlos))
+    return pd.concat(tables)
 
 
 def _calibrate(
