@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from scipy import optimize
+from scipy.spatial.distance import cdist
 
 from uwbkit.error_law import ErrorLaw
 from uwbkit.positioning import (
@@ -50,6 +51,17 @@ def test_the_cost_is_as_low_as_scipy_finds_from_many_starts(rng):
         starts = [(-300, -300), (900, -300), (300, 900), (-300, 600), (900, 600), (300, -300)]
         best = min(optimize.least_squares(residuals, start, method="lm").cost for start in starts)
         assert np.sum(residuals(position) ** 2) / 2 <= best * (1 + 1e-6)
+
+
+def test_nearly_collinear_anchors_do_not_trap_the_descent(rng):
+    anchors = rng.normal(0, [5, 0.5], (300, 4, 2))
+    ranges = np.linalg.norm(anchors - [1, 4], axis=-1) + rng.normal(0, 0.5, (300, 4))
+    grid = np.mgrid[-8:8:0.1, -8:8:0.1].reshape(2, -1).T
+    for position, near, measured in zip(
+        nonlinear_least_squares(anchors, ranges), anchors, ranges, strict=True
+    ):
+        costs = ((cdist(np.vstack([position, grid]), near) - measured) ** 2).sum(axis=1)
+        assert costs.argmin() == 0
 
 
 def test_bias_correction_removes_an_antenna_delay():

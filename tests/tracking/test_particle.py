@@ -96,6 +96,17 @@ def test_a_law_that_is_too_narrow_is_never_silent(rng):
     assert track_particles(*scenario.flat_ranges(), law, rng, n_particles=500).lost.mean() > 0.5
 
 
+def test_last_digits_do_not_grow_into_another_track(rng):
+    scenario = draw_scenario(1.5, rng, shape="dogleg")
+    law = ErrorLaw.fit(scenario.grid_range_m, station_distances_m(scenario.grid_m))
+    time_s, anchors, ranges = scenario.flat_ranges()
+    first, second = (
+        track_particles(time_s, anchors, ranges + nudge, law, np.random.default_rng(1)).position_m
+        for nudge in (0, 1e-12)
+    )
+    assert np.abs(first - second).max() < 1e-9
+
+
 def test_shuffled_rows_and_the_online_class_give_the_same_track(rng, law):
     _, (time_s, anchors, ranges) = circuit(rng, FIELD, np.arange(60) // 2 / 10)
     order = rng.permutation(60)

@@ -17,6 +17,7 @@ _RESAMPLE_BELOW = 0.5  # share of the particles that still carry weight
 _SPLIT_BELOW = 0.1  # a likelihood that would leave fewer is applied in stages
 _MAX_STAGES = 10
 _JITTER = 0.2  # of the cloud's own spread, to part the copies that resampling makes
+_ROUNDING = 2.0**-14  # of the same spread
 
 
 class Agreement(NamedTuple):
@@ -98,8 +99,12 @@ class Cloud:
         variances, directions = np.linalg.eigh(covariance)
         # The symmetric root is the same on every machine, whatever signs `eigh` picks.
         root = (directions * np.sqrt(np.maximum(variances, 0))) @ directions.T
+        # Both feed back into every particle, where one processor's last digits would grow into
+        # a different track. Rounding far below the spread stops that.
+        step = np.ldexp(_ROUNDING, np.frexp(np.sqrt(covariance.diagonal()))[1])[:, None]
+        centre, root = (np.round(value / step) * step for value in (mean[:, None], root))
         kept = np.sqrt(1 - _JITTER**2)
-        self._state = kept * self._state.take(chosen, axis=1) + (1 - kept) * mean[:, None]
+        self._state = kept * self._state.take(chosen, axis=1) + (1 - kept) * centre
         self._state += _JITTER * root @ self._rng.standard_normal(self._state.shape)
         self._root_noise = self._root_noise[chosen]
         self._weight = np.full(n_particles, 1 / n_particles)
