@@ -84,6 +84,14 @@ def test_each_method_gets_its_own_best_penalty():
     assert (chosen["MIBC"].penalty, chosen["SVDD"].outside_share) == (0.1, 0.1)
 
 
+def test_leads_are_paired_by_split():
+    scores = pd.DataFrame(
+        {"method": list("aabb"), "split": [0, 1, 1, 0], "auc": [0.5, 0.9, 0.8, 0.7]}
+    )
+    leads = evidence.leads_over(scores, "a", ["split"])
+    assert leads["lead"].tolist() == pytest.approx([0, 0, -0.1, 0.2])
+
+
 def test_calibration_mends_a_class_weighted_learner(rng):
     is_nlos = np.arange(4000) >= 2000
     links = Links(rng.normal(2.0 * is_nlos)[:, None], is_nlos, np.arange(4000))

@@ -54,9 +54,11 @@ def to_numbers(cells: pd.Series, decimal: str) -> pd.Series:
 
 def to_text(cells: pd.Series) -> pd.Series:
     """Categories of text without the spaces around it. Only an empty cell is missing."""
-    tidy = {cell: unicodedata.normalize("NFC", cell).strip() for cell in cells.dropna().unique()}
-    categories = pd.Index([name for name in dict.fromkeys(tidy.values()) if name], dtype=str)
-    codes = categories.get_indexer(cells.map(tidy).astype(object))
+    spelling, spellings = pd.factorize(cells)
+    tidy = [unicodedata.normalize("NFC", cell).strip() or None for cell in spellings]
+    # The extra None is where the code of a missing cell, -1, lands.
+    tidy_codes, names = pd.factorize(np.array([*tidy, None], dtype=object))
+    codes, categories = tidy_codes[spelling], pd.Index(names, dtype=str)
     return pd.Series(pd.Categorical.from_codes(codes, categories), index=cells.index)
 
 
