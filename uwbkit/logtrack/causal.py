@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from uwbkit.error_law import ErrorLaw
-from uwbkit.logtrack.calibration import Calibration
+from uwbkit.logtrack.calibration import TERMS, Calibration
 from uwbkit.logtrack.online import OnlineTracker
 from uwbkit.logtrack.ranges import Ranges
 from uwbkit.logtrack.smoother import OUTLIER_SD
@@ -66,6 +66,8 @@ def filter_scatter(ranges: Ranges, law: ErrorLaw) -> Solution:
     at_range_m = position_m[np.searchsorted(track.time_s, ranges.time_s)]
     distance_m = site.sight(at_range_m, ranges.anchor)[0]
     residual_m = ranges.range_m - distance_m - law.mean_error_m(distance_m)
+    offset_m, scale = (0.0, law.mean) if law.is_proportional else (law.mean, 0.0)
+    unused = (TERMS[0] if law.is_proportional else TERMS[1], TERMS[2])
     no_doubt = np.zeros((n_anchors + 1, n_anchors + 1))
     return Solution(
         method="particle filter on the survey's error law (causal)",
@@ -77,6 +79,6 @@ def filter_scatter(ranges: Ranges, law: ErrorLaw) -> Solution:
         rejected=np.abs(residual_m) > OUTLIER_SD * law.sd_error_m(distance_m),
         noise_m=np.full(n_anchors, float(law.sd_error_m(ranges.typical_m))),
         process_noise=np.nan,
-        calibration=Calibration(np.zeros(n_anchors), law.mean, no_doubt, 0.0),
+        calibration=Calibration(np.full(n_anchors, offset_m), scale, no_doubt, 0.0, (), unused),
         restarts_s=tuple(track.time_s[track.restarted]),
     )

@@ -96,8 +96,9 @@ def track_log(
     site, mirror_m = settle_side(corrected)
     ranges = replace(ranges, site=site)
 
-    if learned and learned.scatter:
-        solution = filter_scatter(ranges, learned.scatter)
+    scatter = learned.scatter if learned else None
+    if scatter:
+        solution = filter_scatter(ranges, scatter)
     elif online:
         if len(whole_site.names) > MAX_ANCHORS:
             raise ValueError(
@@ -119,7 +120,7 @@ def track_log(
         solution,
         n_surveyed=learned.n_ranges if learned else 0,
         unheard=sorted(set(whole_site.names) - set(site.names)),
-        swaps=suspect_swaps(ranges, solution),
+        swaps=[] if scatter else suspect_swaps(ranges, solution),
         mirror_m=mirror_m,
         score=None if truth is None else score_track(track, truth, time_unit=time_unit),
     )

@@ -21,6 +21,7 @@ _MANY_REJECTED = 0.2
 _ODD_ANCHOR = 3.0  # times the others' noise
 _ODD_OFFSET_M = 0.3  # from the others' offsets
 _POOR_DILUTION = 6.0
+_FAR_SPANS = 15
 _N_SHOWN = 4  # of a long list
 
 
@@ -111,6 +112,11 @@ def make_report(
         warnings.append(
             f"the layout multiplies range errors by about {hdop:.0f}. Spread the anchors around "
             "the track."
+        )
+    if hdop > _POOR_DILUTION and ranges.typical_m > _FAR_SPANS * ranges.site.span_m:
+        warnings.append(
+            f"the ranges put the tag {ranges.typical_m:.0f} m from the anchors. If it was among "
+            "them, check the antenna delay and the units, or give a survey."
         )
     if early and solution.time_s[0] > start_s + 2 * ranges.round_s:
         warnings.append(f"the first fix came only after {solution.time_s[0] - start_s:.1f} s.")

@@ -23,6 +23,7 @@ _FREEDOM_PER_ESTIMATE = 40.0  # degrees of freedom behind each local process noi
 _LOCAL_RATIO = (1e-2, 10.0)  # how far a local process noise may stray from the whole log's
 _STRAY_STRIDES = 3  # a fix this many usual strides from its neighbours is replaced by theirs
 _LEAST_RANGES_FOR_OWN_NOISE = 30
+_NOISIEST, _NOISIEST_M = 5, 0.3  # an anchor worse than both is faulty, not noisy: it is rejected
 _USUAL_NOISE_M, _USUAL_NOISE_WORTH = 0.05, 2  # in ranges: it matters only in a tiny log
 
 Weigh = Callable[[np.ndarray], np.ndarray]
@@ -65,7 +66,7 @@ def first_fit(ranges: Ranges) -> Fit:
         fix_m = np.where(stray[:, None], middle_m, fix_m)
     position_m = interpolate(ranges.time_s, ranges.time_s[fixes.row], fix_m)
     residual_m = ranges.range_m - ranges.site.sight(position_m, ranges.anchor)[0]
-    noise_m = max(robust_sd(residual_m), ranges.change_m, _USUAL_NOISE_M)
+    noise_m = max(2 * robust_sd(residual_m), _USUAL_NOISE_M)  # a fix hides part of the noise
     return Fit(
         position_m=position_m,
         residual_m=residual_m,
@@ -74,7 +75,9 @@ def first_fit(ranges: Ranges) -> Fit:
         noise_m=np.full(len(ranges.site.names), noise_m),
         # Start agile: the track may stray by a noise's worth in each round. Too stiff a start
         # would take corners for outliers, and then see no reason to loosen.
-        process_noise=np.full(len(ranges), noise_m**2 / ranges.round_s**3),
+        process_noise=np.full(
+            len(ranges), max(noise_m, 2 * ranges.change_m) ** 2 / ranges.round_s**3
+        ),
     )
 
 
@@ -169,7 +172,7 @@ def _revised_noise(ranges: Ranges, error_m: np.ndarray, n_spare: float) -> np.nd
         robust_sd(error_m[rows]) if len(rows) >= _LEAST_RANGES_FOR_OWN_NOISE else 0.0
         for rows in ranges.by_anchor
     ]
-    return np.maximum(own_m, max(pooled_m, NOISE_FLOOR_M))
+    return np.clip(own_m, max(pooled_m, NOISE_FLOOR_M), max(_NOISIEST * pooled_m, _NOISIEST_M))
 
 
 def _revised_process_noise(ranges: Ranges, current: np.ndarray, smoothed: Smoothed) -> np.ndarray:

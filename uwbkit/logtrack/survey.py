@@ -12,9 +12,9 @@ from uwbkit.logtrack.pools import Pools, pool_survey
 from uwbkit.logtrack.ranges import NOISE_FLOOR_M, Ranges, Site, robust_sd
 from uwbkit.logtrack.smoother import IGNORED_SD, cauchy_weight
 
-_LEAST_RANGES_FOR_A_SHAPE, _LEAST_POOLS_FOR_A_SHAPE = 200, 12
+_LEAST_RANGES_FOR_A_SHAPE, _LEAST_POOLS_FOR_A_SHAPE = 200, 12  # fewer show only their own quirks
 # Errors this wide, as a share of the distance and in metres, are scatter and not a radio's noise.
-_SCATTER_SHARE, _SCATTER_M = 0.03, 1.0
+_SCATTER_SHARE, _SCATTER_M = 0.02, 2.0
 _UNIT_RATIO = 3.0  # readings this many times too long or short are in another unit
 
 
@@ -35,7 +35,7 @@ class Survey:
     """A digested survey.
 
     `shape` is None if there are too few ranges to learn one. `scatter` is the law of the raw
-    ranges if their errors grow with distance and are too wide for a linearised filter.
+    ranges if their errors are too wide for a linearised filter.
     """
 
     n_ranges: int
@@ -62,13 +62,12 @@ def learn_survey(table: pd.DataFrame, site: Site, known_names: tuple[str, ...]) 
     shape = scatter = None
     if len(anchor) >= _LEAST_RANGES_FOR_A_SHAPE and len(pools.cell) >= _LEAST_POOLS_FOR_A_SHAPE:
         corrected_m = calibration.correct(Ranges(np.zeros(len(anchor)), anchor, range_m, site))
-        law = ErrorLaw.fit(corrected_m, true_m)
         typical_m = float(np.median(true_m))
-        wide = law.sd_error_m(typical_m) > max(_SCATTER_M, _SCATTER_SHARE * typical_m)
-        if law.is_proportional and wide:
-            scatter = ErrorLaw.fit(range_m, true_m)
+        sd_m = max(robust_sd(corrected_m - true_m), NOISE_FLOOR_M)
+        if sd_m > max(_SCATTER_M, _SCATTER_SHARE * typical_m):
+            scatter = ErrorLaw.fit(range_m, true_m)  # offsets of single anchors would blur its edge
         else:
-            shape = _shape(law, typical_m, max(robust_sd(corrected_m - true_m), NOISE_FLOOR_M))
+            shape = _shape(ErrorLaw.fit(corrected_m, true_m), typical_m, sd_m)
     return Survey(len(anchor), pools, calibration, shape, scatter)
 
 
