@@ -6,7 +6,7 @@ from scipy.spatial.distance import cdist
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import roc_auc_score
 
-from uwbkit.identification import MIBC
+from uwbkit.identification import MIBC, solvers
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -33,6 +33,13 @@ def test_the_solvers_agree_after_a_kernel_map(draw, kernel):
     X, y = draw()
     fast, slow = (MIBC(kernel, solver=solver).fit(X, y) for solver in ("dual", "cvxpy"))
     np.testing.assert_allclose(fast.coef_, slow.coef_, rtol=0, atol=1e-5)
+
+
+def test_a_descent_that_does_not_finish_still_gives_the_optimum(draw, monkeypatch):
+    X, y = draw()
+    expected = MIBC(penalty=10).fit(X, y).coef_
+    monkeypatch.setattr(solvers, "MAX_SWEEPS", 1)
+    np.testing.assert_allclose(MIBC(penalty=10).fit(X, y).coef_, expected, rtol=0, atol=1e-6)
 
 
 def test_the_hyperplane_is_that_of_the_dual_as_written(draw):

@@ -5,13 +5,16 @@ covariance and `offsets` (n, d) are the NLOS rows less the LOS mean. Both return
 of iterations.
 """
 
+import warnings
+
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import LinearSVC
 
 from uwbkit.identification.moments import whitener
 
 TOLERANCE = 1e-9
-MAX_SWEEPS = 1_000_000  # a late sweep visits only the few rows that lie on the margin
+MAX_SWEEPS = 20_000  # by now the general solver would have finished
 
 
 def solve_dual(offsets: np.ndarray, covariance: np.ndarray, cost: float) -> tuple[np.ndarray, int]:
@@ -19,7 +22,8 @@ def solve_dual(offsets: np.ndarray, covariance: np.ndarray, cost: float) -> tupl
 
     In whitened coordinates the problem is a linear SVM through the origin, so liblinear solves it.
     It wants two classes: a row mirrored through the origin with the other label is the same
-    constraint again, and the two copies share the cost.
+    constraint again, and the two copies share the cost. Where many nearly equal rows lie on the
+    margin, as under a narrow kernel, descent crawls, and the primal solver takes over.
     """
     to_white = whitener(covariance)
     white = offsets @ to_white
@@ -31,15 +35,20 @@ def solve_dual(offsets: np.ndarray, covariance: np.ndarray, cost: float) -> tupl
         tol=TOLERANCE,
         max_iter=MAX_SWEEPS,
         random_state=0,
-    ).fit(np.vstack([white, -white]), np.repeat([1, -1], len(white)))
-    return to_white @ machine.coef_[0], int(machine.n_iter_)
+    )
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        machine.fit(np.vstack([white, -white]), np.repeat([1, -1], len(white)))
+    weights = machine.coef_[0]
+    if machine.n_iter_ >= MAX_SWEEPS:
+        weights, _ = solve_primal(white, np.eye(len(weights)), cost)
+    return to_white @ weights, int(machine.n_iter_)
 
 
 def solve_primal(
     offsets: np.ndarray, covariance: np.ndarray, cost: float
 ) -> tuple[np.ndarray, int]:
     """The primal as the paper writes it, handed to a general convex solver."""
-    import cvxpy as cp  # takes a second to import, and only this check needs it
+    import cvxpy as cp  # takes a second to import, and is seldom needed
 
     weights = cp.Variable(offsets.shape[1])
     slack = cp.Variable(len(offsets), nonneg=True)
@@ -49,7 +58,7 @@ def solve_primal(
     )
     problem.solve(cp.CLARABEL, tol_gap_abs=1e-12, tol_gap_rel=1e-12, tol_feas=1e-12)
     if weights.value is None:
-        raise ValueError(f"cvxpy ended as {problem.status}: use solver='dual'")
+        raise ValueError(f"cvxpy ended as {problem.status}: lower the penalty")
     return weights.value, problem.solver_stats.num_iters
 
 
