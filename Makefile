@@ -32,10 +32,10 @@ test: lint ## Lint, run the tests, and check the notebooks' outputs from an empt
 	$(BIN)/pytest --nbval tests notebooks
 
 test-browser: $(READY) ## Move a slider in real JupyterLab (needs Chromium)
-	$(BIN)/pytest -m browser
+	$(BIN)/pytest -m browser tests/test_browser.py
 
 test-wheel: $(READY) ## Install the wheel in a new environment, and use it there
-	$(BIN)/pytest -m wheel
+	$(BIN)/pytest -m wheel tests/test_wheel.py
 
 lab: $(READY) ## Open the notebooks in JupyterLab
 	$(BIN)/jupyter lab

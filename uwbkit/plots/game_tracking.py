@@ -126,7 +126,8 @@ def error_by_alpha(
         if len(marked):
             mark_published(plot, marked["alpha"], marked["published_m"])
         for row in marked.itertuples():
-            name, place = LOOKS[row.method]["label"], (row.alpha, row.published_m)
+            name = LOOKS[row.method]["label"].replace("printed ", "")
+            place = row.alpha, row.published_m
             plot.annotate(name, place, (8, -5), textcoords="offset points", fontsize="x-small")
         plot.set(title=title, xlabel="alpha (longest / direct path)")
         plot.set_xticks(summary["alpha"].unique())
