@@ -64,7 +64,7 @@ def run(arguments: argparse.Namespace) -> int:
     from uwbkit.logtrack import track_log
 
     _check_outputs(arguments)
-    columns = _column_names(arguments.column)
+    columns = logs.column_names(arguments.column)
     anchors = logs.read_anchors(arguments.anchors, columns)
     survey = logs.read_survey(arguments.survey, columns) if arguments.survey else None
     truth = logs.read_truth(arguments.truth, columns) if arguments.truth else None
@@ -90,17 +90,6 @@ def run(arguments: argparse.Namespace) -> int:
         write_table(result.track.round(digits), arguments.out)
     print(result.report)
     return 0
-
-
-def _column_names(pairs: list[str]) -> dict[str, str]:
-    columns: dict[str, str] = {}
-    for pair in pairs:
-        ours, _, theirs = (part.strip() for part in pair.partition("="))
-        if not (ours and theirs):
-            raise ValueError(f"--column takes OURS=YOURS, such as time_s=stamp, not {pair!r}")
-        if columns.setdefault(ours, theirs) != theirs:
-            raise ValueError(f"--column names {ours!r} twice: use one name in all the files")
-    return columns
 
 
 def _check_outputs(arguments: argparse.Namespace) -> None:

@@ -48,6 +48,18 @@ def read_truth(path: File, columns: Columns = None) -> pd.DataFrame:
     return _read(header, spelling, ["time_s"], [], _axes(header, spelling))
 
 
+def column_names(pairs: Sequence[str]) -> dict[str, str]:
+    """The `columns` mapping for words such as ``time_s=stamp``."""
+    columns: dict[str, str] = {}
+    for pair in pairs:
+        ours, _, theirs = (part.strip() for part in pair.partition("="))
+        if not (ours and theirs):
+            raise ValueError(f"--column takes OURS=YOURS, such as time_s=stamp, not {pair!r}")
+        if columns.setdefault(ours, theirs) != theirs:
+            raise ValueError(f"--column names {ours!r} twice: use one name in all the files")
+    return columns
+
+
 def _header(path: File, names: list[str], columns: Columns) -> tuple[Header, dict[str, str]]:
     """The file's header, and the name to look for in place of each of ours."""
     columns = columns or {}

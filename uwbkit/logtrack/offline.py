@@ -11,6 +11,7 @@ from uwbkit.logtrack.pools import POOLED_SD, Pools, pool_log
 from uwbkit.logtrack.ranges import Ranges
 from uwbkit.logtrack.smoother import (
     OUTLIER_SD,
+    SMOOTHNESS,
     Fit,
     allow_for_correlation,
     cauchy_weight,
@@ -29,9 +30,6 @@ _MAX_CALIBRATIONS = 8
 _SETTLED = 0.2  # calibration has settled when it moves the ranges by this share of their noise
 _RESTART_M = 0.3  # a larger correction may have misled the first fixes
 LEAST_ROUNDS_TO_CALIBRATE = 10  # with fewer, a bias cannot be told from an outlier
-# A quarter of a smoother's variance allows for a track as rough as the motion model's. Most tracks
-# are far smoother, so this share keeps the ellipse honest for both kinds.
-_SMOOTHNESS = 0.85
 _MAX_STEPS = 3
 _STEP_EVIDENCE = 5.0  # log odds that a step must earn
 
@@ -147,7 +145,7 @@ def _solution(
         time_s=time_s,
         position_m=smoothed.state[rows, :n_axes],
         velocity_m_s=smoothed.state[rows, n_axes:],
-        covariance_m2=_SMOOTHNESS * smoothed.covariance_m2[rows]
+        covariance_m2=SMOOTHNESS * smoothed.covariance_m2[rows]
         + _bias_m2(ranges, fit, calibration, time_s),
         residual_m=fit.residual_m,
         rejected=np.abs(fit.surprise) > OUTLIER_SD,

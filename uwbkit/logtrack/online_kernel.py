@@ -10,7 +10,7 @@ from numba import njit
 
 from uwbkit.logtrack.pools import POOLED_SD
 from uwbkit.logtrack.ranges import NOISE_FLOOR_M
-from uwbkit.logtrack.smoother import CAUCHY_WIDTH, IGNORED_SD, MEAN_WEIGHT, OUTLIER_SD
+from uwbkit.logtrack.smoother import CAUCHY_WIDTH, IGNORED_SD, MEAN_WEIGHT, OUTLIER_SD, SMOOTHNESS
 
 PROCESS_NOISES = np.geomspace(2e-4, 60.0, 8)  # m^2/s^3: from a creeping trolley to a sprinter
 _MEMORY_ROUNDS = 40  # over which the filters are compared
@@ -263,7 +263,9 @@ def _blend(d: int, bank: np.ndarray, score: np.ndarray, rows: np.ndarray, k: int
             for i in range(d):
                 for j in range(d):
                     apart = (bank[f, 0, i] - bank[best, 0, i]) * (bank[f, 0, j] - bank[best, 0, j])
-                    rows[k, STATE + m + d * i + j] += share * (bank[f, 1 + i, j] + apart)
+                    rows[k, STATE + m + d * i + j] += share * (
+                        SMOOTHNESS * bank[f, 1 + i, j] + apart
+                    )
     for i in range(m + d * d):
         rows[k, STATE + i] /= total
     for i in range(m):

@@ -14,6 +14,7 @@ from uwbkit.logtrack.online import OnlineTracker
 from uwbkit.logtrack.prepare import PreparedLog, Unit, prepare_log
 from uwbkit.logtrack.report import Report, make_report
 from uwbkit.logtrack.scoring import score_track
+from uwbkit.logtrack.smoother import interpolate
 from uwbkit.logtrack.solution import Solution
 from uwbkit.logtrack.survey import learn_survey
 
@@ -29,7 +30,8 @@ class TrackResult:
         ``sd_x_m, sd_y_m, corr_xy``, ``vx_m_s, vy_m_s``, and ``elapsed_s`` from the first usable
         range. In 3-D also ``z_m, sd_z_m, vz_m_s``.
     ranges
-        Each usable range: ``elapsed_s, anchor, range_m, residual_m, rejected``.
+        Each usable range: ``elapsed_s, anchor, range_m``, the track's ``distance_m`` to that
+        anchor, the calibrated range's ``residual_m``, and whether it was ``rejected``.
     anchors
         ``anchor, x_m, y_m`` of the anchors that were heard.
     report
@@ -128,6 +130,9 @@ def track_log(
         "elapsed_s": ranges.time_s - ranges.time_s[0],
         "anchor": pd.Categorical.from_codes(ranges.anchor, site.names),
         "range_m": ranges.range_m,
+        "distance_m": site.sight(
+            interpolate(ranges.time_s, solution.time_s, solution.position_m), ranges.anchor
+        )[0],
         "residual_m": solution.residual_m,
         "rejected": solution.rejected,
     }

@@ -19,6 +19,9 @@ CAUCHY_WIDTH = 2.4  # in standard deviations: 95% efficient when errors are Gaus
 MEAN_WEIGHT = 0.87  # of Gaussian errors: dividing by it gives healthy ranges their full say
 OUTLIER_SD = 5.0  # a range this far from its prediction is counted as rejected
 IGNORED_SD = 12.0  # the weight tapers to nothing here, so a wild range leaves no trace
+# A quarter of a smoother's variance allows for a track as rough as the motion model's. Most tracks
+# are far smoother, and reporting this share keeps the ellipse honest for both kinds.
+SMOOTHNESS = 0.85
 _FREEDOM_PER_ESTIMATE = 40.0  # degrees of freedom behind each local process noise: good to 25%
 _LOCAL_RATIO = (1e-2, 10.0)  # how far a local process noise may stray from the whole log's
 _STRAY_STRIDES = 3  # a fix this many usual strides from its neighbours is replaced by theirs
@@ -71,7 +74,7 @@ def first_fit(ranges: Ranges) -> Fit:
         position_m=position_m,
         residual_m=residual_m,
         surprise=residual_m / noise_m,
-        weight=_tapered(cauchy_weight, residual_m / noise_m),
+        weight=tapered(cauchy_weight, residual_m / noise_m),
         noise_m=np.full(len(ranges.site.names), noise_m),
         # Start agile: the track may stray by a noise's worth in each round. Too stiff a start
         # would take corners for outliers, and then see no reason to loosen.
@@ -138,7 +141,8 @@ def _precision(ranges: Ranges, fit: Fit) -> np.ndarray:
     return fit.weight / (MEAN_WEIGHT * fit.redundancy * fit.noise_m**2)[ranges.anchor]
 
 
-def _tapered(weigh: Weigh, surprise: np.ndarray) -> np.ndarray:
+def tapered(weigh: Weigh, surprise: np.ndarray) -> np.ndarray:
+    """The weights, brought down to nothing for a wild range."""
     return weigh(surprise) * np.maximum(1 - np.square(surprise / IGNORED_SD), 0)
 
 
@@ -157,7 +161,7 @@ def _one_pass(ranges: Ranges, range_m: np.ndarray, fit: Fit, weigh: Weigh) -> Fi
         position_m=position_m,
         residual_m=residual_m,
         surprise=surprise,
-        weight=0.3 * fit.weight + 0.7 * _tapered(weigh, surprise),  # undamped, neighbours see-saw
+        weight=0.3 * fit.weight + 0.7 * tapered(weigh, surprise),  # undamped, neighbours see-saw
         noise_m=noise_m,
         process_noise=_revised_process_noise(ranges, fit.process_noise, smoothed),
         freedom=float(len(ranges) - spare.sum()),

@@ -50,7 +50,7 @@ def draw_anchors(axes: Axes, anchors: pd.DataFrame, *, named: bool = True) -> No
     axes.plot(anchors["x_m"], anchors["y_m"], "^", color=TRUTH, markersize=7, label="anchor")
     for name, x_m, y_m in anchors[["anchor", "x_m", "y_m"]].to_numpy() if named else []:
         axes.annotate(
-            _label(name), (x_m, y_m), (5, 4), textcoords="offset points", parse_math=False
+            label_of(name), (x_m, y_m), (5, 4), textcoords="offset points", parse_math=False
         )
     axes.set(xlabel="x (m)", ylabel="y (m)")
     axes.set_aspect("equal", adjustable="datalim")
@@ -69,7 +69,7 @@ def draw_residuals(axes: Axes, result: TrackResult) -> None:
         axes.plot(ranges["elapsed_s"][rows], height[rows], ".", color=color, ms=size, label=label)[
             0
         ].set_rasterized(True)
-    names = [_label(name) for name in result.anchors["anchor"]]
+    names = [label_of(name) for name in result.anchors["anchor"]]
     axes.set_yticks(range(len(names)), names, parse_math=False)
     axes.set(
         xlabel="time from the first range (s)",
@@ -85,5 +85,6 @@ def thinned(table: pd.DataFrame) -> pd.DataFrame:
     return table.iloc[np.sort(np.random.default_rng(0).choice(len(table), _MOST_POINTS, False))]
 
 
-def _label(name: object) -> str:
+def label_of(name: object) -> str:
+    """A user's anchor id, short and printable. Draw it with ``parse_math=False``."""
     return "".join(char if char.isprintable() else " " for char in str(name)[:16])

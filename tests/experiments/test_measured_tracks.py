@@ -1,0 +1,78 @@
+"""The tracker on the six measured runs, with default settings and no truth."""
+
+import numpy as np
+import pytest
+
+from uwbkit.datasets import outdoor
+from uwbkit.experiments import measured_tracks as study
+from uwbkit.logtrack import score_track, track_log
+
+SETTINGS = study.Settings()
+_loaded = {}
+
+
+@pytest.fixture
+def runs(need_data):
+    for name in study.needed_data(SETTINGS):
+        need_data(name)
+    if not _loaded:
+        _loaded.update(study.load_runs(SETTINGS))
+    return _loaded
+
+
+def score(run, log=None, **options):
+    result = track_log(
+        run.log if log is None else log, run.anchors, height_m=run.height_m, **options
+    )
+    return score_track(study.scored(result.track, run), run.truth)
+
+
+def test_the_loaders_give_every_range(runs):
+    assert study.overview(runs).ranges.tolist() == [8405, 6645, 9447, 6297, 20655, 7273]
+
+
+def test_our_scorer_gives_the_published_figures_from_the_authors_tracks(runs):
+    table = study.published(runs)
+    np.testing.assert_allclose(table.rescored_m, table.published_m, atol=1e-4)
+    best_m = table.groupby("run", sort=False).published_m.min()
+    assert best_m.round(3).tolist() == [1.038, 0.522, 0.938, 0.639]
+
+
+@pytest.mark.parametrize(
+    ("name", "most_m"), zip(outdoor.RUNS, [0.80, 0.30, 0.83, 0.33], strict=True)
+)
+def test_outdoors_both_modes_beat_the_published_figures(name, most_m, runs):
+    assert score(runs[name]).rmse_m < most_m
+    assert score(runs[name], online=True).rmse_m < min(outdoor.published_rmse_m(name).values())
+
+
+@pytest.mark.parametrize(("name", "most_m"), [("trolley", 0.09), ("labyrinth", 0.15)])
+def test_indoors_it_calibrates_itself_and_its_ellipse_is_honest(name, most_m, runs):
+    found = score(runs[name])
+    assert found.rmse_m < most_m
+    assert found.coverage >= 0.8
+    assert found.half_axis_m < 4 * found.rmse_m
+
+
+@pytest.mark.parametrize(("tag", "trolley_m"), [(0, 0.08), (1, 0.06), (2, 0.06)])
+def test_a_survey_of_the_first_part_serves_the_rest(tag, trolley_m, runs):
+    indoors = {"trolley": study.load_trolley(tag), "labyrinth": runs["labyrinth"]}
+    rmse_m = study.surveys(indoors).set_index(["calibration", "run"]).rmse_m["survey"]
+    assert rmse_m["trolley"] < trolley_m
+    assert rmse_m["labyrinth"] < 0.08
+
+
+@pytest.mark.parametrize("anchors", ["0246", "1357", "025", "146"])
+def test_calibration_stays_helpful_with_few_anchors(anchors, runs):
+    run = runs["trolley"]
+    assert score(run, run.log[run.log.anchor.isin(list(anchors))]).rmse_m < 0.13
+
+
+def test_the_outdoor_clock_shift_is_found(runs):
+    assert score(runs["LOS B3"]).clock_shift_s == pytest.approx(0.2, abs=0.07)
+
+
+def test_the_baselines_are_tuned_as_well_as_a_careful_user_would(runs):
+    rmse_m = study.compare({"NLOS B3": runs["NLOS B3"]}, SETTINGS).set_index("method").rmse_m
+    assert rmse_m["gated"] < 0.40
+    assert rmse_m["smoother"] < rmse_m["gated"] < rmse_m["kalman"]

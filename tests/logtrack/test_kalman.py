@@ -1,0 +1,134 @@
+import numpy as np
+import pytest
+from filterpy.common import Q_continuous_white_noise
+from filterpy.kalman import ExtendedKalmanFilter, KalmanFilter
+from scipy import linalg
+
+from tests.logtrack import room
+from uwbkit.logtrack.baselines import START_SD, kalman_track, least_squares_track
+from uwbkit.logtrack.geometry import read_site
+from uwbkit.logtrack.kalman import smooth_linear
+from uwbkit.logtrack.prepare import prepare_log
+from uwbkit.tracking import game_gain
+
+REACH_M, SPEED_M_S = 10.0, 3.0
+
+
+def motion(n_axes, dt, q):
+    transition = np.kron([[1, dt], [0, 1]], np.eye(n_axes))
+    return transition, np.kron(Q_continuous_white_noise(2, dt, q), np.eye(n_axes))
+
+
+def problem(n_axes, rng, n=30):
+    step_s = rng.exponential(0.3, n) * (rng.random(n) > 0.2)  # uneven, and some are zero
+    direction = rng.standard_normal((n, n_axes))
+    precision = rng.uniform(10, 400, n) * (rng.random(n) > 0.1)
+    return step_s.cumsum(), direction, rng.standard_normal(n), precision, rng.uniform(0.2, 2, n)
+
+
+def solve(time_s, direction, observed_m, precision, q):
+    guess_m = np.zeros(direction.shape)
+    return smooth_linear(time_s, direction, observed_m, precision, q, guess_m, REACH_M, SPEED_M_S)
+
+
+def batch(time_s, direction, observed_m, precision, q):
+    """All the states at once, from their joint prior covariance. Also the log likelihood."""
+    n, d = direction.shape
+    noises = [np.diag([REACH_M**2] * d + [SPEED_M_S**2] * d)]
+    noises += [motion(d, dt, q_k)[1] for dt, q_k in zip(np.diff(time_s), q[1:], strict=True)]
+    carry = np.block(
+        [[motion(d, time_s[i] - time_s[j], 0)[0] * (j <= i) for j in range(n)] for i in range(n)]
+    )
+    prior = carry @ linalg.block_diag(*noises) @ carry.T
+    root = np.sqrt(precision)
+    sees = linalg.block_diag(*np.hstack([direction, np.zeros((n, d))])) * root[:, None]
+    total, seen = sees @ prior @ sees.T + np.eye(n), observed_m * root
+    gain = np.linalg.solve(total, sees @ prior).T
+    log_likelihood = -(seen @ np.linalg.solve(total, seen) + np.linalg.slogdet(total)[1]) / 2
+    return (gain @ seen).reshape(n, 2 * d), prior - gain @ sees @ prior, log_likelihood
+
+
+@pytest.mark.parametrize("n_axes", [2, 3])
+def test_the_smoother_equals_batch_least_squares(n_axes, rng):
+    given = problem(n_axes, rng)
+    smoothed = solve(*given)
+    state, covariance, _ = batch(*given)
+    np.testing.assert_allclose(smoothed.state, state, atol=1e-6)
+    for k, ours in enumerate(smoothed.covariance_m2):
+        rows = slice(2 * n_axes * k, 2 * n_axes * k + n_axes)
+        np.testing.assert_allclose(ours, covariance[rows, rows], atol=1e-6)
+
+
+def test_its_last_state_is_the_filters(rng):
+    time_s, direction, observed_m, precision, q = given = problem(2, rng)
+    oracle = KalmanFilter(4, 1)
+    oracle.P = np.diag([REACH_M**2] * 2 + [SPEED_M_S**2] * 2)
+    for k, dt in enumerate(np.diff(time_s, prepend=time_s[0])):
+        oracle.F, oracle.Q = motion(2, dt, q[k])
+        oracle.predict()
+        if precision[k]:
+            oracle.update(observed_m[k], 1 / precision[k], np.r_[direction[k], 0, 0][None])
+    np.testing.assert_allclose(solve(*given).state[-1], oracle.x.ravel(), atol=1e-9)
+
+
+def test_effort_less_freedom_is_the_slope_of_the_log_likelihood(rng):
+    *given, q = problem(2, rng)
+    smoothed = solve(*given, q)
+    up, down = (batch(*given, q * np.exp(change))[2] for change in (1e-3, -1e-3))
+    slope = (smoothed.effort.sum() - smoothed.freedom.sum()) / 2
+    assert slope == pytest.approx((up - down) / 2e-3, rel=1e-4)
+
+
+def test_stretches_an_age_apart_are_smoothed_separately(rng):
+    time_s, *rest = problem(2, rng, n=40)
+    time_s[20:] += 1e9
+    later = solve(time_s[20:], *(each[20:] for each in rest))
+    np.testing.assert_allclose(solve(time_s, *rest).state[20:], later.state)
+
+
+def room_ranges(**options):
+    log, truth = room.walk(**options)
+    return prepare_log(log, read_site(room.anchors(), 1.0), None, "m", "s").ranges, truth
+
+
+def distance_and_jacobian(x, anchor):
+    away_m = np.r_[x[:2], 1.0] - room.CORNERS_M[anchor]
+    distance_m = np.linalg.norm(away_m)
+    return distance_m, np.r_[away_m[:2] / distance_m, 0, 0][None]
+
+
+@pytest.mark.parametrize("gate_sd", [np.inf, 1.0])
+def test_the_baseline_ekf_is_filterpys(gate_sd):
+    ranges, _ = room_ranges(duration_s=3)
+    oracle = ExtendedKalmanFilter(4, 1)
+    oracle.x, oracle.P, oracle.R = np.array([5, 2.5, 0, 0]), START_SD**2 * np.eye(4), 0.01
+    for dt, anchor, range_m in zip(
+        np.diff(ranges.time_s, prepend=0), ranges.anchor, ranges.range_m, strict=True
+    ):
+        oracle.F, oracle.Q = motion(2, dt, 0.3)
+        oracle.predict()
+        distance_m, jacobian = distance_and_jacobian(oracle.x, anchor)
+        if abs(range_m - distance_m) <= gate_sd * np.sqrt(jacobian @ oracle.P @ jacobian.T + 0.01):
+            oracle.update(range_m, lambda _, h=jacobian: h, lambda _, d=distance_m: d)
+    ours_m = kalman_track(ranges, np.array([5, 2.5]), 0.1, 0.3, gate_sd=gate_sd)
+    np.testing.assert_allclose(ours_m[-1], oracle.x[:2], atol=1e-9)
+
+
+def test_the_baseline_game_filter_has_the_gain_of_the_general_one():
+    ranges, _ = room_ranges(duration_s=3)
+    x, p = np.array([5, 2.5, 0, 0]), START_SD**2 * np.eye(4)
+    for dt, anchor, range_m in zip(
+        np.diff(ranges.time_s, prepend=0), ranges.anchor, ranges.range_m, strict=True
+    ):
+        transition, noise = motion(2, dt, 0.3)
+        x, p = transition @ x, transition @ p @ transition.T + noise
+        distance_m, jacobian = distance_and_jacobian(x, anchor)
+        gain, p, _ = game_gain(p, jacobian, np.array([[0.01]]), 0.6)
+        x = x + gain[:, 0] * (range_m - distance_m)
+    ours_m = kalman_track(ranges, np.array([5, 2.5]), 0.1, 0.3, theta=0.6)
+    np.testing.assert_allclose(ours_m[-1], x[:2], atol=1e-9)
+
+
+def test_least_squares_is_exact_on_exact_ranges():
+    ranges, truth = room_ranges(duration_s=3, noise_m=0)
+    np.testing.assert_allclose(least_squares_track(ranges)[::4], truth[["x_m", "y_m"]], atol=1e-3)

@@ -1,0 +1,96 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.logtrack import room
+from uwbkit.logtrack import OnlineTracker, online, online_kernel, track_log
+from uwbkit.logtrack.simulate import EXAMPLE, simulate_run
+from uwbkit.tracking import game_gain
+
+
+def test_one_range_at_a_time_equals_many_at_once(rng, monkeypatch):
+    monkeypatch.setattr(online, "_CAPACITY", 1024)  # so that the memory is thinned on the way
+    run, _ = simulate_run(EXAMPLE, rng)
+    single, many = (OnlineTracker(run.anchors, height_m=run.height_m) for _ in range(2))
+    fixes = [single.update(*row) for row in run.log.itertuples(index=False)]
+    series = many.update_many(run.log.time_s, run.log.anchor, run.log.range_m)
+    started = [fix is not None for fix in fixes]
+    assert started == sorted(started) == np.isfinite(series.position_m[:, 0]).tolist()
+    for field in ("position_m", "velocity_m_s", "covariance_m2"):
+        ours = [getattr(fix, field) for fix in fixes if fix]
+        np.testing.assert_array_equal(ours, getattr(series, field)[started])
+    assert single.calibration.offset_m.mean() > 0.2
+
+
+def test_the_future_changes_nothing(rng):
+    run, _ = simulate_run(EXAMPLE, rng)
+    whole, early = (
+        track_log(log, run.anchors, height_m=run.height_m, online=True).track
+        for log in (run.log, run.log[run.log.time_s < 50])
+    )
+    pd.testing.assert_frame_equal(whole.iloc[: len(early)], early, check_exact=True)
+
+
+def test_it_waits_for_a_fix_and_then_predicts_through_a_bad_range():
+    tracker = OnlineTracker(room.anchors(), height_m=1)
+    fixes = [tracker.update(0.0, *pair) for pair in zip(room.NAMES, room.EXACT_M, strict=True)]
+    assert fixes[:2] == [None, None]
+    assert fixes[3].position_m == pytest.approx([2, 1.5], abs=1e-3)
+    later = tracker.update(1.0, "A", np.nan)
+    assert later.position_m == pytest.approx([2, 1.5], abs=1e-3)
+    assert np.trace(later.covariance_m2) > np.trace(fixes[3].covariance_m2) + 1
+
+
+@pytest.mark.parametrize(
+    ("bad", "message"),
+    [((0.5, "A", 3), "in order"), ((np.nan, "A", 3), "finite"), ((2, "Z", 3), "'Z'")],
+)
+def test_a_refused_range_leaves_the_tracker_as_it_was(bad, message):
+    disturbed, calm = (OnlineTracker(room.anchors(), height_m=1) for _ in range(2))
+    for tracker in (disturbed, calm):
+        tracker.update_many([1] * 4, room.NAMES, room.EXACT_M)
+    with pytest.raises(ValueError, match=message):
+        disturbed.update(*bad)
+    with pytest.raises(ValueError, match=message):
+        disturbed.update_many(*([value] for value in bad))
+    assert (
+        disturbed.update(2, "B", 4.5).position_m.tolist()
+        == calm.update(2, "B", 4.5).position_m.tolist()
+    )
+
+
+def test_a_tag_that_is_carried_off_is_found_again_and_the_report_says_so():
+    log, truth = room.walk(lambda t: np.where(t[:, None] < 20, [1, 1, 1], [5, 4, 1]))
+    report = track_log(log, room.anchors(), height_m=1, online=True, truth=truth[210:]).report
+    assert report.score.rmse_m < 0.08
+    assert "lost the tag and restarted at 20." in str(report)
+
+
+@pytest.mark.parametrize("theta", [0.0, 0.6])
+def test_an_update_has_the_game_filters_gain(theta):
+    tracker = OnlineTracker(room.anchors(), height_m=1, theta=theta)
+    log, _ = room.walk(duration_s=5)
+    tracker.update_many(log.time_s, log.anchor, log.range_m)
+    before = tracker._bank[3].copy()
+    away_m = np.r_[before[0, :2], 1] - room.CORNERS_M[0]
+    distance_m = np.linalg.norm(away_m)
+    jacobian = np.r_[away_m[:2] / distance_m, 0, 0][None]
+    expected = game_gain(before[1:], jacobian, np.array([[tracker.noise_m[0] ** 2]]), theta)
+    calibration = tracker.calibration
+    range_m = (distance_m + 0.01) * (1 + calibration.scale) + calibration.offset_m[0]
+    tracker.update(log.time_s.max(), "A", range_m)
+    np.testing.assert_allclose(
+        tracker._bank[3, 0] - before[0], 0.01 * expected.gain[:, 0], rtol=1e-3
+    )
+    np.testing.assert_allclose(tracker._bank[3, 1:], expected.covariance, rtol=1e-3, atol=1e-7)
+
+
+def test_it_learns_the_noise_and_picks_a_process_noise_to_suit():
+    found = []
+    for speed in (0.2, 5):
+        log, _ = room.walk(lambda t, speed=speed: room.circling(speed * t), noise_m=0.03)
+        tracker = OnlineTracker(room.anchors(), height_m=1)
+        tracker.update_many(log.time_s, log.anchor, log.range_m)
+        assert tracker.noise_m.mean() == pytest.approx(0.03, rel=0.3)
+        found.append(tracker.process_noise)
+    assert online_kernel.PROCESS_NOISES[0] <= found[0] < found[1] / 100

@@ -1,0 +1,175 @@
+"""Accuracy, self-tuning, calibration and uncertainty, against simulated truth."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.integrate import cumulative_trapezoid
+
+from tests.logtrack import room
+from uwbkit.logtrack import track_log
+from uwbkit.logtrack.online_kernel import add_bias_covariance
+from uwbkit.logtrack.simulate import Scene, simulate_run, write_example
+from uwbkit.resources import DATA
+from uwbkit.tracking import scatter
+
+HALL = Scene(duration_s=60)
+BIASED = replace(HALL, offset_m=0.25, scale=0.02, offset_spread_m=0.05, local_bias_m=0.03)
+TABLE = Scene(2, 4, "2-D", 2, 300, 0.1, offset_m=0.1)
+FIELD = Scene(100, 4, "2-D", 4, 400, 3, noise_m=0.5, scale=0.07, outlier_share=0.02)
+
+
+def report(scene, seed=0, *, surveyed=False, online=False):
+    run, survey = simulate_run(scene, np.random.default_rng(seed))
+    options = {"survey": survey if surveyed else None, "online": online}
+    return track_log(run.log, run.anchors, height_m=run.height_m, truth=run.truth, **options).report
+
+
+@pytest.mark.parametrize("online", [False, True], ids=["smoother", "online"])
+@pytest.mark.parametrize(
+    "scene",
+    [HALL, BIASED, TABLE, replace(HALL, space="3-D", n_anchors=8, outlier_share=0.05)],
+    ids=["clean", "biased", "table", "3-D"],
+)
+def test_the_ellipse_holds_the_truth_90_to_99_percent_of_the_time(scene, online):
+    coverage = [report(scene, seed, online=online).score.coverage for seed in range(8)]
+    assert 0.90 <= np.mean(coverage) <= 0.99
+
+
+@pytest.mark.parametrize(
+    ("scene", "smoother_m", "online_m"),
+    [
+        (HALL, 0.025, 0.09),
+        (replace(HALL, outlier_share=0.2), 0.03, 0.12),
+        (replace(HALL, blocked_share=0.08, dies_at_s=30), 0.08, 0.15),
+        (replace(HALL, offset_m=2.0), 0.03, 0.15),
+        (replace(BIASED, n_anchors=8, rate_hz=800, duration_s=15), 0.07, 0.2),
+        (TABLE, 0.05, 0.25),
+        (FIELD, 0.4, 2.5),
+    ],
+    ids=["clean", "outliers", "blocked and dead", "2 m offset", "800 Hz", "table", "field"],
+)
+def test_one_setting_serves_every_site_and_fault(scene, smoother_m, online_m):
+    assert report(scene).score.rmse_m < smoother_m
+    assert report(scene, online=True).score.p95_m < online_m  # spares it the first seconds
+
+
+def test_a_healthy_log_gets_no_warning_and_no_needless_correction():
+    healthy = report(HALL)
+    assert (healthy.warnings, healthy.dropped, healthy.scale) == ([], {}, 0)
+    assert healthy.anchors.offset_m.abs().max() < 0.005
+
+
+@pytest.mark.parametrize(("process_noise", "noise_m"), [(1e-3, 0.2), (0.05, 0.02)])
+def test_it_finds_the_noise_levels_of_a_track_that_obeys_its_model(process_noise, noise_m, rng):
+    def brownian(time_s):
+        kicks = rng.normal(0, np.sqrt(process_noise * time_s[1]), (len(time_s), 2))
+        return cumulative_trapezoid(kicks.cumsum(axis=0), time_s, axis=0, initial=0)
+
+    corners_m = 300 * np.array([[1, 1], [1, -1], [-1, -1], [-1, 1], [0, 1.5]])
+    log, truth = room.walk(brownian, corners_m, duration_s=150, round_hz=20, noise_m=noise_m)
+    found = track_log(log, room.anchors(corners_m), truth=truth).report
+    assert found.process_noise == pytest.approx(process_noise, rel=0.4)
+    assert found.anchors.noise_m.mean() == pytest.approx(noise_m, rel=0.05)
+    assert found.score.coverage >= 0.90
+
+
+def test_a_long_rest_does_not_stiffen_the_dash():
+    log, truth = room.walk(lambda t: room.circling(4 * np.clip(t - 200, 0, 8)), duration_s=400)
+    dash = truth[truth.time_s.between(199, 209)]
+    assert track_log(log, room.anchors(), height_m=1, truth=dash).report.score.rmse_m < 0.06
+
+
+def test_errors_that_last_are_smoothed_harder_and_still_covered(rng):
+    log, truth = room.walk(duration_s=60, round_hz=50, noise_m=0.005)
+    log["range_m"] += rng.normal(0, 0.05, (300, 4)).repeat(10, axis=0).ravel()
+    score = track_log(log, room.anchors(), height_m=1, truth=truth).report.score
+    assert score.rmse_m < 0.05  # a fix from each round is 0.055 m off
+    assert score.coverage > 0.5
+
+
+def test_offset_and_scale_are_found_without_truth():
+    found = report(replace(HALL, duration_s=120, offset_m=0.4, scale=0.03))
+    assert found.scale == pytest.approx(0.03, abs=0.003)
+    assert found.anchors.offset_m.tolist() == pytest.approx([0.4] * 6, abs=0.03)
+    assert found.declined == ()
+
+
+def test_one_anchors_own_offset_is_found_and_named():
+    log, truth = room.walk()
+    log.loc[log.anchor == "B", "range_m"] += 0.6
+    found = track_log(log, room.anchors(), height_m=1, truth=truth).report
+    assert found.anchors.offset_m.tolist() == pytest.approx([0, 0.6, 0, 0], abs=0.04)
+    assert "anchor 'B' reads +0." in str(found)
+
+
+def test_from_far_outside_the_offset_is_declined_and_the_ellipse_allows_for_it():
+    cluster_m = [[0, 0], [2, 0], [2, 2], [0, 2]]
+    log, truth = room.walk(lambda t: np.c_[30 + t / 4, 5 * np.sin(t / 5)], cluster_m, noise_m=0.02)
+    found = track_log(log.assign(range_m=log.range_m + 0.3), room.anchors(cluster_m), truth=truth)
+    assert "common offset" in found.report.declined
+    assert "declined" in str(found.report)
+    assert found.report.anchors.offset_m.abs().max() < 0.02
+    assert found.report.score.coverage > 0.95
+
+
+def test_a_survey_calibrates_what_the_log_cannot():
+    resting = replace(BIASED, n_anchors=3, speed_m_s=0, local_bias_m=0, offset_spread_m=0.2)
+    assert report(resting).score.rmse_m > 0.1
+    surveyed = report(resting, surveyed=True)
+    assert surveyed.score.rmse_m < 0.02
+    assert surveyed.scale == pytest.approx(0.02, abs=0.003)
+
+
+def test_a_lopsided_law_from_the_survey_beats_symmetric_weights(rng):
+    def lopsided(true_m):
+        return true_m + rng.exponential(0.15, len(true_m)) + rng.normal(0, 0.01, len(true_m))
+
+    log, truth = room.walk(duration_s=100, noise_m=0)
+    log["range_m"] = lopsided(log.range_m)
+    true_m = rng.uniform(2, 7, 4000)
+    survey = pd.DataFrame({"anchor": room.NAMES * 1000, "range_m": lopsided(true_m)})
+    alone, surveyed = (
+        track_log(log, room.anchors(), height_m=1, truth=truth, survey=each).report.score.rmse_m
+        for each in (None, survey.assign(true_range_m=true_m))
+    )
+    assert surveyed < 0.9 * alone
+
+
+def test_zengs_scatter_with_the_training_grid_as_the_survey(rng):
+    scenario = scatter.draw_scenario(1.5, rng)
+    survey = {
+        "anchor": list("ABC") * len(scenario.grid_m),
+        "range_m": scenario.grid_range_m.ravel(),
+        "true_range_m": scatter.station_distances_m(scenario.grid_m).ravel(),
+    }
+    found = track_log(
+        pd.DataFrame(scenario.range_m, columns=list("ABC")).assign(time_s=scenario.time_s),
+        room.anchors(scatter.STATIONS_M),
+        survey=pd.DataFrame(survey),
+        truth=pd.DataFrame(scenario.track_m, columns=["x_m", "y_m"]).assign(time_s=scenario.time_s),
+    ).report
+    assert found.method.startswith("particle filter")
+    assert found.score.mean_m < 10
+
+
+def test_bias_moves_the_track_as_it_moves_a_weighted_fix(rng):
+    anchor_m, rise_m, say = rng.normal(0, 5, (5, 2)), rng.normal(0, 1, 5), rng.uniform(1, 9, 5)
+    factor = rng.normal(0, 0.1, (6, 6))
+    ours_m2 = np.zeros((2, 2))
+    add_bias_covariance(ours_m2, np.zeros(2), anchor_m, rise_m, say, factor @ factor.T, 0.2)
+    distance_m = np.hypot(np.hypot(*anchor_m.T), rise_m)
+    gain = np.linalg.pinv(-anchor_m * (np.sqrt(say) / distance_m)[:, None]) * np.sqrt(say)
+    bias_m = np.column_stack([np.eye(5), distance_m]) @ factor
+    expected_m2 = gain @ (bias_m @ bias_m.T + 0.2**2 * np.eye(5)) @ gain.T
+    np.testing.assert_allclose(ours_m2, expected_m2, rtol=2e-3)
+
+
+def test_the_example_files_are_what_the_simulator_writes(tmp_path):
+    write_example(tmp_path)
+    for name in ("log", "anchors", "truth", "survey"):
+        fresh, kept = (
+            pd.read_csv(folder / f"{name}.csv") for folder in (tmp_path, DATA / "example")
+        )
+        pd.testing.assert_frame_equal(fresh, kept, atol=1.1e-3)
