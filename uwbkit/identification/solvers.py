@@ -23,7 +23,7 @@ def solve_dual(offsets: np.ndarray, covariance: np.ndarray, cost: float) -> tupl
     In whitened coordinates the problem is a linear SVM through the origin, so liblinear solves it.
     It wants two classes: a row mirrored through the origin with the other label is the same
     constraint again, and the two copies share the cost. Where many nearly equal rows lie on the
-    margin, as under a narrow kernel, descent crawls, and the primal solver takes over.
+    margin, as under a narrow kernel, descent crawls, and the primal solver is tried too.
     """
     to_white = whitener(covariance)
     white = offsets @ to_white
@@ -40,7 +40,12 @@ def solve_dual(offsets: np.ndarray, covariance: np.ndarray, cost: float) -> tupl
         machine.fit(np.vstack([white, -white]), np.repeat([1, -1], len(white)))
     weights = machine.coef_[0]
     if machine.n_iter_ >= MAX_SWEEPS:
-        weights, _ = solve_primal(white, np.eye(len(weights)), cost)
+        # Such a problem can stall either solver, so the objective decides between them.
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            rival, _ = solve_primal(white, np.eye(len(weights)), cost)
+        weights = min(
+            weights, rival, key=lambda w: w @ w / 2 + cost * np.maximum(0, 1 - white @ w).sum()
+        )
     return to_white @ weights, int(machine.n_iter_)
 
 

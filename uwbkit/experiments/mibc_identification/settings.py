@@ -35,7 +35,7 @@ class Settings:
             raise ValueError("n_folds must not exceed n_nlos: every fold needs an NLOS row")
         if self.dataset == "apartment" and self.n_folds > APARTMENT_LOS_LINKS:
             raise ValueError(f"n_folds must not exceed the {APARTMENT_LOS_LINKS} LOS links")
-        if self.dataset == "simulated" and self.n_los > TRAINING_SHARE * self.n_links:
+        if self.n_los > TRAINING_SHARE * self.n_links:
             raise ValueError(f"n_los must not exceed {TRAINING_SHARE:.0%} of n_links")
 
 

@@ -21,7 +21,6 @@ from uwbkit.montecarlo import run_tasks
 
 ASKED_FALSE_ALARMS = (0.01, 0.05, 0.2)
 PROBABILITY_EDGES = (0, 0.01, 0.03, 0.1, 0.3, 0.6, 0.9, 1)
-TUNING_LINKS = 2000  # of each class: enough to train on the most rows that a run may ask for
 SPLITS_PER_TUNING_SPLIT = 2  # a penalty need only be roughly right
 SPLITS_PER_CALIBRATION_SPLIT = 4  # each calibration refits a learner six times
 
@@ -33,7 +32,7 @@ def _split(links: Links, n_los: int, n_nlos: int, seed: int, number: int) -> tup
 
 def tuning_study(settings: Settings) -> pd.DataFrame:
     """The AUC of each method at each penalty and class ratio, on links simulated for this alone."""
-    links = Links.of(simulated_captures(TUNING_LINKS, settings.seed, Stream.TUNING_LINKS))
+    links = Links.of(simulated_captures(settings.n_links, settings.seed, Stream.TUNING_LINKS))
     n_splits = settings.n_splits // SPLITS_PER_TUNING_SPLIT
     grid = sorted(set(settings.penalties)), settings.rbf_width
     tasks = [
