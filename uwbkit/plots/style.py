@@ -96,7 +96,7 @@ def legend_below(figure: Figure, n_columns: int = 4) -> None:
 class _PlainLogFormatter(LogFormatterSciNotation):
     def __call__(self, x: float, pos: int | None = None) -> str:
         power_of_ten = super().__call__(x, pos)  # empty where a label would crowd the axis
-        return power_of_ten and self.fix_minus(f"{x:g}")
+        return power_of_ten and self.fix_minus(f"{x:,.10g}")
 
 
 def plain_log_labels(figure: Figure) -> None:

@@ -36,14 +36,9 @@ def paper_evidence(
     return evidence | {"mibc-best-features": _shared_best_shortfall(subsets)}
 
 
-def repaired_evidence(unseen: pd.DataFrame, unseen_sizes: pd.DataFrame) -> dict[str, Estimate]:
-    """The claims whose k-fold test rests on 30 NLOS rows or fewer, retested on unseen links."""
-    by_method = unseen.pivot_table("auc", index="split", columns="method")
-    return {
-        "mibc-rare-lssvm": mean_estimate(by_method["MIBC"] - by_method["LS-SVM"]),
-        "mibc-rare-svdd": mean_estimate(by_method["MIBC"] - by_method["SVDD"]),
-        "mibc-size": mean_estimate(_gain_with_size(unseen_sizes, "split")),
-    }
+def repaired_evidence(unseen_sizes: pd.DataFrame) -> dict[str, Estimate]:
+    """The size claim, whose k-fold test rests on a dozen NLOS rows, retested on unseen links."""
+    return {"mibc-size": mean_estimate(_gain_with_size(unseen_sizes, "split"))}
 
 
 def leads_over(scores: pd.DataFrame, rival: str, paired_by: list[str]) -> pd.DataFrame:
