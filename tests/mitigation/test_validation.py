@@ -47,3 +47,12 @@ def test_interval_score_is_least_at_the_true_quantiles(rng):
     reaches = np.array([1.3, 1.5, 1.645, 1.8, 2.0])
     scores = [validation.interval_score(residuals, np.full((1, 2), r), 0.9) for r in reaches]
     assert reaches[np.argmin(scores)] == 1.645
+
+
+def test_stand_in_groups_keep_links_together_though_their_features_scatter(rng):
+    link = np.arange(15).repeat(60)
+    features = 0.8 * rng.normal(size=(15, 4))[link] + 0.6 * rng.normal(size=(900, 4))
+    errors = rng.normal(size=15)[link] + 0.01 * rng.normal(size=900)
+    groups = validation.stand_in_groups(features, errors, 0)
+    together = [np.bincount(groups[link == n]).max() / 60 for n in range(15)]
+    assert np.mean(together) > 0.67  # the features alone give about 0.55
