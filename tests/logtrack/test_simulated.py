@@ -1,5 +1,6 @@
 """Accuracy, self-tuning, calibration and uncertainty, against simulated truth."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -102,6 +103,14 @@ def test_one_anchors_own_offset_is_found_and_named():
     found = track_log(log, room.anchors(), height_m=1, truth=truth).report
     assert found.anchors.offset_m.tolist() == pytest.approx([0, 0.6, 0, 0], abs=0.04)
     assert "anchor 'B' reads +0." in str(found)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_lasting_shift_is_dated_despite_passing_blockages(seed):
+    found = report(replace(HALL, duration_s=240, blocked_share=0.05, step_m=-0.5), seed)
+    ((size_m, time_s),) = re.findall(r"'A6' reads ([\d.]+) m short from ([\d.]+) s", str(found))
+    assert float(size_m) == pytest.approx(0.5, abs=0.03)
+    assert float(time_s) == pytest.approx(120, abs=3.5)  # a blockage lasts 3 s
 
 
 def test_from_far_outside_the_offset_is_declined_and_the_ellipse_allows_for_it():

@@ -101,17 +101,19 @@ def _with_another_step(
     suspects = suspect_steps(ranges, fit.residual_m)
     if not suspects:
         return None
-    # A move of the tag can pass one anchor's fault to the anchor opposite. A jump cannot be passed.
-    sudden = sudden_step(ranges, calibration.correct(ranges), suspects[0].time_s)
-    suspects = [sudden, *suspects] if sudden else suspects
-    n_anchors, steps, time_s = len(ranges.site.names), calibration.steps, suspects[0].time_s
-    pools = _pools(ranges, fit, calibration.scale, (*steps, suspects[0]), slice(None)).joined(known)
+    time_s, n_anchors, steps = suspects[0].time_s, len(ranges.site.names), calibration.steps
+    rivals = [(Step(suspect.anchor, time_s), _STEP_EVIDENCE) for suspect in suspects[:3]]
+    # A move of the tag can pass one anchor's fault to the anchor opposite, but it cannot pass a
+    # jump. So an anchor that jumped is tried first, and need only beat having no step.
+    if sudden := sudden_step(ranges, calibration.correct(ranges), time_s):
+        rivals.insert(0, (suspects[0] if sudden.anchor == suspects[0].anchor else sudden, 0.0))
+    splits = (*steps, rivals[0][0], suspects[0])
+    pools = _pools(ranges, fit, calibration.scale, splits, slice(None)).joined(known)
     best, to_beat = None, calibrate(pools, n_anchors, steps).log_evidence
-    to_beat += 0.0 if sudden else _STEP_EVIDENCE
-    for suspect in suspects[:4]:
-        rival = calibrate(pools, n_anchors, (*steps, Step(suspect.anchor, time_s)))
-        if rival.log_evidence > to_beat and abs(rival.steps[-1].size_m) > LEAST_STEP_M:
-            best, to_beat = rival, rival.log_evidence + _STEP_EVIDENCE
+    for step, margin in rivals:
+        rival = calibrate(pools, n_anchors, (*steps, step))
+        if rival.log_evidence > to_beat + margin and abs(rival.steps[-1].size_m) > LEAST_STEP_M:
+            best, to_beat = rival, rival.log_evidence
     return best
 
 

@@ -270,7 +270,7 @@ class OnlineTracker:
             self._doubted, self._check_at = True, self._n_taken + wait // 4
 
     def _calibrate(self) -> None:
-        self._calibrate_at = self._n_taken + min(self._n_taken, _CAPACITY // 2)
+        self._calibrate_at = self._n_taken + min(self._n_taken, _CAPACITY)
         d, rows = len(self._axes), self._rows[: self._n_rows]
         # At first the filters may have believed the wrong anchors, so their track is not used.
         refit = self._status[kernel.COUNT] < 3 * _FIRST_CALIBRATION_ROUNDS * self._round

@@ -3,6 +3,8 @@
 A bank of extended Kalman filters, one for each process noise, takes every range. The answer is
 their mean, weighted by how well each has lately predicted. Rare work (starting, restarting and
 calibrating) is left to `uwbkit.logtrack.online`, to which the loop returns when some is due.
+
+numba freezes the imported constants: after editing one, touch this file to renew its cache.
 """
 
 import numpy as np

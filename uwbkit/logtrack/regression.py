@@ -10,7 +10,7 @@ offsets.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse, special
+from numba import njit
 
 from uwbkit.logtrack.pools import Pools
 
@@ -57,10 +57,9 @@ def regress(pools: Pools, design: Design) -> Posterior:
         posterior = _averaged(pools, design, trust, local_bias_m)
         local_bias_m = posterior.local_bias_m
         root = np.sqrt(trust / (pools.variance_m2 + local_bias_m**2))
-        basis, _ = _cell_basis(pools, root)
-        misfit = (pools.error_m - design.columns @ posterior.mean) * root
-        misfit -= basis @ (basis.T @ misfit)
-        spare = np.maximum(1 - (basis * basis).sum(axis=1), 0.05)
+        misfit_m = pools.error_m - design.columns @ posterior.mean
+        left, leverage, _ = _beyond_moves(pools, root, misfit_m[:, None])
+        misfit, spare = left[:, 0], np.maximum(1 - leverage, 0.05)
         revised = np.minimum(1, _TRUSTED_SD**2 * spare * trust / np.maximum(misfit**2, 1e-12))
         if np.abs(revised - trust).max() < 0.3:
             break
@@ -78,7 +77,8 @@ def _averaged(pools: Pools, design: Design, trust: np.ndarray, start_m: float) -
             if found[-1].log_evidence < max(each.log_evidence for each in found) - _NEGLIGIBLE:
                 break
     log_evidence = np.array([each.log_evidence for each in found])
-    share = special.softmax(log_evidence)
+    total = float(np.logaddexp.reduce(log_evidence))
+    share = np.exp(log_evidence - total)
     means = np.array([each.mean for each in found])
     mean = share @ means
     within = sum(part * each.covariance for part, each in zip(share, found, strict=True))
@@ -87,7 +87,7 @@ def _averaged(pools: Pools, design: Design, trust: np.ndarray, start_m: float) -
         covariance=within + (means - mean).T * share @ (means - mean),
         local_bias_m=float(np.sqrt(share @ [each.local_bias_m**2 for each in found])),
         spread_m=float(np.sqrt(share @ [each.spread_m**2 for each in found])),
-        log_evidence=float(np.logaddexp.reduce(log_evidence)),
+        log_evidence=total,
     )
 
 
@@ -100,9 +100,8 @@ def _given_local_bias(
     cheap update in their eigenbasis.
     """
     root = np.sqrt(trust / (pools.variance_m2 + local_bias_m**2))
-    basis, cell_cost = _cell_basis(pools, root)
-    whitened = np.column_stack([design.columns, pools.error_m]) * root[:, None]
-    whitened -= basis @ (basis.T @ whitened)
+    columns = np.column_stack([design.columns, pools.error_m])
+    whitened, _, cell_cost = _beyond_moves(pools, root, columns)
     gram = whitened.T @ whitened
     prior_sd, own = design.prior_sd.copy(), design.own
     prior_sd[own], prior_sd[design.misplaced] = _SPREADS_M[-1], min(local_bias_m, MISPLACED_M)
@@ -137,15 +136,37 @@ def _prior_deviance(ratio: np.ndarray | float) -> np.ndarray:
     return -2 * np.log(np.maximum(np.exp(-(np.log(ratio) ** 2) / 2), _FLAWLESS * (ratio < 1)))
 
 
-def _cell_basis(pools: Pools, root: np.ndarray) -> tuple[sparse.csr_array, float]:
-    """Orthonormal columns that span the cells' free moves, and the log determinant they cost."""
-    n_pools, n_axes = pools.direction.shape
-    scaled = pools.direction * root[:, None]
+def _beyond_moves(
+    pools: Pools, root: np.ndarray, columns: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """What no move of the cells can explain of `columns` (G, K), once weighted by `root` (G,).
+
+    Also returns each pool's leverage, and the log determinant that the free moves cost.
+    """
+    n_axes = pools.direction.shape[1]
+    matrix = np.column_stack([pools.direction, columns]) * root[:, None]
     faint = 1 / (10 * pools.distance_m.max()) ** 2  # keeps a cell with one anchor solvable
-    information = np.tile(faint * np.eye(n_axes), (pools.cell.max() + 1, 1, 1))
-    np.add.at(information, pools.cell, scaled[:, :, None] * scaled[:, None, :])
-    factor = np.linalg.cholesky(information)
-    values = np.einsum("gij,gj->gi", np.linalg.inv(factor)[pools.cell], scaled)
-    column = pools.cell[:, None] * n_axes + np.arange(n_axes)
-    basis = sparse.csr_array((values.ravel(), column.ravel(), n_axes * np.arange(n_pools + 1)))
-    return basis, 2 * float(np.log(np.einsum("cii->ci", factor)).sum())
+    leverage, cost = _sweep(matrix, pools.cell, n_axes, faint)
+    return matrix[:, n_axes:], leverage, cost
+
+
+@njit(cache=True)
+def _sweep(
+    matrix: np.ndarray, cell: np.ndarray, n_axes: int, faint: float
+) -> tuple[np.ndarray, float]:
+    """Gram-Schmidt in place: within each cell, take the first `n_axes` columns out of the rest."""
+    n_pools, n_columns = matrix.shape
+    leverage, cost = np.zeros(n_pools), 0.0
+    for axis in range(n_axes):
+        dots = np.zeros((cell.max() + 1, n_columns))
+        for g in range(n_pools):
+            for j in range(axis, n_columns):
+                dots[cell[g], j] += matrix[g, axis] * matrix[g, j]
+        for g in range(n_pools):
+            share = matrix[g, axis] / (dots[cell[g], axis] + faint)
+            leverage[g] += share * matrix[g, axis]
+            for j in range(axis + 1, n_columns):
+                matrix[g, j] -= share * dots[cell[g], j]
+        for c in range(len(dots)):
+            cost += np.log(dots[c, axis] + faint)
+    return leverage, cost

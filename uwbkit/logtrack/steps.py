@@ -12,7 +12,7 @@ _LEAST_BLOCK = 3  # ranges; a block's median then ignores a lone outlier
 _LEAST_SIDE = 5  # blocks on each side of a step
 _STEADY = 0.8  # the share of each side's blocks that must lie nearer their own level
 _JUMP_RANGES = 5  # averaged on each side of a jump
-_NEAR_BLOCKS = 2  # a jump is sought this near the change of level
+_NEAR_ROUNDS = 60  # a jump is sought this near the change of level, or within two blocks
 _SUDDEN = 5.0  # standard deviations that make a jump
 _CLEAR = 3.0  # a step must be this many times the scatter of the blocks about their two levels
 
@@ -52,6 +52,7 @@ def sudden_step(ranges: Ranges, range_m: np.ndarray, near_s: float) -> Step | No
     # The change of mean across a point, less the changes before and after it: blind to a curve.
     stencil = np.repeat([1, -3, 3, -1], _JUMP_RANGES) / (2 * _JUMP_RANGES)
     middle = np.searchsorted(ranges.time_s, near_s)
+    reach = min(_NEAR_ROUNDS * ranges.round_length, 2 * len(ranges) / _N_BLOCKS)
     found = []
     for anchor, rows in enumerate(ranges.by_anchor):
         if len(rows) < 2 * len(stencil):
@@ -59,7 +60,7 @@ def sudden_step(ranges: Ranges, range_m: np.ndarray, near_s: float) -> Step | No
         steady_m = ndimage.median_filter(range_m[rows], 5, mode="nearest")
         jump_m = np.correlate(steady_m, stencil)
         after = rows[len(stencil) // 2 :][: len(jump_m)]
-        near = np.abs(after - middle) < _NEAR_BLOCKS * len(ranges) / _N_BLOCKS
+        near = np.abs(after - middle) < reach
         k = int(np.argmax(np.abs(jump_m) * near))
         if near[k] and abs(jump_m[k]) > max(LEAST_STEP_M, _SUDDEN * robust_sd(jump_m)):
             found.append(Step(anchor, float(ranges.time_s[after[k]]), float(jump_m[k])))
