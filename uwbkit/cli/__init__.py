@@ -1,7 +1,7 @@
 """The ``uwbkit`` command. Commands import their libraries only when they run."""
 
 import argparse
-import importlib.util
+import importlib
 import signal
 import sys
 from collections.abc import Sequence
@@ -18,8 +18,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--version", action="version", version=f"uwbkit {uwbkit.__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name in _COMMANDS:
-        if not importlib.util.find_spec(f"uwbkit.cli.{name}"):  # TEMP
-            continue
         module = importlib.import_module(f"uwbkit.cli.{name}")
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         module.add_arguments(command)

@@ -1,0 +1,57 @@
+"""The README and the manual say what the product does."""
+
+import re
+import shlex
+import shutil
+import tomllib
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tools import summary
+from uwbkit.cli import main
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *ROOT.glob("data/*.md")]
+EXAMPLE = re.compile(r"^```(python|console)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+WITH_EXAMPLES = [page for page in PAGES if EXAMPLE.search(page.read_text(encoding="utf-8"))]
+
+
+@pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.name)
+def test_examples_run(page, tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "data", tmp_path / "data")
+    monkeypatch.chdir(tmp_path)
+    namespace = {"__name__": "__main__"}
+    for language, code in EXAMPLE.findall(page.read_text(encoding="utf-8")):
+        if language == "python":
+            exec(compile(code, page.name, "exec"), namespace)
+            continue
+        for command in re.findall(r"^\$ uwbkit (.*)", code.replace("\\\n", " "), re.MULTILINE):
+            words = shlex.split(command, comments=True)
+            assert words[0] != "data", "tests never download: show this in a `text` block"
+            assert main(words) == 0, command
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:|#)([^)#\s]+)", page.read_text(encoding="utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_readme_lists_every_page_and_notebook():
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    paths = [*ROOT.glob("docs/*.md"), *ROOT.glob("notebooks/*.ipynb")]
+    assert [path for path in paths if f"({path.relative_to(ROOT).as_posix()})" not in readme] == []
+
+
+def test_headlines_and_the_ledger_page_equal_the_outputs_that_nbval_checks():
+    for path, content in summary.generated_files().items():
+        assert path.read_bytes() == content, f"{path.name} is out of date: run `make refresh`"
+
+
+def test_conda_and_pip_ask_for_the_same_libraries():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    conda = yaml.safe_load((ROOT / "environment.yml").read_text())["dependencies"]
+    names = {entry.replace("-base", "") for entry in conda if isinstance(entry, str)}
+    assert set(project["dependencies"]) <= names
