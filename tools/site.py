@@ -14,6 +14,8 @@ project = "uwbkit"
 html_title = "uwbkit"
 html_theme = "furo"
 html_show_copyright = False
+html_static_path = ["static"]
+html_css_files = ["wide.css"]
 extensions = [
     "myst_nb",
     "sphinx.ext.apidoc",
@@ -22,19 +24,27 @@ extensions = [
     "sphinx.ext.viewcode",
     "sphinx-mathjax-offline",
 ]
-exclude_patterns = ["data/**"]
+exclude_patterns = ["data/**", "api/modules.rst"]
 myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 3
 nb_execution_mode = "off"
 nb_render_markdown_format = "myst"
 default_role = "code"
+napoleon_use_ivar = True
 autodoc_member_order = "bysource"
-autodoc_typehints = "description"
+autodoc_typehints = "none"
 apidoc_modules = [{{"path": {package!r}, "destination": "api"}}]
+autodoc_default_options = {{
+    "exclude-members": ", ".join(f"set_{{name}}_request" for name in ("fit", "partial_fit", "score"))
+}}
 apidoc_separate_modules = True
 apidoc_module_first = True
 apidoc_max_depth = 1
 apidoc_automodule_options = {{"members", "ignore-module-all"}}
+"""
+STYLE = """
+@media (min-width: 82em) { .content { width: 58em } }  /* room for 100 columns of code */
+.output.text_html { overflow-x: auto }
 """
 _SOURCE_LINK = re.compile(r"\]\(((?:\.\./)?)(uwbkit/[\w/]*?)(?:/__init__\.py|\.py|/)?\)")
 
@@ -66,6 +76,8 @@ def stage(source: Path) -> None:
             page.read_text(encoding="utf-8"),
         )
         page.write_text(text.replace("../README.md", "../index.md"), encoding="utf-8")
+    (source / "static").mkdir()
+    (source / "static/wide.css").write_text(STYLE, encoding="utf-8")
     configuration = CONFIGURATION.format(package=str(ROOT / "uwbkit"))
     (source / "conf.py").write_text(configuration, encoding="utf-8")
 

@@ -32,12 +32,12 @@ class Notebook:
         self.title = self.prose.partition("\n")[0].removeprefix("# ")
 
     def value(self, column: str, *labels: str) -> str:
-        """`column` in the first table row that has that column and holds all the `labels`."""
+        """`column` in the first table row that, with its header, holds all the `labels`."""
         for output in self.outputs:
             table = ElementTree.fromstring(output.get("text/html", "<table/>"))
             rows = [[cell.text for cell in row] for row in table.iter("tr")]
             for row in rows[1:]:
-                if column in rows[0] and set(labels) <= set(row):
+                if column in rows[0] and set(labels) <= {*row, *rows[0]}:
                     return row[rows[0].index(column)]
         raise LookupError(f"{self.path.name} has no table with {column!r} for {labels}")
 
@@ -79,8 +79,8 @@ def headlines() -> str:
         ),
         (
             "NLOS identification from 30 blocked links, AUC, simulated",
-            f"{mibc.value('auc', 'MIBC')} with MIBC",
-            f"a tie: {mibc.value('auc', 'weighted LS-SVM')} with a weighted LS-SVM",
+            f"{mibc.value('auc', 'lead', 'MIBC')} with MIBC",
+            f"a tie: {mibc.value('auc', 'lead', 'weighted LS-SVM')} with a weighted LS-SVM",
         ),
         (
             "Mean tracking error in Zeng's scatter model",

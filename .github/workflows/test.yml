@@ -23,6 +23,7 @@ jobs:
       - run: make data
       - run: make test
       - run: make test-wheel
+      - run: make site
       - run: make test-browser
         env:
           UWBKIT_BROWSER: google-chrome
