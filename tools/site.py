@@ -35,7 +35,7 @@ autodoc_member_order = "bysource"
 autodoc_typehints = "none"
 apidoc_modules = [{{"path": {package!r}, "destination": "api"}}]
 autodoc_default_options = {{
-    "exclude-members": ", ".join(f"set_{{name}}_request" for name in ("fit", "partial_fit", "score"))
+    "exclude-members": "set_fit_request, set_partial_fit_request, set_score_request"
 }}
 apidoc_separate_modules = True
 apidoc_module_first = True
@@ -43,7 +43,7 @@ apidoc_max_depth = 1
 apidoc_automodule_options = {{"members", "ignore-module-all"}}
 """
 STYLE = """
-@media (min-width: 82em) { .content { width: 58em } }  /* room for 100 columns of code */
+@media (min-width: 82em) { .content { width: 58em } }  /* fits the code */
 .output.text_html { overflow-x: auto }
 """
 _SOURCE_LINK = re.compile(r"\]\(((?:\.\./)?)(uwbkit/[\w/]*?)(?:/__init__\.py|\.py|/)?\)")

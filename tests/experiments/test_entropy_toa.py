@@ -78,3 +78,27 @@ def test_a_miss_is_scored_and_counted():
     row = summarise(trials, ["entropy"]).iloc[0]
     assert row["rmse_cm"] == pytest.approx(np.sqrt((400**2 + 3**2) / 2))
     assert row["missed"] == 1
+
+
+def test_evidence_on_errors_whose_answers_are_known():
+    cells = pd.MultiIndex.from_product(
+        [["CM1", "CM2"], [-10, 20], range(4)], names=["model", "snr_db", "trial"]
+    ).to_frame(index=False)
+    is_los = cells["model"] == "CM1"
+    grid = cells.assign(true_m=10.0, entropy=np.where(is_los, 0.02, -0.5))
+    grid[["max-energy", "normalised-threshold", "correlation-peak"]] = 1.0, 0.1, 2.0
+    sweep = pd.concat(
+        grid.assign(threshold_factor=factor, entropy=abs(factor - 3) + 1) for factor in (2, 3, 4)
+    )
+    found = entropy_toa.claim_evidence(grid, sweep, "entropy")
+    assert {claim: estimate.value for claim, estimate in found.items()} == pytest.approx(
+        {
+            "yin-los-rmse": 2,
+            "yin-nlos-rmse": 50,
+            "yin-nlos-worse": 25,
+            "yin-positive-bias": 0.5,
+            "yin-beats-baselines": 0.5,  # it must beat the best of them
+            "yin-gap-to-bound": 0.75,  # eq. 5 gives 3.4 cm at -10 dB
+            "yin-best-factor": 3,
+        }
+    )

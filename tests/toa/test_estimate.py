@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tests.toa import literal
-from uwbkit.channel import Rays, disturb, receive, render
+from uwbkit.channel import Rays, disturb, draw_channel, receive, render
 from uwbkit.pulse import YIN_PULSE, Doublet
 from uwbkit.toa import METHODS, estimate_toa
 from uwbkit.toa.bounds import printed_bound_m, single_path_bound_m
@@ -66,6 +66,15 @@ def test_auto_reaches_the_cramer_rao_bound_on_a_single_path(rng):
 def test_auto_separates_a_first_path_from_an_echo_that_overlaps_it(gap_ns, rng):
     frame = receive(waveform([0, gap_ns]), rng, sd=0.003, n_frames=1)
     assert estimate_toa(frame, **RECEIVER) == pytest.approx(TOA_S, abs=5e-12)
+
+
+def test_auto_rarely_invents_an_early_ray_in_a_dense_channel(rng):
+    errors_s = []
+    for _ in range(1000):
+        rays = draw_channel("CM3", rng)
+        frame = receive(waveform(rays.delay_s * 1e9, rays.gain), rng, sd=1e-3, n_frames=1)
+        errors_s.append(estimate_toa(frame, **RECEIVER) - TOA_S)
+    assert np.mean(np.array(errors_s) < -0.3e-9) < 0.015
 
 
 def test_auto_takes_padded_scaled_and_complex_templates(rng):
