@@ -68,6 +68,13 @@ def test_calibration_stays_helpful_with_few_anchors(anchors, runs):
     assert score(run, run.log[run.log.anchor.isin(list(anchors))]).rmse_m < 0.13
 
 
+@pytest.mark.parametrize(("name", "pair"), [("trolley", ("0", "1")), ("NLOS B3", ("12", "5"))])
+def test_swapped_ids_are_named_despite_real_bias(name, pair, runs):
+    run = runs[name]
+    log = run.log.assign(anchor=run.log.anchor.replace(dict([pair, pair[::-1]])))
+    assert track_log(log, run.anchors, height_m=run.height_m).report.swaps == [pair]
+
+
 def test_the_outdoor_clock_shift_is_found(runs):
     assert score(runs["LOS B3"]).clock_shift_s == pytest.approx(0.2, abs=0.07)
 

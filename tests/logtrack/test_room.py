@@ -34,6 +34,21 @@ def test_a_moving_tag_keeps_to_its_side(online):
     assert result.report.score.vertical_rmse_m < 0.1
 
 
+@both_ways
+def test_a_tag_that_touches_the_anchors_plane_comes_back_on_its_own_side(online):
+    def bouncing(time_s):
+        return room.circling(time_s) + np.outer(1.5 - 1.5 * np.abs(np.cos(time_s / 3)), [0, 0, 1])
+
+    track = track_log(room.walk(bouncing)[0], room.anchors(), side="below", online=online).track
+    assert track.z_m.max() <= 2.5 + 1e-9
+
+
+def test_frequent_error_codes_are_outliers_and_not_another_unit(rng):
+    log, truth = room.walk()
+    coded = log.assign(range_m=log.range_m.where(rng.random(len(log)) > 0.3, 65535))
+    assert track(coded, truth=truth).report.score.rmse_m < 0.04
+
+
 def test_nearly_flat_anchors_show_in_the_vertical_uncertainty():
     position_m = room.CORNERS_M - [[0, 0, 0], [0, 0, 0.3]] * 2
     range_m = np.linalg.norm(position_m - [2, 1.5, 2], axis=1)

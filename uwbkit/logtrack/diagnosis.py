@@ -16,11 +16,12 @@ from uwbkit.logtrack.solution import Solution
 
 _N_WINDOWS = 40  # spread over the log; enough to judge a fault that is there throughout
 _GROSS_MISFIT = 0.03  # of the anchors' span
+_SHORTEST_SHARE = 0.02  # of that span: the usual range is never shorter
 _CLEARLY_BETTER = 3.0  # a repair must cut the misfit by this factor
 _UNIT_NAMES = {1.0: "metres", 100.0: "centimetres", 1000.0: "millimetres", 1 / 0.3048: "feet"}
 _SWAP_GAIN = 0.6  # a swap is suspected if undoing it leaves this share of the misfit
 _FEW_REJECTED = 0.05
-_MOST_PAIRS = 120
+_MOST_PAIRS = 45  # the likeliest of them; all, for up to ten anchors
 _DECISIVE = 5.0  # log odds between the two sides
 _RANGES_FOR_A_SIDE = 20_000
 
@@ -52,7 +53,9 @@ def check_units(ranges: Ranges, unit: Unit) -> None:
     for per_metre, name in _UNIT_NAMES.items():
         cause = f"the anchors seem to be in {name}: give their positions in metres"
         causes.setdefault(1 / per_metre, cause)
-    misfits = {factor: misfit(factor) for factor in causes}
+    # Frequent error codes such as 65535 also fit better when everything shrinks to nothing.
+    plausible = [f for f in causes if ranges.typical_m / f > _SHORTEST_SHARE * site.span_m]
+    misfits = {factor: misfit(factor) for factor in [1.0, *plausible]}
     factor = min(misfits, key=misfits.__getitem__)
     # Any ranges fit a little better when stretched or shrunk, so feet need a close fit.
     close = misfits[factor] < _GROSS_MISFIT / 2 or not 0.2 < factor < 5
@@ -83,21 +86,19 @@ def suspect_swaps(ranges: Ranges, solution: Solution) -> list[tuple[str, str]]:
     sample, bounds = _sample(ranges)
     site, tolerance_m = ranges.site, max(LEAST_TOLERANCE_M, ranges.change_m)
 
-    def misfit_m(order: np.ndarray) -> float:
-        trial = replace(sample, anchor=order[sample.anchor])
-        fixes = find_fixes(trial, bounds, chained=False, tolerance_m=tolerance_m)
-        return float(fixes.misfit_m.mean())
+    def fitted(anchor: np.ndarray) -> tuple[float, np.ndarray]:
+        """The misfit and each range's error, once an offset common to all is allowed for."""
+        trial = replace(sample, anchor=anchor)
+        for width_m in (3 * tolerance_m, 2 * tolerance_m, tolerance_m):
+            fixes = find_fixes(trial, bounds, chained=False, tolerance_m=width_m)
+            position_m = np.repeat(fixes.position_m, np.diff(bounds).ravel(), axis=0)
+            error_m = trial.range_m - site.sight(position_m, anchor)[0]
+            trial = replace(trial, range_m=np.abs(trial.range_m - np.median(error_m)))
+        return float(fixes.misfit_m.mean()), np.abs(error_m)
 
-    fixes = find_fixes(sample, bounds, chained=False, tolerance_m=tolerance_m)
-    # A swap must beat the innocent explanation too: a bias that all the anchors share.
-    unbiased_m = (sample.range_m - calibration.offset_m.mean()) / (1 + calibration.scale)
-    unbiased = replace(sample, range_m=np.maximum(unbiased_m, 1e-3))
-    innocent = find_fixes(unbiased, bounds, chained=False, tolerance_m=tolerance_m)
-    as_given_m = float(min(fixes.misfit_m.mean(), innocent.misfit_m.mean()))
+    as_given_m, error_m = fitted(sample.anchor)
     if as_given_m < tolerance_m / 2:
         return []
-    position_m = np.repeat(fixes.position_m, np.diff(bounds).ravel(), axis=0)
-    error_m = np.abs(sample.range_m - site.sight(position_m, sample.anchor)[0])
     blame_m = [np.median(error_m[rows]) if len(rows) else 0.0 for rows in sample.by_anchor]
     everyone = range(len(site.names))
     pairs = sorted(combinations(everyone, 2), key=lambda p: -min(blame_m[p[0]], blame_m[p[1]]))
@@ -105,7 +106,7 @@ def suspect_swaps(ranges: Ranges, solution: Solution) -> list[tuple[str, str]]:
     for first, second in pairs[:_MOST_PAIRS]:
         order = np.array(everyone)
         order[[first, second]] = second, first
-        cured_m[site.names[first], site.names[second]] = misfit_m(order)
+        cured_m[site.names[first], site.names[second]] = fitted(order[sample.anchor])[0]
     best_m = min(cured_m.values())
     if best_m > _SWAP_GAIN * as_given_m:
         return []
