@@ -88,7 +88,8 @@ def test_evidence_on_errors_whose_answers_are_known():
     grid = cells.assign(true_m=10.0, entropy=np.where(is_los, 0.02, -0.5))
     grid[["max-energy", "normalised-threshold", "correlation-peak"]] = 1.0, 0.1, 2.0
     sweep = pd.concat(
-        grid.assign(threshold_factor=factor, entropy=abs(factor - 3) + 1) for factor in (2, 3, 4)
+        grid.assign(threshold_factor=factor, entropy=abs(factor - 3) + 1)
+        for factor in (2.0, 3.0, 4.0)
     )
     found = entropy_toa.claim_evidence(grid, sweep, "entropy")
     assert {claim: estimate.value for claim, estimate in found.items()} == pytest.approx(
