@@ -80,11 +80,12 @@ def headlines() -> str:
         (
             "NLOS identification from 30 blocked links, AUC, simulated",
             f"{mibc.value('auc', 'lead', 'MIBC')} with MIBC",
-            f"a tie: {mibc.value('auc', 'lead', 'weighted LS-SVM')} with a weighted LS-SVM",
+            f"{mibc.value('auc', 'lead', 'weighted LS-SVM')} with a weighted LS-SVM",
         ),
         (
             "Mean tracking error in Zeng's scatter model",
-            f"{zeng.value(error, 'SVRM + usable game')} m with the ensemble and game filter",
+            f"{zeng.value(error, 'SVRM + printed game')} m as printed, "
+            f"{zeng.value(error, 'SVRM + usable game')} m repaired",
             f"{zeng.value(error, 'particle filter')} m with a learned likelihood",
         ),
         (

@@ -38,6 +38,11 @@ class Chapter(Generic[Settings]):
         self.settings = settings_type(**{name: namespace[name] for name in names})
         self._topic = settings_type.__module__.split(".")[2]
         self._folder = Path(path) if (path := os.environ.get(OUTPUT_VARIABLE)) else None
+        if changed := departures(self.settings):
+            self.say(
+                f"**This run changes {', '.join(f'`{name}`' for name in changed)}.** Its figures "
+                "and numbers follow, but the prose was written for the default values."
+            )
 
     def figure(self, name: str, figure: Figure, table: pd.DataFrame) -> None:
         """Show a figure, and save it with the table behind it."""

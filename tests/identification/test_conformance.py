@@ -47,3 +47,9 @@ def test_a_saved_mibc_takes_more_batches(draw, tmp_path):
     save_model(MIBC().partial_fit(X[:300], y[:300]), tmp_path / "model.skops")
     resumed = load_model(tmp_path / "model.skops").partial_fit(X[300:], y[300:])
     np.testing.assert_allclose(resumed.coef_, MIBC().fit(X, y).coef_, atol=1e-7)
+
+
+@pytest.mark.parametrize("words", [("clear", "blocked"), ("los", "NLOS")])
+def test_words_that_would_invert_the_classes_are_refused(words, rng):
+    with pytest.raises(ValueError, match="greater label is taken as NLOS"):
+        MIBC().fit(rng.normal(size=(20, 2)), list(words) * 10)

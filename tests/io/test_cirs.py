@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -102,7 +103,14 @@ def test_a_short_cir_takes_either_unit(read, short):
 
 
 @pytest.mark.parametrize(
-    "labels", [[0, 1, 1], [0.0, 1.0, 1.0], ["LOS", "nlos", " NLOS"], [False, True, True]]
+    "labels",
+    [
+        [0, 1, 1],
+        [0.0, 1.0, 1.0],
+        ["0.0e+00", "1.0e+00", "1"],
+        ["LOS", "nlos", " NLOS"],
+        [False, True, True],
+    ],
 )
 @pytest.mark.parametrize("name", ["NLOS", "Label"])
 def test_labels_and_groups(read, short, name, labels):
@@ -175,3 +183,20 @@ def test_importing_the_readers_loads_no_learner():
 def test_a_stray_index_is_not_taken_for_the_other_unit(read, captures, index):
     with pytest.warns(SkippedCapturesWarning, match="1 of 4"):
         assert len(read(as_table(captures).assign(FP_IDX=[745, index, 746, 747]))) == 3
+
+
+@pytest.mark.parametrize(("start", "stop"), [(600, 1016), (700, 900), (720, 872), (745, 900)])
+def test_a_cut_cir_beside_the_chips_own_index_is_refused(read, captures, start, stop):
+    cut = replace(captures, cir=captures.cir[:, start:stop])
+    with pytest.raises(ValueError, match="count it from the column CIR0"):
+        read(as_table(cut))
+
+
+def test_a_cut_cir_with_a_small_index_in_64ths_is_read(read, captures):
+    cut = replace(captures, cir=captures.cir[:, 734:900], first_path_tap=np.full(4, 12.5 * 64))
+    assert read(as_table(cut))[0].first_path_tap.tolist() == [12.5]
+
+
+def test_ranges_in_another_unit_are_not_dropped_in_silence(read, captures):
+    with pytest.raises(ValueError, match=r"'Range \(mm\)' in metres"):
+        read(as_table(captures).rename(columns={"RANGE": "Range (mm)"}))

@@ -36,3 +36,11 @@ def test_paper_svr_has_the_papers_settings(rng):
     expected = SVR(gamma=2, epsilon=0.003, C=1).fit(unit, errors).predict(unit)
     found = paper_svr().fit(features, errors).predict(features)
     np.testing.assert_allclose(found, expected, atol=5e-3)
+
+
+def test_last_digits_do_not_change_the_forest(rng):
+    features = np.repeat(rng.normal(size=(30, 4)), 60, axis=0) + rng.normal(0, 0.02, (1800, 4))
+    errors = np.repeat(rng.normal(size=30), 60) + rng.normal(0, 0.1, 1800)
+    nudged = errors * (1 + 1e-15 * rng.normal(size=1800))
+    one, other = (learners.fit_forest(features, values, 0) for values in (errors, nudged))
+    np.testing.assert_array_equal(one["threshold"], other["threshold"])

@@ -15,6 +15,8 @@ from nbformat.v4 import new_code_cell, new_notebook
 
 from uwbkit.cli import main
 from uwbkit.resources import NOTEBOOKS
+from uwbkit.runner.plan import Request, plan_one
+from uwbkit.runner.reproduce import runnable_jobs
 
 CHAPTER = """
 import pandas as pd
@@ -79,9 +81,22 @@ def test_a_folder_holds_only_what_its_record_describes_and_loses_nothing(write_n
     assert verdicts(out) == ["reproduced", "not run"]
     figures = {path.name for path in (out / "figures").iterdir()}
     assert figures == {"channel_model_7.png", "channel_model_7.pdf", "mine.txt"}
-    assert (out / "previous/02_entropy_toa/figures/entropy_toa_0.png").exists()
     record = json.loads((out / "run.json").read_text())
     assert (record["seed"], list(record["notebooks"])) == (7, ["01_channel_model"])
+
+    assert reproduce(out, "01", "-p", "seed", "7") == 0
+    set_aside = {path.name for path in out.glob("previous/*/figures/*.png")}
+    assert set_aside == {"channel_model_0.png", "channel_model_7.png", "entropy_toa_0.png"}
+
+
+def test_an_editors_checkpoints_do_not_count_as_source(tmp_path, monkeypatch):
+    monkeypatch.setattr("uwbkit.runner.plan.DATA", tmp_path)
+    before = plan_one("01_channel_model", Request()).source
+    (tmp_path / ".ipynb_checkpoints").mkdir()
+    (tmp_path / ".ipynb_checkpoints/models-checkpoint.toml").write_text("a = 1")
+    assert plan_one("01_channel_model", Request()).source == before
+    (tmp_path / "models.toml").write_text("a = 1")
+    assert plan_one("01_channel_model", Request()).source != before
 
 
 def test_a_study_gets_no_verdicts_and_its_record_repeats_it(write_notebook, out, tmp_path):
@@ -148,9 +163,6 @@ def test_results_never_replace_the_sources_or_another_programs_record(tmp_path, 
 
 
 def test_absent_data_leaves_a_notebook_out_unless_it_was_asked_for(tmp_path, monkeypatch, capsys):
-    from uwbkit.runner.plan import Request
-    from uwbkit.runner.reproduce import runnable_jobs
-
     monkeypatch.setenv("UWBKIT_DATA", str(tmp_path))
     names = [job.name[:2] for job in runnable_jobs([], Request())]
     assert names == ["01", "02", "03", "04", "05", "08"]

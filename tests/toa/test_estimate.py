@@ -108,6 +108,31 @@ def test_auto_needs_no_warning_of_other_faults(spoil, rng):
     assert estimate_toa(spoil(frames), **RECEIVER) == pytest.approx(TOA_S, abs=20e-12)
 
 
+@pytest.mark.parametrize("n_frames", [1, 50])
+@pytest.mark.parametrize("n_guard", [70, 128, 300])
+@pytest.mark.parametrize("fault", ["offset", "tone", "real tone", "weak tone", "hum"])
+def test_a_tone_seen_in_a_short_guard_leaves_no_early_arrival(fault, n_guard, n_frames, rng):
+    for _ in range(6):
+        frames = receive(200 * np.eye(1, 3000, 2500)[0], rng, sd=1, n_frames=n_frames)
+        angle = rng.uniform(0.3, 2.5) * np.arange(3000) + rng.uniform(0, 7, (n_frames, 1))
+        frames = {
+            "offset": frames.real + 10,
+            "tone": frames + 10 * np.exp(1j * angle),
+            "real tone": frames.real + 10 * np.cos(angle),
+            "weak tone": frames + 1.5 * np.exp(1j * angle),
+            "hum": frames + 5 * np.exp(0.1j * angle),
+        }[fault]
+        found = estimate_toa(frames, sample_rate_hz=1, guard_s=n_guard) + n_guard
+        assert found == pytest.approx(2500, abs=2)
+
+
+@pytest.mark.parametrize("method", ["auto", "entropy"])
+def test_unsigned_samples_with_a_short_guard(method, rng):
+    frames = np.round(rng.normal(128, 2, (60, 400)) + 60 * np.eye(1, 400, 300)).astype(np.uint8)
+    found = estimate_toa(frames, sample_rate_hz=1, guard_s=40, method=method)
+    assert found == pytest.approx(260, abs=2)
+
+
 @pytest.mark.parametrize("method", ["auto", "entropy"])
 @pytest.mark.parametrize(
     "noise", ["white", "real", "coloured", "zeros", "impulses", "tone", "repeating"]

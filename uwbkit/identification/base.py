@@ -11,6 +11,8 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 BATCH_ROWS = 2048  # bounds the memory of kernel matrices
+_LOS_WORDS = {"los", "clear", "direct", "open", "visible", "unblocked", "unobstructed"}
+_NLOS_WORDS = {"nlos", "non-los", "blocked", "obstructed", "occluded"}
 
 
 class Identifier(ClassifierMixin, BaseEstimator):
@@ -52,6 +54,12 @@ def two_classes(labels: np.ndarray) -> np.ndarray:
         raise ValueError(
             f"Only binary classification is supported: merge the {len(classes)} labels into LOS "
             "and NLOS"
+        )
+    lesser, greater = (str(label).strip().casefold() for label in classes)
+    if lesser in _NLOS_WORDS or greater in _LOS_WORDS:
+        raise ValueError(
+            f"the greater label is taken as NLOS, and that is '{classes[1]}': use True or 1 for "
+            "NLOS, and False or 0 for LOS"
         )
     return classes
 

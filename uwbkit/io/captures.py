@@ -57,7 +57,8 @@ class Captures:
     def __len__(self) -> int:
         return len(self.cir)
 
-    def __getitem__(self, rows: np.ndarray | slice | Sequence[int]) -> "Captures":
+    def __getitem__(self, rows: np.ndarray | slice | Sequence[int] | int) -> "Captures":
+        rows = [int(rows)] if isinstance(rows, int | np.integer) else rows
         selected: dict = {name: values[rows] for name, values in self._arrays().items()}
         return replace(self, **selected)
 

@@ -13,16 +13,18 @@ from uwbkit.io.tables import Header, name_key, read_header, read_table
 
 MAX_VALUES = 250_000_000  # 2 GB of magnitudes: about 245,000 captures of 1,016 taps
 _WHOLE_CIR_TAPS, _LONGEST_CIR_TAPS = 992, 1016  # the accumulator at 16 and at 64 MHz
+_EDGE_TAPS, _EDGE_SHARE = 8, 0.2  # a mean CIR reaches this share of its peak soon after it begins
 _SLIDE_TAPS = 200  # a first path moves less than this between frames
 
 _FIRST_PATH = ("FP_INDEX", "FP_IDX")
 _PREAMBLE_COUNT = ("RXPACC",)
 _LABEL = ("NLOS", "label")
 _RANGE = ("RANGE", "Distance", "range_m", "distance_m")
+_RANGE_IN_OTHER_UNITS = ("range_cm", "range_mm", "distance_cm", "distance_mm")
 _GROUP = ("group",)
 _IS_NLOS = {
-    **dict.fromkeys(["0", "los", "false", "no"], False),
-    **dict.fromkeys(["1", "nlos", "true", "yes"], True),
+    **dict.fromkeys(["los", "false", "no"], False),
+    **dict.fromkeys(["nlos", "true", "yes"], True),
 }
 
 
@@ -32,6 +34,8 @@ def read_cir_table(path: Path) -> Captures:
     taps = _tap_columns(header)
     first_path, preamble_count = header.require(*_FIRST_PATH), header.require(*_PREAMBLE_COUNT)
     label, distance, group = header.find(*_LABEL), header.find(*_RANGE), header.find(*_GROUP)
+    if not distance and (other := header.find(*_RANGE_IN_OTHER_UNITS)):
+        raise ValueError(f"{path.name}: give {other!r} in metres, and name it RANGE")
     table = read_table(
         header,
         numbers=[name for name in (*taps, first_path, preamble_count, distance) if name],
@@ -82,11 +86,10 @@ def _first_path_tap(index: np.ndarray, cir: np.ndarray) -> np.ndarray:
     n_taps = cir.shape[1]
     given = index[index > 0]  # a failed reception leaves 0
     typical = np.quantile(given, 0.5, method="lower") if given.size else 0
-    # An index into the whole accumulator, beside a CIR cut from it, could pass for 64ths. The
-    # strongest tap gives it away, since it cannot come before the first path.
+    # An index into the whole accumulator, beside a CIR cut from it, could pass for 64ths.
     if typical >= n_taps * STEPS_PER_TAP or (
         n_taps <= typical < _LONGEST_CIR_TAPS
-        and np.median(np.nan_to_num(cir).argmax(axis=1)) < typical // STEPS_PER_TAP
+        and not _signal_begins_at(int(typical // STEPS_PER_TAP), cir)
     ):
         raise ValueError(
             f"the first-path index, about {typical:g}, does not fit a CIR of {n_taps} taps: "
@@ -102,10 +105,16 @@ def _first_path_tap(index: np.ndarray, cir: np.ndarray) -> np.ndarray:
     return np.where((index > 0) & (in_usual_unit | in_usual_place), tap, np.nan)
 
 
+def _signal_begins_at(tap: int, cir: np.ndarray) -> bool:
+    profile = np.nan_to_num(cir).mean(axis=0)
+    before, edge = profile[: max(0, tap - 2)], profile[tap : tap + _EDGE_TAPS].max()
+    return bool(edge > max(_EDGE_SHARE * profile.max(), 2 * before.mean() if before.size else 0))
+
+
 def _is_nlos(labels: pd.Series) -> np.ndarray:
-    meaning = (
-        labels.astype(str).str.casefold().str.replace(r"[.,]0+$", "", regex=True).map(_IS_NLOS)
-    )
+    words = labels.astype(str).str.casefold()
+    numbers = pd.to_numeric(words.str.replace(",", "."), errors="coerce")
+    meaning = words.map(_IS_NLOS).where(numbers.isna(), numbers.map({0: False, 1: True}))
     if meaning.isna().any():
         refuse(labels, meaning.isna().idxmax(), "is not a label: write 0 or LOS, and 1 or NLOS")
     return meaning.to_numpy(dtype=bool)

@@ -23,7 +23,7 @@ def read_cirs(path: str | PathLike[str]) -> Captures:
     Failed receptions and captures that are cut short are left out, with a warning, and counted in
     the result's ``n_skipped``.
     """
-    path = Path(path)
+    path = Path(path).expanduser()
     captures = read_decaranging_log(path) if is_decaranging_log(path) else read_cir_table(path)
     if captures.n_skipped:
         finding = (

@@ -81,7 +81,7 @@ class Header:
 
 def read_header(path: str | PathLike[str], expected: Collection[str]) -> Header:
     """Find the header: the first line that holds the most of the `expected` column names."""
-    path = Path(path)
+    path = Path(path).expanduser()
     with _open(path) as file:
         sample = file.read(_SAMPLE_CHARACTERS)
     if "\0" in sample[:32]:  # as UTF-16, a workbook or an archive has

@@ -24,6 +24,7 @@ QUADRATIC_ZONE = 0.1  # the loss is absolute beyond this share of a typical erro
 N_TREES = 20  # twice as many gained nothing in simulation
 MIN_LEAF_ROWS = 5
 MAX_LEAVES = 600  # about; bounds the size of the model, whatever the number of rows
+TARGET_STEPS = 2**10  # to a typical error
 LEAF_QUANTILES = (0.05, 0.5, 0.95)
 
 
@@ -62,8 +63,9 @@ def fit_forest(features: np.ndarray, errors: np.ndarray, seed: int) -> Arrays:
     forest = ExtraTreesRegressor(
         N_TREES, min_samples_leaf=max(MIN_LEAF_ROWS, len(errors) // MAX_LEAVES), random_state=seed
     )
-    # Compressed, so that a few errors of metres do not decide every split.
-    forest.fit(features, np.arcsinh(errors))
+    # Compressed, so that a few errors of metres do not decide every split. Rounded to a binary
+    # grid, so that sums are exact and a processor's last digits cannot break ties between splits.
+    forest.fit(features, np.round(np.arcsinh(errors) * TARGET_STEPS) / TARGET_STEPS)
     trees = [estimator.tree_ for estimator in forest.estimators_]
     sizes = [tree.node_count for tree in trees]
     roots = np.cumsum([0, *sizes[:-1]])

@@ -129,6 +129,9 @@ def _as_json(value: Any) -> Any:
 def _source_hash(notebook: nbformat.NotebookNode) -> str:
     cells = [cell.source for cell in notebook.cells]
     digest = hashlib.sha256(repr((cells, library_versions())).encode())
-    for path in sorted([*Path(uwbkit.__file__).parent.rglob("*.py"), *DATA.rglob("*.*")]):
-        digest.update(path.read_bytes())
+    for root, pattern in ((Path(uwbkit.__file__).parent, "*.py"), (DATA, "*.toml")):
+        for path in sorted(root.rglob(pattern)):
+            # Editors leave hidden copies, such as JupyterLab's checkpoints.
+            if not any(part.startswith(".") for part in path.relative_to(root).parts):
+                digest.update(path.read_bytes())
     return digest.hexdigest()

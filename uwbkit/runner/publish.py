@@ -4,7 +4,8 @@ Afterwards the folder holds only what this request gives or would give. Whatever
 run left is moved to ``previous/``, and files that no run wrote are never lost.
 """
 
-import shutil
+import hashlib
+import json
 from collections.abc import Callable
 from pathlib import Path
 
@@ -60,8 +61,9 @@ def publish(
 
 
 def _set_aside(out: Path, name: str, record: NotebookRecord) -> None:
-    folder = out / "previous" / name
-    shutil.rmtree(folder, ignore_errors=True)
+    # One folder for each combination of source and parameters, so only a rerun replaces one.
+    identity = json.dumps([record.source, record.parameters], sort_keys=True)
+    folder = out / "previous" / f"{name}-{hashlib.sha256(identity.encode()).hexdigest()[:8]}"
     folder.mkdir(parents=True, exist_ok=True)
     write_record({name: record}, folder / "run.json")
     for file in record.files:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from uwbkit.toa.interference import without_bursts, without_tones
+from uwbkit.toa.interference import without_bursts, without_offset, without_tones
 
 _MIN_ITERATIONS, _MAX_ITERATIONS = 2, 30
 _SETTLED_GAIN = 1.005
@@ -12,7 +12,8 @@ _SETTLED_GAIN = 1.005
 
 def combine_frames(frames: np.ndarray, n_guard: int) -> np.ndarray:
     """One frame: cleaned of tones and bursts, then summed with each frame's own phase and gain."""
-    frames = without_bursts(without_tones(frames, n_guard), n_guard)
+    for clean in (without_offset, without_tones, without_bursts):
+        frames = clean(frames, n_guard)
     if len(frames) == 1:
         return frames[0]
     # A tone too weak to see in one frame can survive the sum.

@@ -5,10 +5,12 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
+from uwbkit.pulse import Doublet
 from uwbkit.toa import baselines, entropy
 from uwbkit.toa.combine import combine_frames
 from uwbkit.toa.entropy_series import entropy_series
 from uwbkit.toa.first_path import FALSE_ALARM_RATE, first_path
+from uwbkit.toa.interference import without_offset
 
 METHODS = (
     "auto",
@@ -29,7 +31,7 @@ def estimate_toa(
     sample_rate_hz: float,
     guard_s: float,
     method: str = "auto",
-    pulse: ArrayLike | None = None,
+    pulse: ArrayLike | Doublet | None = None,
     threshold_factor: float = entropy.THRESHOLD_FACTOR,
     false_alarm_rate: float = FALSE_ALARM_RATE,
 ) -> float:
@@ -64,6 +66,8 @@ def estimate_toa(
         raise ValueError(f"false_alarm_rate must lie between 0 and 1, not {false_alarm_rate}")
     samples = _checked_frames(frames)
     n_guard = _guard_samples(samples.shape[1], sample_rate_hz, guard_s)
+    if isinstance(pulse, Doublet):
+        pulse = pulse.template(sample_rate_hz)
     template = None if pulse is None else _checked_pulse(pulse, n_guard, samples.shape[1])
 
     if method == "auto":
@@ -74,7 +78,7 @@ def estimate_toa(
                 f"the entropy methods need {MIN_ENTROPY_FRAMES} frames or more, not "
                 f'{len(samples)}; method="auto" takes any number'
             )
-        series = entropy_series(samples, n_guard, threshold_factor)
+        series = entropy_series(without_offset(samples, n_guard), n_guard, threshold_factor)
         if method == "entropy":
             start = entropy.first_drop(series, sample_rate_hz, false_alarm_rate)
         else:

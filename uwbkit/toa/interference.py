@@ -1,4 +1,4 @@
-"""Taking tones and bursts out of frames. Each step acts only if the guard shows the need."""
+"""Taking offsets, tones and bursts out of frames. Each acts only if the guard shows a need."""
 
 import numpy as np
 from scipy import fft, ndimage, optimize
@@ -8,14 +8,26 @@ _MAX_TONES = 4
 _SPECTRUM_NEIGHBOURS = 33  # bins; coloured noise is smooth over these, and a tone is not
 _TONE_OVER_NEIGHBOURS = 40  # noise in a single periodogram passes this about once in 1e8 bins
 _TONE_FLOOR = 1e-9  # of the highest bin at first; below lies the rounding of what was removed
+_MAX_ROUNDS, _SETTLED_GROWTH = 6, 1.2
+_QUIET_OVER_GUARD = 10  # in power; a single frame's noise rarely passes it
+_PULSE_MARGIN = 9  # samples around a loud one, which may hold the flanks of its pulse
+_OFFSET_SHARE = 0.2  # of the guard's power; less does no harm, and may be chance
 _BURST_OVER_MEDIAN = 30  # Gaussian power passes this once in 1e9 (complex) or 4,500 (real)
 _BURST_SHARE = 0.0015  # of the guard's samples
 _SOFT_LIMIT = 6  # power over the local median at which a sample's weight halves
 _MIN_FRAMES_FOR_MEDIAN, _FRAMES_FOR_MEDIAN = 5, 32
 
 
+def without_offset(frames: np.ndarray, n_guard: int) -> np.ndarray:
+    """Subtract a constant, such as an unsigned converter's midpoint or the mean of magnitudes."""
+    guards = _some(frames)[:, :n_guard]
+    if abs(guards.mean()) ** 2 <= _OFFSET_SHARE * _power(guards).mean():
+        return frames
+    return frames - frames[:, :n_guard].mean()
+
+
 def without_tones(frames: np.ndarray, n_guard: int) -> np.ndarray:
-    """Subtract steady tones, a DC offset among them, with their phase in each frame."""
+    """Subtract steady tones, with their phase in each frame."""
     if n_guard < 2 * _SPECTRUM_NEIGHBOURS:
         return frames
     window = np.hanning(n_guard)
@@ -28,9 +40,7 @@ def without_tones(frames: np.ndarray, n_guard: int) -> np.ndarray:
         tones = np.flatnonzero(spectrum > np.maximum(_TONE_OVER_NEIGHBOURS * around, floor))
         if not tones.size:
             break
-        peak = int(tones[spectrum[tones].argmax()])
-        basis = _tone_basis(guards, peak, frames.shape[1])
-        frames = frames - frames[:, :n_guard] @ np.linalg.pinv(basis[:, :n_guard]) @ basis
+        frames = frames - _tone(frames, n_guard, int(tones[spectrum[tones].argmax()]))
     return frames
 
 
@@ -63,19 +73,46 @@ def _power(values: np.ndarray) -> np.ndarray:
     return values.real**2 + values.imag**2
 
 
-def _tone_basis(guards: np.ndarray, peak_bin: int, n_samples: int) -> np.ndarray:
-    """Rows that span the tone near `peak_bin`, over a whole frame."""
-    n_guard = guards.shape[1]
+def _tone(frames: np.ndarray, n_guard: int, peak_bin: int) -> np.ndarray:
+    """The tone near this bin of the guard's spectrum, in every sample of every frame.
 
-    def basis(frequency_bins: float, length: int) -> np.ndarray:
-        tone = np.exp(2j * np.pi * frequency_bins / n_guard * np.arange(length))
-        return tone[None] if np.iscomplexobj(guards) else np.stack([tone.real, tone.imag])
+    A fit to the guard alone drifts off later in the frame, and the residue would pass for an
+    arrival. So the fit takes in, round by round, all the samples that it explains down to noise.
+    """
+    some, n_samples = _some(frames), frames.shape[1]
+    quiet = np.arange(n_samples) < n_guard
+    for _ in range(_MAX_ROUNDS):
+        used = quiet
+        basis = _best_basis(some * used, used, peak_bin / n_guard, 1 / n_guard)
+        left_over = _power(some - _amplitudes(some, basis, used) @ basis).mean(axis=0)
+        usual = left_over[:n_guard].mean()
+        quiet = ndimage.maximum_filter1d(left_over, _PULSE_MARGIN) < _QUIET_OVER_GUARD * usual
+        quiet[:n_guard] = True
+        if quiet.sum() < _SETTLED_GROWTH * used.sum():
+            break
+    return _amplitudes(frames, basis, used) @ basis
 
-    def left_over(offset_bins: float) -> float:
-        rows = basis(peak_bin + offset_bins, n_guard)
-        return float(_power(guards - guards @ np.linalg.pinv(rows) @ rows).sum())
 
-    best = optimize.minimize_scalar(left_over, bounds=(-0.6, 0.6), options={"xatol": 1e-7})
-    if peak_bin == 0 and left_over(0) < 1.01 * best.fun:  # an offset: do not extrapolate a slope
-        return np.ones((1, n_samples))
-    return basis(peak_bin + best.x, n_samples)
+def _amplitudes(frames: np.ndarray, basis: np.ndarray, used: np.ndarray) -> np.ndarray:
+    """Least-squares weights of the rows of `basis` in each frame, over the samples `used`."""
+    probe = (basis * used).conj().T
+    return frames @ probe @ np.linalg.pinv(basis @ probe, hermitian=True)
+
+
+def _best_basis(masked: np.ndarray, used: np.ndarray, near: float, reach: float) -> np.ndarray:
+    """Rows that span the best tone within `reach` of `near`, both in cycles a sample."""
+    length = int(np.flatnonzero(used)[-1]) + 1
+    seen, n_bins = masked[:, :length], fft.next_fast_len(2 * length)
+
+    def basis(frequency_bins: float, n_samples: int) -> np.ndarray:
+        tone = np.exp(2j * np.pi * frequency_bins / n_bins * np.arange(n_samples))
+        return tone[None] if np.iscomplexobj(masked) else np.stack([tone.real, tone.imag])
+
+    def unexplained(offset_bins: float) -> float:
+        rows = basis(start + offset_bins, length)
+        return -np.vdot(seen @ rows.conj().T, _amplitudes(seen, rows, used[:length])).real
+
+    bins = np.arange(round((near - reach) * n_bins), round((near + reach) * n_bins) + 1)
+    start = bins[_power(fft.fft(seen, n_bins)[:, bins % n_bins]).sum(axis=0).argmax()]
+    best = optimize.minimize_scalar(unexplained, bounds=(-1, 1), options={"xatol": 1e-6})
+    return basis(start + best.x, masked.shape[1])

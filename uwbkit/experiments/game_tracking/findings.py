@@ -7,7 +7,7 @@ import pandas as pd
 from uwbkit.metrics import Estimate, mean_estimate
 from uwbkit.resources import DATA
 
-_PUBLISHED_ALPHA = 1.5
+_PUBLISHED_ALPHA, _LARGEST_ALPHA = 1.5, 2.5
 _CLAIM_OF = {
     "svr": "zeng-svr-error",
     "svr+printed_kalman": "zeng-svr-kalman-error",
@@ -29,11 +29,14 @@ def published_table() -> pd.DataFrame:
 def evidence(errors: pd.DataFrame) -> tuple[dict[str, Estimate], dict[str, Estimate]]:
     """Evidence with the filters as printed, and with the game filter in its usable form.
 
-    The rival in both is the paper's own, the printed Kalman filter.
+    The rival in both is the paper's own, the printed Kalman filter. The claims name two alphas,
+    so a run without them gives no evidence.
     """
+    if not {_PUBLISHED_ALPHA, _LARGEST_ALPHA} <= set(errors["alpha"]):
+        return {}, {}
     wide = errors.pivot(index=["alpha", "trial"], columns="method", values="error_m")
-    first = wide.loc[errors["alpha"].min()]
-    rise = wide.loc[errors["alpha"].max()] - first
+    first = wide.loc[_PUBLISHED_ALPHA]
+    rise = wide.loc[_LARGEST_ALPHA] - first
     kalman = "svr+printed_kalman"
 
     def least_advantage(method: str, over: str) -> Estimate:
