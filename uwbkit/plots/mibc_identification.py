@@ -98,7 +98,8 @@ def subsets(table: pd.DataFrame) -> Figure:
     for method, rows in table.groupby("method", sort=False):
         ordered = rows.set_index("features").loc[order]
         look = {**LOOKS[method], "label": method, "marker": "o", "linestyle": "none", "ms": 3}
-        line_with_band(scores, range(len(order)), *ordered[["auc", "low", "high"]].T.values, look)
+        auc, low, high = (ordered[name] for name in ("auc", "low", "high"))
+        line_with_band(scores, range(len(order)), auc, low, high, look)
     names = table.loc[table["n_features"] == 1, "features"].unique()
     for row, name in enumerate(names):
         sets = np.flatnonzero(order.str.contains(name))
