@@ -20,7 +20,8 @@ def picture(panel, values):
     return pixels.getvalue()
 
 
-@pytest.mark.filterwarnings("error")
+# Resource warnings come whenever garbage is collected, from what earlier tests left.
+@pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
 @pytest.mark.parametrize("name", NAMES)
 def test_each_control_changes_the_picture_and_works_at_its_ends(name):
     panel = importlib.import_module(f"uwbkit.panels.{name}").PANEL
