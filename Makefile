@@ -44,6 +44,8 @@ data: $(READY) ## Download the measured data sets
 	$(BIN)/uwbkit data
 
 bench: $(READY) ## Print speed ratios and peak memory
+	-$(BIN)/uv pip install --quiet --python .venv --only-binary gtsam \
+		--constraints requirements.lock -r pyproject.toml --extra bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
 site: $(READY) ## Build the notebooks, ledger, docs and API reference into site/

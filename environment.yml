@@ -6,12 +6,13 @@ channels:
   - nodefaults
 dependencies:
   - python>=3.11,<3.15
-  - cvxpy>=1.5
+  - cvxpy>=1.5.2
   - distributed>=2024.8
   - filelock>=3.13
   - ipykernel>=6.29
   - ipywidgets>=8.1
   - joblib>=1.4
+  - jupyter_core>=5.7
   - jupyterlab>=4.2
   - matplotlib-base>=3.9
   - nbformat>=5.10
@@ -21,13 +22,13 @@ dependencies:
   - papermill>=2.6
   - pillow>=10.0
   - platformdirs>=4.2
-  - pooch>=1.8
   - psutil>=5.9
   - pydantic>=2.8
   - pyyaml>=6.0
+  - requests>=2.32
   - scikit-learn>=1.6
-  - scipy>=1.15
-  - skops>=0.11
+  - scipy>=1.15.2
+  - skops>=0.14
   - threadpoolctl>=3.5
   - tqdm>=4.66
   - pip

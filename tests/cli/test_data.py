@@ -18,11 +18,19 @@ FILES = {"LICENCE": b"free to use", "a folder/ranges.csv": b"1,2,3\n"}
 @pytest.fixture(autouse=True)
 def origin(tmp_path, monkeypatch):
     served, requests = tmp_path / "origin", []
+    refusals, waits_s = [], []
     for path, content in FILES.items():
         (served / path).parent.mkdir(exist_ok=True)
         (served / path).write_bytes(content)
 
     class Handler(SimpleHTTPRequestHandler):
+        def do_GET(self):
+            if not refusals:
+                return super().do_GET()
+            self.send_response(refusals.pop())
+            self.send_header("Retry-After", "17")
+            return self.end_headers()
+
         def log_request(self, *_):
             requests.append(self.path)
 
@@ -40,7 +48,8 @@ def origin(tmp_path, monkeypatch):
         monkeypatch.setattr(registry, "registry", lambda: sets)
         monkeypatch.setenv("UWBKIT_DATA", str(tmp_path / "my data"))
         monkeypatch.setenv("no_proxy", "127.0.0.1")
-        yield SimpleNamespace(folder=served, requests=requests)
+        monkeypatch.setattr("time.sleep", waits_s.append)
+        yield SimpleNamespace(folder=served, requests=requests, refusals=refusals, waits_s=waits_s)
         server.shutdown()
 
 
@@ -56,6 +65,26 @@ def test_every_set_is_fetched_once_and_credited(origin, capsys):
     assert "The authors (MIT)" in capsys.readouterr().out
     assert main(["data"]) == 0
     assert len(origin.requests) == 4
+
+
+def test_a_busy_server_is_asked_again_when_it_says(origin):
+    origin.refusals.extend([429, 503, 429])
+    assert main(["data", "a"]) == 0
+    assert stored("a") == FILES
+    assert origin.waits_s == [17, 17, 17]
+
+
+def test_a_server_that_stays_busy_is_given_up(origin, capsys):
+    origin.refusals.extend([429] * 100)
+    assert main(["data", "a"]) == 2
+    assert "too many 429" in capsys.readouterr().err
+    assert len(origin.requests) == 7
+
+
+def test_downloads_have_the_mode_of_any_new_file(origin):
+    assert main(["data", "a"]) == 0
+    fetched, plain = datasets.folder("a") / "LICENCE", origin.folder / "LICENCE"
+    assert fetched.stat().st_mode == plain.stat().st_mode
 
 
 def test_only_the_named_set_is_fetched():

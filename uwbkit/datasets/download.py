@@ -1,15 +1,20 @@
 """Fetching the measured sets from their authors. Nothing else in the package uses the internet."""
 
-import logging
+import hashlib
 from pathlib import Path
 from urllib.parse import quote
 
-import pooch
+import requests
+from requests.adapters import HTTPAdapter, Retry
 from tqdm import tqdm
 
-from uwbkit.datasets.registry import Dataset
+from uwbkit.datasets.registry import DataFile, Dataset
+from uwbkit.io.output import replacing
 
 _TIMEOUT_S = 30  # of silence from the server, not of the whole download
+# GitHub answers a burst of requests with 429. Waits follow its Retry-After, or else double to two
+# minutes in all. A computer that is offline gives up sooner.
+_RETRIES = Retry(total=6, connect=2, backoff_factor=2, status_forcelist=(429, 500, 502, 503, 504))
 
 
 def download(dataset: Dataset, folder: Path) -> None:
@@ -17,27 +22,38 @@ def download(dataset: Dataset, folder: Path) -> None:
 
     A file takes its place only once it is whole and checked, so a second run resumes the first.
     """
-    pooch.get_logger().setLevel(logging.WARNING)
     total_bytes = sum(file.size_bytes for file in dataset.files)
-    with tqdm(total=total_bytes, desc=dataset.name, unit="B", unit_scale=True, disable=None) as bar:
+    with (
+        requests.Session() as session,
+        tqdm(total=total_bytes, desc=dataset.name, unit="B", unit_scale=True, disable=None) as bar,
+    ):
+        for scheme in ("http://", "https://"):
+            session.mount(scheme, HTTPAdapter(max_retries=_RETRIES))
         for file in dataset.files:
-            address, target = dataset.address + quote(file.path), folder / file.path
-            try:
-                pooch.retrieve(
-                    address,
-                    known_hash=f"sha256:{file.sha256}",
-                    path=target.parent,
-                    fname=target.name,
-                    downloader=pooch.HTTPDownloader(timeout=_TIMEOUT_S, chunk_size=1 << 16),
-                )
-            except ValueError:
-                raise ValueError(
-                    f"{address} differs from the published file, so it was not kept: try again, "
-                    "away from any proxy or sign-in page"
-                ) from None
-            except OSError as error:
-                raise OSError(
-                    f"could not fetch {address} into {folder} ({error}): run the command again "
-                    "to resume"
-                ) from None
+            target = folder / file.path
+            if not (target.exists() and _is_published(target.read_bytes(), file)):
+                content = _fetch(session, dataset.address + quote(file.path), file)
+                target.parent.mkdir(parents=True, exist_ok=True)
+                with replacing(target) as scratch:
+                    scratch.write_bytes(content)
             bar.update(file.size_bytes)
+
+
+def _fetch(session: requests.Session, address: str, file: DataFile) -> bytes:
+    try:
+        response = session.get(address, timeout=_TIMEOUT_S)
+        response.raise_for_status()
+    except requests.RequestException as error:
+        raise OSError(
+            f"could not fetch {address} ({error}): run the command again to resume"
+        ) from None
+    if not _is_published(response.content, file):
+        raise ValueError(
+            f"{address} differs from the published file, so it was not kept: try again, "
+            "away from any proxy or sign-in page"
+        )
+    return response.content
+
+
+def _is_published(content: bytes, file: DataFile) -> bool:
+    return hashlib.sha256(content).hexdigest() == file.sha256
