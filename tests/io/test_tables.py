@@ -110,8 +110,32 @@ def test_zones_are_brought_to_utc_with_their_nanoseconds(read):
     assert times["time_s"].diff().iloc[1] == pd.Timedelta(999_999_999, "ns")
 
 
-def test_times_of_day_are_seconds(read):
-    assert read(log_at("01:00:00.5", "01:01:00"))["time_s"].tolist() == [3600.5, 3660]
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        "1/31/2024 1:00:00 PM +01:00",
+        "Wed Jan 31 2024 13:00:00 GMT+0100",
+        "Wed Jan 31 2024 07:00:00 GMT-0500 (Eastern Standard Time)",
+        "2024-01-31 13:00:00 UTC+1",
+        "2024-01-31 17:30:00 UTC+05:30",
+        "2024-01-31 12:00 PM Z",
+        "Wed, 31 Jan 2024 12:00:00 GMT",
+    ],
+)
+def test_zones_in_other_spellings(read, spelling):
+    assert read(log_at(spelling))["time_s"].tolist() == [pd.Timestamp("2024-01-31 12:00Z")]
+
+
+def test_a_short_year_is_last_unless_the_dates_speak_against_it(read):
+    times = read(log_at("31/12/23 23:59:59.5", "01/01/24 00:00:00.5"))["time_s"]
+    assert times.diff().iloc[1] == pd.Timedelta(seconds=1)
+    with pytest.raises(ValueError, match="ambiguous"):
+        read(log_at("24/03/14 23:59:59.5", "24/03/15 00:00:00.5"))
+
+
+def test_times_of_day_are_seconds_as_written(read, any_chunks):
+    times = read(log_at("01:00:00.5", "23:59:59", "00:00:01"))["time_s"]
+    assert times.tolist() == [3600.5, 86_399, 1]
 
 
 @pytest.mark.parametrize("missing", ["", "NaN", "n/a", "-", " NULL ", "#N/A"])
@@ -146,7 +170,10 @@ def test_semicolons_imply_decimal_commas(read):
         (log_at("2024-01-31 10:00:00", "2024-01-31 10:00:01Z"), "time zone"),
         (log_at("2024-01-31 10:00:00Z", "2024-01-31 10:00:01"), "time zone"),
         (log_at(*["2024-01-31 10:00:00"] * 2, "9024-01-31 10:00:00"), "line 4"),
-        (log_at("23:59:59", "00:00:01"), "line 3.*midnight"),
+        (log_at("24-03-14 23:59:59.5", "24-03-15 00:00:00.5"), "line 2.*ambiguous"),
+        (log_at("24-03-14 12:00:00"), "ambiguous, 2024-03-14 or 2014-03-24"),
+        (log_at("2024-01-31 10:00:00Z", "2024-01-31 11:00:01 GMT+0100"), "line 3"),
+        (log_at("2024-01-31 10:00:00 CET"), "line 2.*not a date"),
     ],
 )
 def test_faults_are_named_in_one_line(read, any_chunks, text, message):
@@ -168,9 +195,12 @@ def test_the_row_limit_is_met_before_any_parsing(read):
         read(CLEAN + "not,a,number\n", max_rows=3)
 
 
-def test_optional_columns(read):
-    table = read(CLEAN, numbers=["range_m", "z_m"], optional=["z_m", "range_m"])
-    assert list(table) == ["time_s", "anchor", "range_m"]
+@pytest.mark.parametrize("n_columns", [tables.MAX_COLUMNS + 1, 200_000])
+def test_the_column_limit_is_met_at_the_header(tmp_path, n_columns):
+    path = tmp_path / "wide.csv"
+    path.write_text("time_s" + "".join(f",A{k}" for k in range(n_columns - 1)) + "\n0,1\n")
+    with pytest.raises(ValueError, match="over 10,000 columns"):
+        read_header(path, ["time_s"])
 
 
 def test_ids_in_another_encoding_stay_distinct(read):

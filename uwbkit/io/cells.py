@@ -22,7 +22,9 @@ _DECIMAL = re.compile(r"[-+]?(?:\d*|[1-9]\d{0,2}(?:[., ']\d{3})+)([.,])\d+(?:[eE
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([., '])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d*)?")
 _DATE_LIKE = re.compile(r"\d:\d\d|\d[-/.]\d+[-/.]\d\d?\b|^\d+([-/.])\d\d?\1\d{4}|\d{8}T\d")
 _YEAR_LAST = r"^(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)\b,?"
-_ZONE = r"(?::\d\d|T\d{6})(?:\.\d+)? ?(?:Z|UTC|GMT|[-+]\d\d(?::?\d\d)?)$"
+_ZONE = r"(?i)(?::\d\d|T\d+)(?:\.\d+)?\s*(?:[AP]M\s*)?(?:Z|UTC|GMT|[-+]\d\d?(?::?\d\d)?)$"
+# GMT+0100 means +0100, but pandas would turn its sign round. JavaScript adds the zone's name.
+_WORDED_OFFSET = re.compile(r"(?:GMT|UTC) ?([-+][\d:]+)(?: \(.*\))?$")
 _TIME_OF_DAY = r"\d\d?:\d\d:\d\d(?:\.\d+)?"
 
 
@@ -126,6 +128,8 @@ def _to_dates(cells: pd.Series) -> pd.Series:
         return _seconds_of_day(text)
     if re.match(_YEAR_LAST, text.iloc[0]):
         text = _year_first(text)
+    if _WORDED_OFFSET.search(text.iloc[0]):
+        text = text.str.replace(_WORDED_OFFSET, r"\1", regex=True)
     zoned = text.str.contains(_ZONE)
     has_zone = bool(zoned.iloc[0])
     if (zoned != has_zone).any():
@@ -136,13 +140,14 @@ def _to_dates(cells: pd.Series) -> pd.Series:
         # Month names and AM or PM take a slower parser, which would guess at anything vaguer.
         worded = text[dates.isna()]
         worded = worded[worded.str.contains(r"^\d{4}\D.*\d:\d\d|[A-Za-z]{3}.*\d{4}.*\d:\d\d")]
+        worded = worded[~worded.str.contains(r"(?:GMT|UTC) ?[-+]")]
         if len(worded):
             slow = pd.to_datetime(worded, format="mixed", utc=has_zone, errors="coerce")
             dates = dates.dt.as_unit("ns").fillna(slow.dt.as_unit("ns"))
         dates = dates.dt.as_unit("ns")
     except pd.errors.OutOfBoundsDatetime:
         refuse(cells, (dates - dates.median()).abs().idxmax(), "is centuries off: correct it")
-    except (ValueError, TypeError):
+    except (ValueError, TypeError, AttributeError):  # each from some mix of zones
         refuse(cells, cells.index[0], "begins times whose time zones are unclear: write +01:00")
     if dates.isna().any():
         refuse(cells, dates.isna().idxmax(), "is not a date and time: write 2024-01-31 12:00:00.5")
@@ -161,16 +166,27 @@ def _year_first(text: pd.Series) -> pd.Series:
         day, month = second, first
     else:
         refuse(text, text.index[0], "may have the day or the month first: write it as 2024-01-31")
-    year = year.where(year.str.len() == 4, "20" + year)
-    return year + "-" + month.str.zfill(2) + "-" + day.str.zfill(2) + clock
+    dates = year.where(year.str.len() == 4, "20" + year) + "-" + month.str.zfill(2)
+    dates += "-" + day.str.zfill(2)
+    if len(year.iloc[0]) == 2:
+        # A short year may lead. With dashes it often does, and so it does where the dates then
+        # lie closer together.
+        others = "20" + first + "-" + second.str.zfill(2) + "-" + year
+        is_likely = mark.iloc[0] == "-" or _span(others) < _span(dates)
+        if is_likely and pd.notna(_span(others)) and not others.equals(dates):
+            problem = f"is ambiguous, {others.iloc[0]} or {dates.iloc[0]}: write the year in full"
+            refuse(text, text.index[0], problem)
+    return dates + clock
+
+
+def _span(dates: pd.Series) -> pd.Timedelta:
+    """From the earliest to the latest, or NaT unless all are dates."""
+    days = pd.to_datetime(dates.drop_duplicates(), format="%Y-%m-%d", errors="coerce")
+    return days.max(skipna=False) - days.min()
 
 
 def _seconds_of_day(text: pd.Series) -> pd.Series:
     well_formed = text.str.fullmatch(_TIME_OF_DAY)
     if not well_formed.all():
         refuse(text, well_formed.idxmin(), "is not a time of day, as the times above it are")
-    seconds = pd.to_timedelta(text) / pd.Timedelta(seconds=1)
-    jumps = seconds.diff().abs() > 12 * 3600
-    if jumps.any():
-        refuse(text, jumps.idxmax(), "may lie across midnight from the line above: add the date")
-    return seconds
+    return pd.to_timedelta(text) / pd.Timedelta(seconds=1)

@@ -21,6 +21,7 @@ from pandas.api.types import union_categoricals
 from uwbkit.io import cells
 
 MAX_ROWS = 20_000_000
+MAX_COLUMNS = 10_000  # several times the widest CIR
 _SEPARATORS = (",", ";", "\t", "|", " ")
 _SAMPLE_CHARACTERS = 500_000  # the header and the decimal mark are sought in this much text
 _MAX_TITLE_LINES = 100
@@ -106,8 +107,10 @@ def read_header(path: str | PathLike[str], expected: Collection[str]) -> Header:
     index, separator = max(candidates, key=fitness)
     names = tuple(_header_fields(lines[index], separator))
     rows = [_fields(line, separator) for line in lines[index + 1 :][: _SAMPLE_CELLS // 2]]
-    decimal = cells.decimal_mark([cell for row in rows for cell in row][:_SAMPLE_CELLS], separator)
     n_fields = max(map(len, [names, *rows]))
+    if n_fields > MAX_COLUMNS:
+        raise ValueError(f"{path.name} has over {MAX_COLUMNS:,} columns: put one record on a line")
+    decimal = cells.decimal_mark([cell for row in rows for cell in row][:_SAMPLE_CELLS], separator)
     return Header(path, index + 1, names, separator, decimal, n_fields)
 
 
@@ -117,7 +120,6 @@ def read_table(
     numbers: Sequence[str] = (),
     text: Sequence[str] = (),
     times: Sequence[str] = (),
-    optional: Collection[str] = (),
     max_rows: int = MAX_ROWS,
 ) -> pd.DataFrame:
     """Read the named columns of a file. The index is each row's line number in the file.
@@ -136,21 +138,15 @@ def read_table(
     times
         Columns read without loss: Int64 if every value is whole, datetime64[ns] for dates (in UTC
         if they have a zone), and otherwise float64. A time of day becomes seconds from midnight.
-    optional
-        Those of the columns that the file may lack. The result then lacks them too.
     max_rows
         A file with more lines below its header is refused before it is parsed.
     """
     wanted = [*times, *text, *numbers]
     header = source if isinstance(source, Header) else read_header(source, wanted)
-    positions = {
-        name: header.names.index(header.require(name))
-        for name in wanted
-        if name not in optional or header.find(name)
-    }
+    positions = {name: header.names.index(header.require(name)) for name in wanted}
 
     def at(names: Sequence[str]) -> set[int]:
-        return {positions[name] for name in names if name in positions}
+        return {positions[name] for name in names}
 
     _refuse_long_file(header, max_rows)
     try:
@@ -253,7 +249,7 @@ def _converted(
 def _joined(chunks: list[pd.DataFrame], text: Collection[str]) -> pd.DataFrame:
     if not chunks:
         raise ValueError("there are no rows of values below the header")
-    for name in set(text).intersection(chunks[0]):
+    for name in text:
         categories = union_categoricals([chunk[name] for chunk in chunks]).categories
         for chunk in chunks:
             chunk[name] = chunk[name].cat.set_categories(categories)
