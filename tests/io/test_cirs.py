@@ -185,7 +185,16 @@ def test_a_stray_index_is_not_taken_for_the_other_unit(read, captures, index):
         assert len(read(as_table(captures).assign(FP_IDX=[745, index, 746, 747]))) == 3
 
 
-@pytest.mark.parametrize(("start", "stop"), [(600, 1016), (700, 900), (720, 872), (745, 900)])
+@pytest.mark.parametrize(
+    ("start", "stop"),
+    [
+        (20, 1016),
+        (100, 1016),
+        (600, 1016),
+        (720, 872),
+        *((start, 836) for start in range(730, 747)),
+    ],
+)
 def test_a_cut_cir_beside_the_chips_own_index_is_refused(read, captures, start, stop):
     cut = replace(captures, cir=captures.cir[:, start:stop])
     with pytest.raises(ValueError, match="count it from the column CIR0"):
@@ -200,3 +209,26 @@ def test_a_cut_cir_with_a_small_index_in_64ths_is_read(read, captures):
 def test_ranges_in_another_unit_are_not_dropped_in_silence(read, captures):
     with pytest.raises(ValueError, match=r"'Range \(mm\)' in metres"):
         read(as_table(captures).rename(columns={"RANGE": "Range (mm)"}))
+
+
+@pytest.mark.parametrize("ranges", [[3250] * 4, [325.4] * 4, [48, 51, 50, 49]])
+def test_ranges_that_look_like_a_smaller_unit_need_theirs_named(read, captures, ranges):
+    table = as_table(captures).assign(RANGE=ranges)
+    with pytest.raises(ValueError, match="look like mm or cm"):
+        read(table)
+    assert read(table.rename(columns={"RANGE": "Range (m)"})).range_m.tolist() == ranges
+
+
+@pytest.mark.parametrize("n_bits", [16, 18, 32])
+@pytest.mark.parametrize(("start", "stop"), [(0, 1016), (740, 804)])
+def test_parts_read_as_unsigned_are_refused(read, captures, n_bits, start, stop):
+    cir = captures.cir[:, start:stop]
+    cut = replace(captures, cir=cir, first_path_tap=captures.first_path_tap - start)
+    assert len(read(as_table(replace(cut, cir=100 * cir)))) == 4
+    with pytest.raises(ValueError, match="unsigned"):
+        read(as_table(replace(cut, cir=cir.real % 2**n_bits + 1j * (cir.imag % 2**n_bits))))
+
+
+def test_magnitudes_in_decibels_are_refused(read, captures):
+    with pytest.raises(ValueError, match="not decibels"):
+        read(as_table(replace(captures, cir=20 * np.log10(captures.magnitude + 1))))

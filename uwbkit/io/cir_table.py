@@ -13,13 +13,21 @@ from uwbkit.io.tables import Header, name_key, read_header, read_table
 
 MAX_VALUES = 250_000_000  # 2 GB of magnitudes: about 245,000 captures of 1,016 taps
 _WHOLE_CIR_TAPS, _LONGEST_CIR_TAPS = 992, 1016  # the accumulator at 16 and at 64 MHz
+_CHIP_FIRST_PATH_TAPS = (700, 790)  # where the chip usually puts the first path in its accumulator
 _EDGE_TAPS, _EDGE_SHARE = 8, 0.2  # a mean CIR reaches this share of its peak soon after it begins
+_EARLIEST_PEAK_TAPS = -2  # from the first path: no echo comes before it
+_FLAT_TAPS, _FLAT_PEAK = 128, 2.3  # in this many taps, even noise peaks higher over its median
+_MAX_SIGNED_16_BIT = 2**15 * 2**0.5
+_MAX_RANGE_M = 150  # few links are longer, and in cm or mm few are shorter
+_MAX_WHOLE_RANGE_M = 20  # radios resolve centimetres, so whole numbers count a smaller unit
+_ROWS_INSPECTED = 200
 _SLIDE_TAPS = 200  # a first path moves less than this between frames
 
 _FIRST_PATH = ("FP_INDEX", "FP_IDX")
 _PREAMBLE_COUNT = ("RXPACC",)
 _LABEL = ("NLOS", "label")
-_RANGE = ("RANGE", "Distance", "range_m", "distance_m")
+_RANGE_IN_M = ("range_m", "distance_m")
+_RANGE = (*_RANGE_IN_M, "RANGE", "Distance")
 _RANGE_IN_OTHER_UNITS = ("range_cm", "range_mm", "distance_cm", "distance_mm")
 _GROUP = ("group",)
 _IS_NLOS = {
@@ -49,6 +57,9 @@ def read_cir_table(path: Path) -> Captures:
         if (negative := np.argwhere(cir < 0)).size:
             row, tap = negative[0]
             refuse(table[taps[tap]], table.index[row], "is negative: give linear magnitudes")
+        _refuse_flat(cir)
+        if distance and not header.find(*_RANGE_IN_M):
+            _refuse_smaller_unit(table[distance].dropna())
         captures = Captures(
             cir=cir,
             first_path_tap=_first_path_tap(table[first_path].to_numpy(), cir),
@@ -81,21 +92,48 @@ def _tap_columns(header: Header) -> list[str]:
     return [column for _, column in numbered] or [header.require("CIR0")]
 
 
+def _some(cir: np.ndarray, eligible: np.ndarray) -> np.ndarray:
+    """An even sample of the eligible rows, with 0 for a missing value."""
+    rows = np.flatnonzero(eligible)
+    return np.nan_to_num(cir[rows[:: max(1, rows.size // _ROWS_INSPECTED)]], posinf=0)
+
+
+def _refuse_flat(cir: np.ndarray) -> None:
+    """Refuse values in which no path stands out, as one does in any linear magnitudes."""
+    some = _some(cir, np.count_nonzero(cir, axis=1) > 0)
+    is_flat = some.max(axis=1) < _FLAT_PEAK * np.median(some, axis=1)
+    if 2 * is_flat.sum() <= len(some):
+        return
+    if some.max() > _MAX_SIGNED_16_BIT:
+        raise ValueError(
+            f"most taps are about {np.median(some):,.0f}, as when I and Q are read as unsigned "
+            "numbers: read them as signed, then take the magnitudes"
+        )
+    if cir.shape[1] >= _FLAT_TAPS:
+        raise ValueError("no path stands out of the CIRs: give linear magnitudes, not decibels")
+
+
+def _refuse_smaller_unit(ranges: pd.Series) -> None:
+    limit_m = _MAX_WHOLE_RANGE_M if (ranges % 1 == 0).all() else _MAX_RANGE_M
+    if len(ranges) and ranges.median() > limit_m:
+        raise ValueError(
+            f"the ranges in {ranges.name!r}, about {ranges.median():g}, look like mm or cm: give "
+            "them in metres, or name the column range_m if they are"
+        )
+
+
 def _first_path_tap(index: np.ndarray, cir: np.ndarray) -> np.ndarray:
     """The index in taps. One that points beyond the CIR must count in 64ths of a tap."""
     n_taps = cir.shape[1]
-    given = index[index > 0]  # a failed reception leaves 0
-    typical = np.quantile(given, 0.5, method="lower") if given.size else 0
-    # An index into the whole accumulator, beside a CIR cut from it, could pass for 64ths.
-    if typical >= n_taps * STEPS_PER_TAP or (
-        n_taps <= typical < _LONGEST_CIR_TAPS
-        and not _signal_begins_at(int(typical // STEPS_PER_TAP), cir)
-    ):
-        raise ValueError(
-            f"the first-path index, about {typical:g}, does not fit a CIR of {n_taps} taps: "
-            "count it from the column CIR0"
-        )
+    given = index > 0  # a failed reception leaves 0
+    typical = np.quantile(index[given], 0.5, method="lower") if given.any() else 0
     steps_per_tap = STEPS_PER_TAP if typical >= n_taps else 1
+    if given.any() and not _fits(typical, steps_per_tap, _some(cir, given)):
+        raise ValueError(
+            f"the first-path index, about {typical:g}, does not fit a CIR of {n_taps} taps, or may "
+            "be the chip's own beside a window cut from its CIR: count it from the column CIR0, "
+            "in taps"
+        )
     if n_taps < _WHOLE_CIR_TAPS:
         return index / steps_per_tap
     # Joined files may have both units. An index that fits neither is a failed reception's.
@@ -105,10 +143,20 @@ def _first_path_tap(index: np.ndarray, cir: np.ndarray) -> np.ndarray:
     return np.where((index > 0) & (in_usual_unit | in_usual_place), tap, np.nan)
 
 
-def _signal_begins_at(tap: int, cir: np.ndarray) -> bool:
-    profile = np.nan_to_num(cir).mean(axis=0)
-    before, edge = profile[: max(0, tap - 2)], profile[tap : tap + _EDGE_TAPS].max()
-    return bool(edge > max(_EDGE_SHARE * profile.max(), 2 * before.mean() if before.size else 0))
+def _fits(index: float, steps_per_tap: int, cir: np.ndarray) -> bool:
+    """Whether the signal bears out this reading of the typical index, and leaves no other."""
+    tap = int(index // steps_per_tap)
+    if tap >= cir.shape[1] or np.median(cir.argmax(axis=1)) - tap < _EARLIEST_PEAK_TAPS:
+        return False
+    if steps_per_tap == 1 or index >= _LONGEST_CIR_TAPS:
+        return True
+    # So small a count of 64ths could also be taps of the whole accumulator. The chip's usual 745
+    # is tap 11.6, which no signal can tell from a window that starts 10 or 12 taps early.
+    profile = cir.mean(axis=0)
+    profile -= profile[: max(1, tap // 2)].min()
+    edge = np.argmax(profile > _EDGE_SHARE * profile.max())
+    lowest, highest = _CHIP_FIRST_PATH_TAPS
+    return bool(tap - 1 <= edge < tap + _EDGE_TAPS and not lowest <= index <= highest)
 
 
 def _is_nlos(labels: pd.Series) -> np.ndarray:
