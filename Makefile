@@ -46,7 +46,7 @@ data: $(READY) ## Download the measured data sets
 bench: $(READY) ## Print speed ratios and peak memory
 	-$(BIN)/uv pip install --quiet --python .venv --only-binary gtsam \
 		--constraints requirements.lock -r pyproject.toml --extra bench
-	$(BIN)/python -m benchmarks $(ARGS)
+	$(BIN)/python -m tools.speed $(ARGS)
 
 site: $(READY) ## Build the notebooks, ledger, docs and API reference into site/
 	$(BIN)/python -m tools.site

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from uwbkit.claims import COLUMNS, Claim, Rule, judge, load_claims
+from uwbkit.experiments.claims import COLUMNS, Claim, Rule, judge, load_claims
 from uwbkit.metrics import Estimate
 
 CLAIM = Claim("c", "A paper", "01_x", "It is small", "figure 1", "5 m", "m", 1, Rule(at_most=10))

@@ -55,3 +55,9 @@ def test_conda_and_pip_ask_for_the_same_libraries():
     conda = yaml.safe_load((ROOT / "environment.yml").read_text())["dependencies"]
     names = {entry.replace("-base", "") for entry in conda if isinstance(entry, str)}
     assert set(project["dependencies"]) <= names
+
+
+def test_the_import_that_the_manual_of_0_1_showed_still_works():
+    from uwbkit.experiments.mibc_identification.simulation import simulate_links
+
+    assert len(simulate_links(3, seed=0)) == 6

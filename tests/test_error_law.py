@@ -5,7 +5,7 @@ from scipy import stats
 
 from uwbkit.datasets import folder
 from uwbkit.error_law import RESOLUTION_M, ErrorLaw
-from uwbkit.tracking.scatter import draw_ranges_m
+from uwbkit.simulate.scatter import draw_ranges_m
 
 
 def lopsided_errors(rng, size):

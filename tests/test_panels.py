@@ -1,17 +1,18 @@
 import importlib
 import io
-import pkgutil
+from pathlib import Path
 
 import pytest
 
-from uwbkit import panels
+from uwbkit import experiments
+from uwbkit.resources import NOTEBOOKS
 
-NAMES = [module.name for module in pkgutil.iter_modules(panels.__path__)]
-NAMES.remove("controls")
+NAMES = sorted(path.parent.name for path in Path(experiments.__file__).parent.glob("*/panel.py"))
 
 
-def test_six_notebooks_have_a_panel():
-    assert len(NAMES) == 6
+def test_every_notebook_with_sliders_has_its_panel_tested():
+    with_sliders = [p for p in NOTEBOOKS.glob("*.ipynb") if b"chapter.sliders" in p.read_bytes()]
+    assert sorted(path.stem[3:] for path in with_sliders) == NAMES != []
 
 
 def picture(panel, values):
@@ -24,7 +25,7 @@ def picture(panel, values):
 @pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
 @pytest.mark.parametrize("name", NAMES)
 def test_each_control_changes_the_picture_and_works_at_its_ends(name):
-    panel = importlib.import_module(f"uwbkit.panels.{name}").PANEL
+    panel = importlib.import_module(f"uwbkit.experiments.{name}.panel").PANEL
     for argument, control in panel.controls.items():
         assert control.widget().value == pytest.approx(control.value)
         pictures = {picture(panel, {argument: value}) for value in control.ends}

@@ -1,1 +1,1 @@
-"""Scripts behind ``make refresh`` and ``make site``."""
+"""Scripts behind ``make refresh``, ``make site`` and ``make bench``."""

@@ -12,7 +12,7 @@ from xml.etree import ElementTree
 
 import nbformat
 
-from uwbkit import claims
+from uwbkit.experiments import claims
 
 ROOT = Path(__file__).parents[1]
 PICTURE = "toa_disturbances"

@@ -1,5 +1,6 @@
-"""Error statistics, and estimates with 95% intervals."""
+"""Errors of ranges and positions, and estimates with 95% intervals."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -8,6 +9,7 @@ from numpy.typing import ArrayLike
 from scipy import stats
 
 CONFIDENCE = 0.95
+ELLIPSE_95 = math.sqrt(-2 * math.log(1 - CONFIDENCE))  # its half-axes, in standard deviations
 _N_RESAMPLES = 999
 _VALUES_PER_BATCH = 2_000_000  # bounds the bootstrap's memory, whatever the sample size
 
@@ -23,7 +25,7 @@ class Estimate:
 
 def rmse(error: ArrayLike, axis: int = -1) -> np.ndarray:
     """Root mean square of the errors."""
-    return np.sqrt(np.mean(np.square(error), axis=axis))
+    return np.sqrt(np.mean(np.square(np.asarray(error)), axis=axis))
 
 
 def median_absolute(error: ArrayLike, axis: int = -1) -> np.ndarray:
@@ -34,6 +36,24 @@ def median_absolute(error: ArrayLike, axis: int = -1) -> np.ndarray:
 def p90_absolute(error: ArrayLike, axis: int = -1) -> np.ndarray:
     """The size that 90% of the errors stay under."""
     return np.quantile(np.abs(error), 0.9, axis=axis)
+
+
+def distance_m(position_m: ArrayLike, true_m: ArrayLike) -> np.ndarray:
+    """How far each position (..., n_axes) lies from the true one."""
+    return np.linalg.norm(np.subtract(position_m, true_m), axis=-1)
+
+
+def inside_ellipse(miss_m: np.ndarray, covariance_m2: np.ndarray) -> np.ndarray:
+    """Whether each miss (n, 2) lies in the 95% ellipse of its covariance (n, 2, 2)."""
+    (xx, xy), (_, yy) = np.moveaxis(covariance_m2, 0, -1)
+    x, y = miss_m.T
+    return yy * x**2 - 2 * xy * x * y + xx * y**2 < ELLIPSE_95**2 * (xx * yy - xy**2)
+
+
+def interpolate(time_s: ArrayLike, known_s: ArrayLike, values: ArrayLike) -> np.ndarray:
+    """Rows (n_known, n_columns) at other times: straight lines between, and level beyond."""
+    at, known = np.asarray(time_s), np.asarray(known_s)
+    return np.column_stack([np.interp(at, known, column) for column in np.asarray(values).T])
 
 
 def mean_estimate(samples: ArrayLike) -> Estimate:

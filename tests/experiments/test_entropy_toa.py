@@ -6,10 +6,11 @@ import pytest
 from scipy import stats
 
 from tests.toa import literal
-from uwbkit.experiments import entropy_toa, svr_mitigation
+from uwbkit.experiments import entropy_toa
 from uwbkit.experiments.entropy_toa.trials import paper_trial
-from uwbkit.experiments.links import Link
 from uwbkit.experiments.range_errors import scored_m, summarise
+from uwbkit.experiments.svr_mitigation import study as svr_mitigation
+from uwbkit.simulate.links import Link
 from uwbkit.toa import estimate_toa
 
 SETTINGS = entropy_toa.Settings(seed=1, n_trials=50, n_stress_trials=10)

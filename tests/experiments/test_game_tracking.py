@@ -4,13 +4,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from uwbkit.claims import load_claims
 from uwbkit.experiments import game_tracking as study
+from uwbkit.experiments.claims import load_claims
 from uwbkit.experiments.game_tracking import comparison, stress
 from uwbkit.experiments.game_tracking.fixes import World, learn_law, mean_error_m
 from uwbkit.montecarlo import trial_rng
+from uwbkit.simulate.scatter import station_distances_m
 from uwbkit.tracking import track_particles
-from uwbkit.tracking.scatter import station_distances_m
 
 SETTINGS = study.Settings(seed=1, alphas=(1.5,))  # full scale, on other trials than the notebook
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from uwbkit.datasets import outdoor
-from uwbkit.experiments import measured_tracks as study
+from uwbkit.experiments.measured_tracks import study
 from uwbkit.logtrack import score_track, track_log
 
 SETTINGS = study.Settings()

@@ -3,11 +3,12 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from uwbkit.claims import load_claims
+from uwbkit.experiments.claims import load_claims
 from uwbkit.experiments.mibc_identification import QUICK, Settings, cost, evidence, folds, unseen
 from uwbkit.experiments.mibc_identification.examples import separable_points, touching_ellipse
-from uwbkit.experiments.mibc_identification.links import Links, gather_captures
+from uwbkit.experiments.mibc_identification.links import Links
 from uwbkit.experiments.mibc_identification.methods import Lineup, auc
+from uwbkit.experiments.mibc_identification.simulation import gather_captures
 from uwbkit.identification import MIBC, balanced_logistic
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.logtrack import room
-from uwbkit.experiments import your_own_log as study
+from uwbkit.experiments.your_own_log import study
 from uwbkit.logtrack import track_log
 
 

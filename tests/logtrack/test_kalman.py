@@ -1,15 +1,10 @@
 import numpy as np
 import pytest
 from filterpy.common import Q_continuous_white_noise
-from filterpy.kalman import ExtendedKalmanFilter, KalmanFilter
+from filterpy.kalman import KalmanFilter
 from scipy import linalg
 
-from tests.logtrack import room
-from uwbkit.logtrack.baselines import START_SD, kalman_track, least_squares_track
-from uwbkit.logtrack.geometry import read_site
 from uwbkit.logtrack.kalman import smooth_linear
-from uwbkit.logtrack.prepare import prepare_log
-from uwbkit.tracking import game_gain
 
 REACH_M, SPEED_M_S = 10.0, 3.0
 
@@ -84,51 +79,3 @@ def test_stretches_an_age_apart_are_smoothed_separately(rng):
     time_s[20:] += 1e9
     later = solve(time_s[20:], *(each[20:] for each in rest))
     np.testing.assert_allclose(solve(time_s, *rest).state[20:], later.state)
-
-
-def room_ranges(**options):
-    log, truth = room.walk(**options)
-    return prepare_log(log, read_site(room.anchors(), 1.0), None, "m", "s").ranges, truth
-
-
-def distance_and_jacobian(x, anchor):
-    away_m = np.r_[x[:2], 1.0] - room.CORNERS_M[anchor]
-    distance_m = np.linalg.norm(away_m)
-    return distance_m, np.r_[away_m[:2] / distance_m, 0, 0][None]
-
-
-@pytest.mark.parametrize("gate_sd", [np.inf, 1.0])
-def test_the_baseline_ekf_is_filterpys(gate_sd):
-    ranges, _ = room_ranges(duration_s=3)
-    oracle = ExtendedKalmanFilter(4, 1)
-    oracle.x, oracle.P, oracle.R = np.array([5, 2.5, 0, 0]), START_SD**2 * np.eye(4), 0.01
-    for dt, anchor, range_m in zip(
-        np.diff(ranges.time_s, prepend=0), ranges.anchor, ranges.range_m, strict=True
-    ):
-        oracle.F, oracle.Q = motion(2, dt, 0.3)
-        oracle.predict()
-        distance_m, jacobian = distance_and_jacobian(oracle.x, anchor)
-        if abs(range_m - distance_m) <= gate_sd * np.sqrt(jacobian @ oracle.P @ jacobian.T + 0.01):
-            oracle.update(range_m, lambda _, h=jacobian: h, lambda _, d=distance_m: d)
-    ours_m = kalman_track(ranges, np.array([5, 2.5]), 0.1, 0.3, gate_sd=gate_sd)
-    np.testing.assert_allclose(ours_m[-1], oracle.x[:2], atol=1e-9)
-
-
-def test_the_baseline_game_filter_has_the_gain_of_the_general_one():
-    ranges, _ = room_ranges(duration_s=3)
-    x, p = np.array([5, 2.5, 0, 0]), START_SD**2 * np.eye(4)
-    for dt, anchor, range_m in zip(
-        np.diff(ranges.time_s, prepend=0), ranges.anchor, ranges.range_m, strict=True
-    ):
-        transition, noise = motion(2, dt, 0.3)
-        x, p = transition @ x, transition @ p @ transition.T + noise
-        distance_m, jacobian = distance_and_jacobian(x, anchor)
-        gain, p, _ = game_gain(p, jacobian, np.array([[0.01]]), 0.6)
-        x = x + gain[:, 0] * (range_m - distance_m)
-    ours_m = kalman_track(ranges, np.array([5, 2.5]), 0.1, 0.3, theta=0.6)
-    np.testing.assert_allclose(ours_m[-1], x[:2], atol=1e-9)
-
-
-def test_least_squares_is_exact_on_exact_ranges():
-    ranges, truth = room_ranges(duration_s=3, noise_m=0)
-    np.testing.assert_allclose(least_squares_track(ranges)[::4], truth[["x_m", "y_m"]], atol=1e-3)

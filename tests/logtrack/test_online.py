@@ -4,7 +4,7 @@ import pytest
 
 from tests.logtrack import room
 from uwbkit.logtrack import OnlineTracker, online, online_kernel, track_log
-from uwbkit.logtrack.simulate import EXAMPLE, simulate_run
+from uwbkit.simulate.site import EXAMPLE, simulate_run
 from uwbkit.tracking import game_gain
 
 

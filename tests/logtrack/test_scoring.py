@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from uwbkit.logtrack import score_track
+from uwbkit.logtrack import score_track, track_errors
 
 TRUTH = pd.DataFrame({"time_s": np.arange(11.0), "x_m": np.arange(11.0), "y_m": 0.0})
 
@@ -44,3 +44,23 @@ def test_a_clock_shift_is_found_but_not_applied(lag_s):
     score = score_track(pd.DataFrame({"time_s": time_s, "x_m": time_s - lag_s, "y_m": 0}), TRUTH)
     assert (score.clock_shift_s, score.rmse_m) == pytest.approx((lag_s, abs(lag_s)))
     assert score.shifted_rmse_m == pytest.approx(0, abs=1e-9)
+
+
+def test_at_fixed_times_the_best_part_of_a_track_scores_worse_than_the_whole(rng):
+    time_s = np.arange(0, 10, 0.2)
+    whole = pd.DataFrame({"time_s": time_s, "x_m": time_s, "y_m": rng.normal(0, 1, time_s.size)})
+    best = whole.loc[whole.y_m.abs().nsmallest(len(whole) // 3).index]
+    assert score_track(best, TRUTH).rmse_m < score_track(whole, TRUTH).rmse_m
+    assert score_track(whole, TRUTH, at_s=time_s).rmse_m == score_track(whole, TRUTH).rmse_m
+    assert score_track(best, TRUTH, at_s=time_s).rmse_m > 2 * score_track(whole, TRUTH).rmse_m
+
+
+def test_at_fixed_times_rows_are_interpolated_and_holes_cost_the_size_of_the_route():
+    track = pd.DataFrame(
+        {"time_s": [1.4, 1.0, 2.0, 2.1], "x_m": [1.4, 1.0, np.inf, 2.1], "y_m": [3, 1, 0, 0]}
+    )
+    at_s = [1.1, 1.2, 1.3, 2.0, 5.0]
+    errors = track_errors(track, TRUTH, at_s=at_s)
+    assert errors.error_m.tolist() == pytest.approx([1.5, 2, 2.5, 10, 10])
+    assert errors.missing.tolist() == [False, False, False, True, True]
+    assert track_errors(track[:0], TRUTH, at_s=at_s).missing.all()

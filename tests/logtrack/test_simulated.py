@@ -11,9 +11,9 @@ from scipy.integrate import cumulative_trapezoid
 from tests.logtrack import room
 from uwbkit.logtrack import track_log
 from uwbkit.logtrack.online_kernel import add_bias_covariance
-from uwbkit.logtrack.simulate import Scene, simulate_run, write_example
 from uwbkit.resources import DATA
-from uwbkit.tracking import scatter
+from uwbkit.simulate import scatter
+from uwbkit.simulate.site import Scene, simulate_run, write_example
 
 HALL = Scene(duration_s=60)
 BIASED = replace(HALL, offset_m=0.25, scale=0.02, offset_spread_m=0.05, local_bias_m=0.03)

@@ -9,7 +9,7 @@ from uwbkit.positioning import (
     linear_least_squares,
     nonlinear_least_squares,
 )
-from uwbkit.tracking.scatter import STATIONS_M, draw_scenario, station_distances_m
+from uwbkit.simulate.scatter import STATIONS_M, draw_scenario, station_distances_m
 
 ROOM = np.array([[0, 0, 2.5], [6, 0, 2.5], [6, 5, 2.5], [0, 5, 2.5]])
 ROOM_RANGES = np.array([2.9155, 4.5277, 5.5227, 4.3012])

@@ -4,7 +4,7 @@ from sklearn.svm import SVR
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from uwbkit.positioning.svr import MAX_TRAINING_POINTS, SVRPositioner
-from uwbkit.tracking.scatter import draw_scenario
+from uwbkit.simulate.scatter import draw_scenario
 
 PAPER = {"kernel_width_m": 100.0, "C": 200.0, "epsilon_m": 1.0}
 

@@ -20,7 +20,7 @@ from uwbkit.runner.reproduce import runnable_jobs
 
 CHAPTER = """
 import pandas as pd
-from uwbkit.chapter import Chapter
+from uwbkit.experiments.chapter import Chapter
 from uwbkit.experiments.{topic} import Settings
 from uwbkit.metrics import Estimate
 from uwbkit.plots.style import new_figure

@@ -4,7 +4,7 @@ from scipy import special, stats
 
 from tests.toa import literal
 from uwbkit.channel import receive
-from uwbkit.experiments.links import Link, draw_arrival
+from uwbkit.simulate.links import Link, draw_arrival
 from uwbkit.toa.entropy import chance_fall_nat, first_drop, largest_step
 from uwbkit.toa.entropy_series import EntropySeries, entropy_series, sample_entropy_series
 

@@ -3,8 +3,8 @@ import pytest
 from filterpy.common import Q_discrete_white_noise
 from filterpy.kalman import KalmanFilter
 
+from uwbkit.simulate.scatter import true_track_m
 from uwbkit.tracking import GameFilter, PrintedGameFilter, game_gain
-from uwbkit.tracking.scatter import true_track_m
 
 STEP_S = 0.2
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from uwbkit.error_law import ErrorLaw
+from uwbkit.simulate.scatter import draw_ranges_m, draw_scenario, station_distances_m
 from uwbkit.tracking import ParticleFilter, track_particles
-from uwbkit.tracking.scatter import draw_ranges_m, draw_scenario, station_distances_m
 
 ROOM = np.array([[0, 0, 2.5], [6, 0, 2.2], [6, 5, 2.5], [0, 5, 2.2]])
 HALL = np.array([[0, 0, 0], [6, 0, 3], [6, 5, 0], [0, 5, 3], [3, 0, 0.0]])

@@ -1,1 +1,1 @@
-"""One module or package for each notebook: settings in, tidy tables out."""
+"""The book: a folder for each notebook, and what they share. The library never imports it."""

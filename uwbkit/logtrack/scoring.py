@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from numpy.typing import ArrayLike
 
 from uwbkit.logtrack.frames import Clock, TimeUnit, as_stamps, columns_of, numbers
-from uwbkit.logtrack.smoother import interpolate
+from uwbkit.metrics import ELLIPSE_95, distance_m, inside_ellipse, interpolate, rmse
 
-ELLIPSE_95 = float(np.sqrt(stats.chi2.ppf(0.95, 2)))  # its half-axes, in standard deviations
+REACH_S = 0.3  # a row answers for times this near it, so one row a round of the anchors will do
+_LEAST_PENALTY_M = 1.0  # for a tag that hardly moves
 _LONGEST_SHIFT_S = 5.0
 _SHIFT_GAIN = 0.95  # a clock shift is reported if it leaves no more than this share of the RMSE
 _ROWS_FOR_A_SHIFT = 2000
@@ -19,7 +20,7 @@ _SPREAD_COLUMNS = ["sd_x_m", "sd_y_m", "corr_xy"]
 
 @dataclass(frozen=True)
 class Score:
-    """Horizontal errors at the track's times, on the clocks as given.
+    """Horizontal errors on the clocks as given.
 
     `coverage` is the share of times at which the 95% ellipse holds the truth, and `half_axis_m`
     that ellipse's median long half-axis; both are NaN for a track without uncertainty. If the
@@ -38,32 +39,50 @@ class Score:
     shifted_rmse_m: float
 
 
-def score_track(track: pd.DataFrame, truth: pd.DataFrame, *, time_unit: TimeUnit = "s") -> Score:
-    """Compare two tables of ``time_s, x_m, y_m`` wherever the truth covers the track."""
-    pair = _Pair(track, truth, time_unit)
+def score_track(
+    track: pd.DataFrame,
+    truth: pd.DataFrame,
+    *,
+    time_unit: TimeUnit = "s",
+    at_s: ArrayLike | None = None,
+) -> Score:
+    """Compare two tables of ``time_s, x_m, y_m`` wherever the truth covers the track.
+
+    To compare trackers, give `at_s`: see `track_errors`.
+    """
+    pair = _Pair(track if at_s is None else _resampled(track, at_s), truth, time_unit)
     errors = pair.errors()
     error_m = errors["error_m"].to_numpy()
-    rmse_m = float(np.sqrt(np.mean(error_m**2)))
     shift_s, gain = pair.best_shift()
     shift_s = shift_s if gain < _SHIFT_GAIN else 0.0
     return Score(
         n_times=len(errors),
-        rmse_m=rmse_m,
+        rmse_m=float(rmse(error_m)),
         mean_m=float(error_m.mean()),
         p95_m=float(np.quantile(error_m, 0.95)),
         coverage=float(errors["inside"].mean()),
         half_axis_m=float(np.median(errors["half_axis_m"])),
-        vertical_rmse_m=float(np.sqrt(np.mean(errors["vertical_m"].to_numpy() ** 2))),
+        vertical_rmse_m=float(rmse(errors["vertical_m"].to_numpy())),
         clock_shift_s=shift_s,
-        shifted_rmse_m=float(np.sqrt(np.mean(pair.errors(shift_s)["error_m"] ** 2))),
+        shifted_rmse_m=float(rmse(pair.errors(shift_s)["error_m"].to_numpy())),
     )
 
 
 def track_errors(
-    track: pd.DataFrame, truth: pd.DataFrame, *, time_unit: TimeUnit = "s"
+    track: pd.DataFrame,
+    truth: pd.DataFrame,
+    *,
+    time_unit: TimeUnit = "s",
+    at_s: ArrayLike | None = None,
 ) -> pd.DataFrame:
-    """``error_m, vertical_m, half_axis_m, inside`` for the rows of the track that can be scored."""
-    return _Pair(track, truth, time_unit).errors()
+    """``error_m, missing, vertical_m, half_axis_m, inside`` wherever there is truth.
+
+    The rows are the track's own, so a track that leaves out its bad moments is flattered. With
+    `at_s`, seconds on the track's clock, the rows are those times, and the track is interpolated.
+    A time is `missing` if the track's nearest row holds NaN, or is farther off than both `REACH_S`
+    and the usual step of `at_s`. Its error is the diagonal of the true track's bounding box.
+    """
+    return _Pair(track if at_s is None else _resampled(track, at_s), truth, time_unit).errors()
 
 
 def ellipses(track: pd.DataFrame) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -77,6 +96,23 @@ def ellipses(track: pd.DataFrame) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     radius = np.hypot(half_gap, cross)
     long_m, short_m = (ELLIPSE_95 * np.sqrt(np.maximum(mean + s * radius, 0)) for s in (1, -1))
     return long_m, short_m, np.arctan2(cross, half_gap) / 2
+
+
+def _resampled(track: pd.DataFrame, at_s: ArrayLike) -> pd.DataFrame:
+    """The track at these times, with NaN where it has no answer."""
+    time_s = np.unique(np.asarray(at_s, dtype=float))
+    names = ["x_m", "y_m", *(name for name in ("z_m", *_SPREAD_COLUMNS) if name in track)]
+    rows = track[["time_s", *names]].astype(float).replace([np.inf, -np.inf], np.nan)
+    rows = rows.dropna(subset="time_s").drop_duplicates("time_s", keep="last")
+    rows = rows.set_index("time_s").sort_index()
+    placed = rows.dropna(subset=["x_m", "y_m"])
+    resampled = pd.DataFrame(np.nan, range(len(time_s)), names)
+    if len(placed):
+        reach_s = max(REACH_S, np.median(np.diff(time_s)) if len(time_s) > 1 else 0)
+        nearest = rows.reindex(time_s, method="nearest", tolerance=reach_s)
+        answered = nearest[["x_m", "y_m"]].notna().all(axis=1).to_numpy()
+        resampled.loc[answered] = interpolate(time_s[answered], placed.index, placed)
+    return resampled.assign(time_s=time_s)
 
 
 class _Pair:
@@ -111,14 +147,18 @@ class _Pair:
         rows = self._covered(self.time_s - shift_s)
         true_m = interpolate(self.time_s[rows] - shift_s, self.true_s, self.true_m)
         off_m = self.position_m[rows] - true_m
-        errors = pd.DataFrame({"error_m": np.hypot(*off_m.T[:2])}, self.track.index[rows])
+        error_m = distance_m(self.position_m[rows, :2], true_m[:, :2])
+        missing = np.isnan(error_m)
+        error_m[missing] = max(np.hypot(*np.ptp(self.true_m[:, :2], axis=0)), _LEAST_PENALTY_M)
+        errors = pd.DataFrame({"error_m": error_m, "missing": missing}, self.track.index[rows])
         errors["vertical_m"] = off_m[:, 2] if off_m.shape[1] == 3 else np.nan
         errors["half_axis_m"] = errors["inside"] = np.nan
         if set(_SPREAD_COLUMNS) <= set(self.track):
-            long_m, short_m, angle = ellipses(self.track[rows])
-            turned = (off_m[:, 0] + 1j * off_m[:, 1]) * np.exp(-1j * angle)
-            errors["half_axis_m"] = long_m
-            errors["inside"] = np.hypot(turned.real / long_m, turned.imag / short_m) <= 1
+            sd_x, sd_y, correlation = self.track.loc[rows, _SPREAD_COLUMNS].to_numpy().T
+            cross = correlation * sd_x * sd_y
+            covariance_m2 = np.transpose([[sd_x**2, cross], [cross, sd_y**2]])
+            errors["half_axis_m"] = ellipses(self.track[rows])[0]
+            errors["inside"] = inside_ellipse(off_m[:, :2], covariance_m2)
         return errors
 
     def best_shift(self) -> tuple[float, float]:
@@ -133,7 +173,7 @@ class _Pair:
 
         def rmse_m(shift_s: float) -> float:
             true_m = interpolate(self.time_s[rows] - shift_s, self.true_s, self.true_m[:, :2])
-            return float(np.sqrt(2 * np.mean((self.position_m[rows, :2] - true_m) ** 2)))
+            return float(rmse(distance_m(self.position_m[rows, :2], true_m)))
 
         rough_s = min(np.linspace(-reach_s, reach_s, 101), key=rmse_m)
         shift_s = round(float(min(rough_s + np.linspace(-0.1, 0.1, 21), key=rmse_m)), 2)

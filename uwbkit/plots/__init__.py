@@ -1,1 +1,1 @@
-"""Figures of tables that the experiments made. Nothing here simulates."""
+"""The style, and the figures that commands and results share."""

@@ -10,13 +10,14 @@ from uwbkit.logtrack import TrackResult
 from uwbkit.logtrack.frames import columns_of
 from uwbkit.logtrack.ranges import robust_sd
 from uwbkit.logtrack.scoring import ellipses
-from uwbkit.plots.style import BEST, GREY, PAPER, REPAIRED, TRUTH, legend_below, new_figure
+from uwbkit.plots.style import BEST, GREY, PAPER, REPAIRED, TRUTH, legend_below, new_figure, styled
 
 _MOST_POINTS = 20_000  # more would not show
 _N_ELLIPSES = 30
 _JUMP_STEPS = 20  # the line breaks at a silence of this many usual steps, and at least a second
 
 
+@styled
 def plot_result(result: TrackResult, truth: pd.DataFrame | None = None) -> Figure:
     """The track with its anchors and 95% ellipses, beside each anchor's residuals."""
     figure, (plan, residuals) = new_figure(1, 2, height_in=4.2, width_ratios=[1.15, 1])

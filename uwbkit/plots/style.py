@@ -1,7 +1,7 @@
 """One look for every figure. The colours are Okabe and Ito's, safe for colour-blind readers."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, ParamSpec
 
 import matplotlib as mpl
 import numpy as np
@@ -60,12 +60,30 @@ _STYLE: dict[Any, Any] = {
 }
 
 
+Arguments = ParamSpec("Arguments")
+
+
+def styled(draw: Callable[Arguments, Figure]) -> Callable[Arguments, Figure]:
+    """Draw in our style, and leave the user's matplotlib settings as they were."""
+    return mpl.rc_context(_STYLE)(draw)
+
+
+class _StyledFigure(Figure):
+    def savefig(self, *arguments: Any, **options: Any) -> None:
+        with mpl.rc_context(_STYLE):  # ticks and fonts are settled only now
+            super().savefig(*arguments, **options)
+
+
 def new_figure(
-    n_rows: int = 1, n_columns: int = 1, *, height_in: float = 3.4, **subplot_options: Any
+    n_rows: int = 1,
+    n_columns: int = 1,
+    *,
+    height_in: float = 3.4,
+    width_in: float = WIDTH_IN,
+    **subplot_options: Any,
 ) -> tuple[Figure, list[Axes]]:
-    """A figure outside pyplot's registry, and its axes row by row."""
-    mpl.rcParams.update(_STYLE)
-    figure = Figure(figsize=(WIDTH_IN, height_in), layout="constrained")
+    """A figure outside pyplot's registry, and its axes row by row. Call it under `styled`."""
+    figure = _StyledFigure(figsize=(width_in, height_in), layout="constrained")
     axes = figure.subplots(n_rows, n_columns, squeeze=False, **subplot_options)
     return figure, list(np.ravel(axes))
 

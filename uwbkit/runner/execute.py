@@ -14,7 +14,7 @@ from jupyter_client.manager import AsyncKernelManager
 from nbclient.exceptions import DeadKernelError
 from traitlets.config import Config
 
-from uwbkit.chapter import OUTPUT_VARIABLE
+from uwbkit.experiments.chapter import OUTPUT_VARIABLE
 from uwbkit.runner.plan import Job
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import pandas as pd
 from filelock import FileLock
 
-from uwbkit import claims
+from uwbkit.experiments import claims
 from uwbkit.io.output import replacing, write_table
 from uwbkit.resources import NOTEBOOKS
 from uwbkit.runner.record import NotebookRecord, read_record, write_record

@@ -1,4 +1,4 @@
-"""Filters that follow a moving tag, and Zeng's scenario to try them on."""
+"""Filters that follow a moving tag."""
 
 from uwbkit.tracking.fix_filters import Filtered, GameFilter, PrintedGameFilter
 from uwbkit.tracking.game import GameGain, feasible_theta, game_gain

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from uwbkit.experiments.entropy_toa.trials import sampled_series
-from uwbkit.experiments.links import Arrival, Link, draw_arrival
+from uwbkit.simulate.links import Arrival, Link, draw_arrival
 from uwbkit.toa import entropy
 from uwbkit.toa.baselines import matched_filter
 from uwbkit.toa.combine import combine_frames

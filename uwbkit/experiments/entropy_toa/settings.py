@@ -6,9 +6,9 @@ import numpy as np
 from pydantic import Field, model_validator
 from pydantic.dataclasses import dataclass
 
-from uwbkit.experiments.links import Link
 from uwbkit.experiments.parameters import CHECKED, Models, Seed, SnrDb, TrialCount
 from uwbkit.montecarlo.trials import check_trial_count
+from uwbkit.simulate.links import Link
 from uwbkit.toa.estimate import MIN_ENTROPY_FRAMES
 
 

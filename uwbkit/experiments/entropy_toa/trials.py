@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from uwbkit.channel import disturb, receive
-from uwbkit.experiments.links import Arrival, Link, draw_arrival
 from uwbkit.pulse import YIN_PULSE
+from uwbkit.simulate.links import Arrival, Link, draw_arrival
 from uwbkit.toa import baselines, entropy
 from uwbkit.toa.combine import combine_frames
 from uwbkit.toa.entropy_series import EntropySeries, entropy_series, sample_entropy_series

@@ -24,8 +24,8 @@ from uwbkit.experiments.parameters import MAX_TRIALS
 from uwbkit.montecarlo import run_tasks, run_trials
 from uwbkit.positioning import linear_least_squares, nonlinear_least_squares
 from uwbkit.positioning.svr import SVRPositioner
+from uwbkit.simulate.scatter import STATIONS_M, STEP_S, true_track_m
 from uwbkit.tracking import GameFilter, PrintedGameFilter, track_particles
-from uwbkit.tracking.scatter import STATIONS_M, STEP_S, true_track_m
 
 Filter = GameFilter | PrintedGameFilter
 Tuned = Mapping[float, Mapping[str, Filter]]

@@ -8,7 +8,7 @@ from sklearn.base import clone
 from uwbkit.error_law import ErrorLaw
 from uwbkit.positioning import bias_corrected_least_squares
 from uwbkit.positioning.svr import SVRPositioner
-from uwbkit.tracking.scatter import (
+from uwbkit.simulate.scatter import (
     STATIONS_M,
     Scenario,
     TrackShape,

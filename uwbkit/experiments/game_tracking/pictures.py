@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from uwbkit.error_law import ErrorLaw
+from uwbkit.simulate.scatter import scatter_density, station_distances_m
 from uwbkit.tracking import GameFilter
-from uwbkit.tracking.scatter import scatter_density, station_distances_m
 
 _N_RATIOS = 600
 _MAP_OFFSETS_M = np.arange(-200.0, 201, 2), np.arange(-90.0, 91, 2)

@@ -7,8 +7,8 @@ from pydantic.dataclasses import dataclass
 
 from uwbkit.experiments.parameters import CHECKED, Seed, TrialCount
 from uwbkit.positioning.svr import SVRPositioner
+from uwbkit.simulate.scatter import TrackShape
 from uwbkit.tracking.particle import MIN_PARTICLES
-from uwbkit.tracking.scatter import TrackShape
 
 Alpha = Annotated[float, Field(ge=1.01, le=5)]
 

@@ -22,8 +22,7 @@ from uwbkit.metrics import CONFIDENCE
 from uwbkit.montecarlo import run_trials
 from uwbkit.positioning import bias_corrected_least_squares
 from uwbkit.positioning.svr import SVRPositioner
-from uwbkit.tracking import GameFilter, track_particles
-from uwbkit.tracking.scatter import (
+from uwbkit.simulate.scatter import (
     STATIONS_M,
     STEP_S,
     Scenario,
@@ -32,6 +31,7 @@ from uwbkit.tracking.scatter import (
     draw_scenario,
     station_distances_m,
 )
+from uwbkit.tracking import GameFilter, track_particles
 
 _CAUTIOUS_THETA = 0.8  # far enough from Kalman to show the difference
 _ASSUMED_ACCELERATIONS_M_S2 = (0.1, 0.3, 1.0, 3.0, 8.0, 20.0, 50.0)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from uwbkit.metrics import mean_estimate
-from uwbkit.tracking.scatter import STATIONS_M, Scenario
+from uwbkit.simulate.scatter import STATIONS_M, Scenario
 
 
 def summarise(trials: pd.DataFrame, by: list[str]) -> pd.DataFrame:

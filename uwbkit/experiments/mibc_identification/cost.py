@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, clone
 
-from uwbkit.experiments.mibc_identification.links import Links, Stream
+from uwbkit.experiments.mibc_identification.links import Links
 from uwbkit.experiments.mibc_identification.methods import Contestants
 from uwbkit.experiments.mibc_identification.settings import Settings
+from uwbkit.experiments.mibc_identification.simulation import Stream
 from uwbkit.identification import MIBC, SVDD
 from uwbkit.montecarlo import run_tasks
 

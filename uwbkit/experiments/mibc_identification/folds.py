@@ -7,7 +7,7 @@ import pandas as pd
 from sklearn import config_context
 from sklearn.base import BaseEstimator, clone
 
-from uwbkit.experiments.mibc_identification.links import Links, Stream
+from uwbkit.experiments.mibc_identification.links import Links
 from uwbkit.experiments.mibc_identification.methods import (
     PAPER_METHODS,
     Contestants,
@@ -17,6 +17,7 @@ from uwbkit.experiments.mibc_identification.methods import (
     repeats,
 )
 from uwbkit.experiments.mibc_identification.settings import Settings
+from uwbkit.experiments.mibc_identification.simulation import Stream
 from uwbkit.features import FEATURES
 from uwbkit.montecarlo import run_tasks
 

@@ -6,7 +6,7 @@ from sklearn.base import clone
 from sklearn.metrics import brier_score_loss
 
 from uwbkit.experiments.mibc_identification.folds import sizes
-from uwbkit.experiments.mibc_identification.links import Links, Stream, simulated_captures
+from uwbkit.experiments.mibc_identification.links import Links
 from uwbkit.experiments.mibc_identification.methods import (
     Contestants,
     Lineup,
@@ -16,6 +16,7 @@ from uwbkit.experiments.mibc_identification.methods import (
     repeats,
 )
 from uwbkit.experiments.mibc_identification.settings import Settings
+from uwbkit.experiments.mibc_identification.simulation import Stream, simulated_captures
 from uwbkit.identification import NlosProbability
 from uwbkit.montecarlo import run_tasks
 

@@ -1,1 +1,0 @@
-"""Speed and memory, as ratios. Run with ``make bench`` or ``python -m benchmarks [TOPIC ...]``."""

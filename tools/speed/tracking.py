@@ -1,0 +1,74 @@
+"""The game filter on many tracks, and the growth of the particle filter and of the error law."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from filterpy.common import Q_discrete_white_noise
+from filterpy.kalman import KalmanFilter
+
+from tools.speed.harness import Comparison, Growth
+from uwbkit.error_law import ErrorLaw
+from uwbkit.simulate.scatter import STATIONS_M, STEP_S, draw_ranges_m, true_track_m
+from uwbkit.tracking import GameFilter, track_particles
+
+N_TRACKS = 1000
+MODEL = GameFilter(STEP_S, fix_sd_m=33.0, acceleration_sd_m_s2=5.0)  # theta 0, to compare answers
+
+
+def comparisons() -> list[Comparison]:
+    track_m = true_track_m()
+    fixes_m = np.random.default_rng(0).normal(track_m, MODEL.fix_sd_m, (N_TRACKS, *track_m.shape))
+    return [
+        Comparison(
+            work=f"Game filter, {N_TRACKS:,} tracks of {len(track_m)} fixes",
+            against="a FilterPy Kalman loop",
+            ours=lambda: MODEL.filter(fixes_m).position_m,
+            baseline=lambda: np.array([_filterpy_track(fix_m) for fix_m in fixes_m]),
+            agree=lambda mine, theirs: np.allclose(mine, theirs, rtol=0, atol=1e-9),
+            target=200.0,
+        )
+    ]
+
+
+def growths() -> list[Growth]:
+    return [
+        Growth(work="Particle filter, ranges", usual_size=900, prepare=_particle_run),
+        Growth(work="Error law, surveyed ranges", usual_size=100_000, prepare=_law_fit),
+    ]
+
+
+def _filterpy_track(fix_m: np.ndarray) -> np.ndarray:
+    kalman = KalmanFilter(dim_x=4, dim_z=2)
+    kalman.x = np.r_[fix_m[0], 0, 0]
+    kalman.P = np.diag(np.repeat([MODEL.fix_sd_m, MODEL.speed_sd_m_s], 2) ** 2)
+    kalman.F, kalman.H = np.eye(4) + STEP_S * np.eye(4, k=2), np.eye(2, 4)
+    kalman.R = MODEL.fix_sd_m**2 * np.eye(2)
+    variance = MODEL.acceleration_sd_m_s2**2
+    kalman.Q = Q_discrete_white_noise(2, STEP_S, variance, block_size=2, order_by_dim=False)
+    track_m = fix_m.copy()
+    for k in range(1, len(fix_m)):
+        kalman.predict()
+        kalman.update(fix_m[k])
+        track_m[k] = kalman.x[:2]
+    return track_m
+
+
+def _survey(size: int) -> tuple[np.ndarray, np.ndarray]:
+    rng = np.random.default_rng(0)
+    true_m = rng.uniform(10, 500, size)
+    return draw_ranges_m(true_m, 1.5, rng), true_m
+
+
+def _law_fit(size: int) -> Callable[[], Any]:
+    survey = _survey(size)
+    return lambda: ErrorLaw.fit(*survey)
+
+
+def _particle_run(size: int) -> Callable[[], Any]:
+    law = ErrorLaw.fit(*_survey(1000))
+    time_s = STEP_S * (np.arange(size) // len(STATIONS_M))
+    anchor_m = np.resize(STATIONS_M, (size, 2))
+    tag_m = 300 + 200 * np.column_stack([np.cos(time_s / 20), np.sin(time_s / 20)])
+    range_m = draw_ranges_m(np.linalg.norm(tag_m - anchor_m, axis=1), 1.5, np.random.default_rng(1))
+    return lambda: track_particles(time_s, anchor_m, range_m, law, np.random.default_rng(2))

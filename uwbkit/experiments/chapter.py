@@ -1,0 +1,136 @@
+"""What a notebook uses to show its figures, tables and claims, and to hand them to the runner."""
+
+import dataclasses
+import io
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+import ipywidgets
+import pandas as pd
+from IPython.display import Markdown, display
+from matplotlib.figure import Figure
+from PIL import Image
+
+from uwbkit.experiments import claims as ledger
+from uwbkit.experiments.controls import Panel
+from uwbkit.experiments.parameters import departures
+from uwbkit.io.output import write_table
+from uwbkit.metrics import Estimate
+from uwbkit.plots.style import plain_log_labels, styled
+
+OUTPUT_VARIABLE = "UWBKIT_NOTEBOOK_OUTPUT"
+_DOTS_PER_INCH = 110
+
+Settings = TypeVar("Settings")
+
+
+class Chapter(Generic[Settings]):
+    """One run of one notebook.
+
+    Files are written only under ``uwbkit reproduce``. A notebook that you rerun by hand shows
+    its results and leaves ``results/`` alone, so that folder always matches its ``run.json``.
+    """
+
+    def __init__(self, settings_type: type[Settings], namespace: Mapping[str, Any]) -> None:
+        names = [field.name for field in dataclasses.fields(settings_type)]  # type: ignore[arg-type]
+        self.settings = settings_type(**{name: namespace[name] for name in names})
+        self._topic = settings_type.__module__.split(".")[2]
+        self._folder = Path(path) if (path := os.environ.get(OUTPUT_VARIABLE)) else None
+        if changed := departures(self.settings):
+            self.say(
+                f"**This run changes {', '.join(f'`{name}`' for name in changed)}.** Its figures "
+                "and numbers follow, but the prose was written for the default values."
+            )
+
+    def figure(self, name: str, figure: Figure, table: pd.DataFrame) -> None:
+        """Show a figure, and save it with the table behind it."""
+        png = _show(figure, name)
+        if self._folder:
+            self._path("figures", f"{name}.png").write_bytes(png)
+            figure.set_layout_engine("none")  # already laid out
+            figure.savefig(self._path("figures", f"{name}.pdf"), metadata={"CreationDate": None})
+            write_table(table, self._path("tables", f"{name}.csv"))
+
+    def table(self, table: pd.DataFrame, digits: int | Mapping[str, int] = 2) -> None:
+        """Show every row of a small table, rounded to `digits` decimals."""
+        shown = table.copy()
+        for name in table.select_dtypes("floating"):
+            places = digits if isinstance(digits, int) else digits.get(name, 2)
+            shown[name] = [_number(value, places) for value in table[name]]
+        with pd.option_context("display.max_colwidth", None):
+            html = shown.to_html(index=False, border=0, classes="tex2jax_ignore mathjax_ignore")
+            # Jupyter looks for mathematics in HTML output; a span keeps a dollar sign as text.
+            html = html.replace("$", "<span>$</span>")
+            display({"text/html": html, "text/plain": shown.to_string(index=False)}, raw=True)
+
+    def say(self, markdown: str) -> None:
+        """Show prose that holds computed numbers."""
+        display(Markdown(markdown))
+
+    def claims(self, evidence: ledger.Evidence, repaired: ledger.Evidence | None = None) -> None:
+        """Judge this notebook's claims, show them and pass them on to the ledger."""
+        listed, repaired = ledger.load_claims(f"??_{self._topic}"), repaired or {}
+        changed = departures(self.settings)
+        rows = ledger.judge(listed, evidence, repaired, as_published=not changed)
+        if self._folder:
+            write_table(rows, self._path("tables", f"claims_{listed[0].notebook}.csv"))
+        if changed:
+            names = ", ".join(f"`{name}`" for name in changed)
+            self.say(f"**No verdicts:** this run departs from the paper's settings in {names}.")
+        lines = [
+            "| Claim | Published | Our measure and its rule | Found (95% interval) | Verdict |",
+            "|:--|:--|:--|:--|:--|",
+        ]
+        for claim, verdict in zip(listed, rows["verdict"], strict=True):
+            found = _interval(evidence.get(claim.id), claim.digits)
+            if claim.id in repaired:
+                found += f"; with {claim.repair}: {_interval(repaired[claim.id], claim.digits)}"
+            lines.append(
+                f"| {claim.claim} ({claim.where}) | {claim.published} "
+                f"| {claim.measure}: {claim.rule} | {found} | **{verdict}** |"
+            )
+        self.say("\n".join(lines))
+
+    def preview(self, panel: Panel) -> None:
+        """Show a panel's figure as a plain image, which a saved notebook can keep."""
+        _show(styled(panel.draw)(**panel.defaults), "the panel at its starting values")
+
+    def sliders(self, panel: Panel) -> None:
+        """Show a panel's live controls."""
+        if self._folder:
+            return  # nobody is there to move them
+
+        def redraw(**values: Any) -> None:
+            _show(styled(panel.draw)(**values), "the panel")
+
+        widgets = {name: control.widget() for name, control in panel.controls.items()}
+        display(ipywidgets.interactive(redraw, **widgets))
+
+    def _path(self, kind: str, name: str) -> Path:
+        assert self._folder
+        (self._folder / kind).mkdir(exist_ok=True)
+        return self._folder / kind / name
+
+
+def _show(figure: Figure, name: str) -> bytes:
+    plain_log_labels(figure)
+    full, small = io.BytesIO(), io.BytesIO()
+    figure.savefig(full, format="png", dpi=_DOTS_PER_INCH)
+    # A palette image is a third of the size, which keeps notebooks light enough for GitHub.
+    palette = Image.open(full).convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE)
+    palette.save(small, format="png")
+    display({"image/png": small.getvalue(), "text/plain": f"<Figure: {name}>"}, raw=True)
+    return full.getvalue()
+
+
+def _number(value: float, digits: int) -> str:
+    return "" if pd.isna(value) else f"{value:z.{digits}f}"
+
+
+def _interval(estimate: Estimate | None, digits: int) -> str:
+    if estimate is None:
+        return "not measured"
+    value, low, high = (_number(number, digits) for number in dataclasses.astuple(estimate))
+    return f"{value} ({low} to {high})" if estimate.low < estimate.high else value

@@ -1,0 +1,1 @@
+"""Simulators, each a function of its settings and a random generator."""

@@ -1,0 +1,55 @@
+"""Indoor links as a DW1000-like receiver would record them."""
+
+import numpy as np
+
+from uwbkit import channel
+from uwbkit.io.captures import TAP_S, Captures
+from uwbkit.pulse import Doublet
+
+MODELS = {False: ("CM1", "CM3"), True: ("CM2", "CM4")}  # home and office, by whether NLOS
+# Beyond 7 m every blocked link is far weaker than every clear one, and energy alone would tell
+# them apart. So the loss laws are extended down to their reference distance.
+DISTANCE_RANGE_M = (1.0, 20.0)
+ANTENNA_SD_DB = 6.0  # the two antennas face each other at random
+MAX_LOSS_DB = 88.0  # a weaker frame is never received
+WEAKEST_SNR_DB = 30.0  # energy over the noise of one tap, at that loss
+PULSE = Doublet(shape_s=4e-9, duration_s=9e-9)  # about 500 MHz wide, to suit taps of 1 ns
+N_TAPS = 400
+FIRST_PATH_TAP = 240
+DETECTION_SIGMAS = 4.0  # noise alone crosses this in one tap of nine million
+
+_PULSE_ENERGY = float(np.sum(PULSE.template(1 / TAP_S) ** 2))
+
+
+def simulate_links(n_links: int, seed: int | list[int]) -> Captures:
+    """One capture from each of `n_links` LOS links, and from as many NLOS links."""
+    rng = np.random.default_rng(seed)
+    is_nlos = np.repeat([False, True], n_links)
+    magnitude = np.array([_received_magnitude(bool(blocked), rng) for blocked in is_nlos])
+    # Like the chip, the receiver takes the first tap that stands clear of the noise.
+    level = np.minimum(DETECTION_SIGMAS, magnitude.max(axis=1, keepdims=True))
+    return Captures(
+        cir=magnitude.astype(np.float32),
+        first_path_tap=(magnitude >= level).argmax(axis=1).astype(float),
+        preamble_count=np.ones(len(is_nlos)),
+        is_nlos=is_nlos,
+    )
+
+
+def _received_magnitude(is_nlos: bool, rng: np.random.Generator) -> np.ndarray:
+    """In standard deviations of the noise."""
+    model = MODELS[is_nlos][rng.integers(2)]
+    loss_db = np.inf
+    while loss_db > MAX_LOSS_DB:
+        path_loss_db = channel.draw_path_loss_db(model, rng.uniform(*DISTANCE_RANGE_M), rng)
+        loss_db = float(path_loss_db) + rng.normal(0, ANTENNA_SD_DB)
+    signal = channel.render(
+        channel.draw_channel(model, rng),
+        first_path_s=(FIRST_PATH_TAP + rng.random()) * TAP_S,
+        sample_rate_hz=1 / TAP_S,
+        n_samples=N_TAPS,
+        pulse=PULSE,
+    )
+    energy = 10 ** ((WEAKEST_SNR_DB + MAX_LOSS_DB - loss_db) / 10)
+    noise = rng.normal(0, np.sqrt(0.5), 2 * N_TAPS).view(complex)
+    return np.abs(np.sqrt(energy / _PULSE_ENERGY) * signal + noise)
