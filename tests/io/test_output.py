@@ -1,5 +1,9 @@
+import errno
+import io
+
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 
 from uwbkit.io.output import replacing, write_table
 
@@ -17,3 +21,32 @@ def test_a_failed_write_leaves_the_old_file_and_no_other(tmp_path):
         scratch.write_text("half")
         raise OSError("disk full")
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.parametrize("mode", [0o600, 0o664, 0o444])
+def test_an_existing_file_keeps_its_mode_and_its_successor_is_never_more_open(mode, tmp_path):
+    (path := tmp_path / "track.csv").write_text("old")
+    path.chmod(mode)
+    with replacing(path) as scratch:
+        scratch.write_text("new")
+        assert scratch.stat().st_mode & 0o077 & ~mode == 0
+    assert (path.read_text(), path.stat().st_mode & 0o777) == ("new", mode)
+
+
+def test_a_new_file_has_the_usual_mode(tmp_path):
+    (tmp_path / "plain").touch()
+    write_table(pd.DataFrame({"x_m": [1]}), tmp_path / "track.csv")
+    assert (tmp_path / "track.csv").stat().st_mode == (tmp_path / "plain").stat().st_mode
+
+
+def test_a_disk_that_fills_in_the_middle_of_a_pdf_gives_the_systems_error(tmp_path, rng):
+    class Filling(io.BytesIO):
+        def write(self, content):
+            if self.tell() + len(content) > 10_000:
+                raise OSError(errno.ENOSPC, "No space left on device")
+            return super().write(content)
+
+    figure = Figure()
+    figure.subplots().plot(rng.random(5000))
+    with pytest.raises(OSError, match="No space"), replacing(tmp_path / "track.pdf"):
+        figure.savefig(Filling(), format="pdf")

@@ -12,12 +12,25 @@ _FORMULA_START = r"^(?=[=+\-@\t\r])"
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yield a scratch path with the same suffix, which replaces `path` if the block succeeds."""
+    """Yield a scratch path with the same suffix, which replaces `path` if the block succeeds.
+
+    An existing file keeps its mode.
+    """
     path = path.resolve()  # write through a symbolic link, not over it
     scratch = path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
     try:
+        mode = path.stat().st_mode if path.exists() else None
+        if mode is not None:
+            scratch.touch(0o600)  # private until it is whole, in case the old file is
         yield scratch
+        if mode is not None:
+            scratch.chmod(mode)
         scratch.replace(path)
+    except AttributeError as error:
+        # Matplotlib's PDF writer trips over its own state when the disk fills.
+        if isinstance(error.__context__, OSError):
+            raise error.__context__ from None
+        raise
     finally:
         scratch.unlink(missing_ok=True)
 
