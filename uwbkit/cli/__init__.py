@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import signal
 import sys
 from collections.abc import Sequence
@@ -14,6 +15,8 @@ _BAD_INPUT = 2
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a Windows pipe lacks most letters
     parser = argparse.ArgumentParser(prog="uwbkit", description=uwbkit.__doc__)
     parser.add_argument("--version", action="version", version=f"uwbkit {uwbkit.__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
