@@ -1,5 +1,6 @@
 """The runner, with real kernels on small stand-ins for the notebooks."""
 
+import asyncio
 import json
 import os
 import signal
@@ -15,7 +16,7 @@ from nbformat.v4 import new_code_cell, new_notebook
 
 from uwbkit.cli import main
 from uwbkit.resources import NOTEBOOKS
-from uwbkit.runner.plan import Request, plan_one
+from uwbkit.runner.plan import Request, notebook_names, plan_one
 from uwbkit.runner.reproduce import runnable_jobs
 
 CHAPTER = """
@@ -127,6 +128,45 @@ def test_a_failure_names_the_cell_and_leaves_earlier_results_whole(write_noteboo
     assert contents(out) == before
 
 
+def test_no_event_loop_is_left_open(write_notebook, out, monkeypatch):
+    loops = []
+
+    def new_event_loop(new=asyncio.new_event_loop):
+        loops.append(new())
+        return loops[-1]
+
+    monkeypatch.setattr(asyncio, "new_event_loop", new_event_loop)
+    assert reproduce(out, "01") == 0
+    assert {loop.is_closed() for loop in loops} == {True}
+
+
+def test_a_full_disk_is_named_though_a_library_hides_it(write_notebook, out, capsys):
+    hiding = "try:\n    raise OSError(28, 'No space left on device')\nfinally:\n    None.pos"
+    write_notebook("01_channel_model", hiding)
+    assert reproduce(out, "01") == 1
+    assert "(try:): OSError: [Errno 28] No space left on device\n" in capsys.readouterr().err
+
+
+def test_a_number_names_one_notebook(write_notebook, tmp_path):
+    (tmp_path / "sources/11_more.ipynb").touch()
+    assert notebook_names(["1"]) == ["01_channel_model"]
+    assert notebook_names(["11"]) == ["11_more"]
+
+
+@pytest.mark.parametrize(
+    ("text", "items"),
+    [
+        ("range_m=Range (m)", ["range_m=Range (m)"]),
+        ("range_m=d [m], anchor=Bob's id", ["range_m=d [m]", "anchor=Bob's id"]),
+        ('["range_m=Range, m", time_s=t]', ["range_m=Range, m", "time_s=t"]),
+        ("", []),
+    ],
+)
+def test_a_list_is_split_at_commas_alone(text, items):
+    job = plan_one("08_your_own_log", Request(overrides={"columns": text}))
+    assert job.parameters["columns"] == items
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [
@@ -136,6 +176,7 @@ def test_a_failure_names_the_cell_and_leaves_earlier_results_whole(write_noteboo
         (["01", "-p", "n_trials", "2.5"], "valid names: seed, n_trials"),
         (["02", "-p", "n_trials", "1000000000"], "less than or equal to 100000"),
         (["02", "-p", "models", "CM1,CM12"], "'CM1', 'CM2'"),
+        (["02", "-p", "models", "[CM1"], "not a list"),
         (["02", "-p", "snr_min_db", "nan"], "finite"),
         (["02", "-p", "snr_min_db", "30"], "must not be above snr_max_db"),
         (["03", "-p", "n_trials", "5000"], "training rows"),

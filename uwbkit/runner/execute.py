@@ -2,8 +2,9 @@
 
 import logging
 import os
+import re
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ import nbformat
 import papermill
 import psutil
 from jupyter_client.manager import AsyncKernelManager
+from jupyter_core.utils import ensure_event_loop
 from nbclient.exceptions import DeadKernelError
 from traitlets.config import Config
 
@@ -35,21 +37,21 @@ def execute(job: Job, folder: Path, variables: Mapping[str, str]) -> None:
 
     logging.getLogger("papermill").setLevel(logging.CRITICAL)  # failures come back as exceptions
     try:
-        executed = papermill.execute_notebook(
-            job.notebook,
-            None,
-            job.injected,
-            kernel_name="python3",
-            progress_bar=False,
-            kernel_manager_class=Manager,
-            config=Config(KernelManager={"transport_encryption": "auto"}),
-            extra_arguments=["--IPKernelApp.log_level=CRITICAL"],
-        )
+        with closing(ensure_event_loop()):  # papermill would leave this thread's loop open
+            executed = papermill.execute_notebook(
+                job.notebook,
+                None,
+                job.injected,
+                kernel_name="python3",
+                progress_bar=False,
+                kernel_manager_class=Manager,
+                config=Config(KernelManager={"transport_encryption": "auto"}),
+                extra_arguments=["--IPKernelApp.log_level=CRITICAL"],
+            )
     except papermill.PapermillExecutionError as error:
         first_line = error.source.strip().partition("\n")[0]
         raise NotebookError(
-            f"{job.name} failed in cell In [{error.exec_count}] ({first_line}): "
-            f"{error.ename}: {error.evalue}"
+            f"{job.name} failed in cell In [{error.exec_count}] ({first_line}): {_cause(error)}"
         ) from None
     except DeadKernelError:
         raise NotebookError(f"{job.name}: the kernel died, perhaps for lack of memory") from None
@@ -65,6 +67,13 @@ def kill_kernels(under: Path) -> None:
                 for process in [*child.children(recursive=True), child]:
                     with suppress(psutil.NoSuchProcess):
                         process.kill()
+
+
+def _cause(error: papermill.PapermillExecutionError) -> str:
+    """The system's error, if the traceback has one: Matplotlib hides a full disk under another."""
+    plain = re.sub(r"\x1b\[[\d;]*m", "", "\n".join(error.traceback))
+    system_error = re.search(r"^OSError: \[Errno .*", plain, re.MULTILINE)
+    return system_error[0] if system_error else f"{error.ename}: {error.evalue}"
 
 
 def _without_run_details(notebook: nbformat.NotebookNode) -> nbformat.NotebookNode:

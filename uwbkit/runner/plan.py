@@ -4,7 +4,6 @@ import dataclasses
 import hashlib
 import importlib
 import json
-import re
 import typing
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import Any
 
 import nbformat
 import pydantic
+import yaml
 
 import uwbkit
 from uwbkit import datasets
@@ -45,7 +45,7 @@ class Job:
 def notebook_names(words: Sequence[str] = ()) -> list[str]:
     """Full names for words such as ``2``, ``02`` or ``02_entropy_toa``; all, if none is given."""
     names = sorted(path.stem for path in NOTEBOOKS.glob("[0-9][0-9]_*.ipynb"))
-    spellings = {spelling: name for name in names for spelling in (name, name[:2], name[1])}
+    spellings = {word: name for name in names for word in (name, name[:2], str(int(name[:2])))}
     for word in words:
         if Path(word).stem not in spellings:
             raise ValueError(f"no notebook {word!r}; there are {', '.join(names)}")
@@ -106,8 +106,18 @@ def _as_typed(value: Any, field_type: Any) -> Any:
     if typing.get_origin(field_type) is not tuple:
         return value if value is None else str(value)
     if not isinstance(value, list | tuple):
-        value = re.findall(r"""[^\s,\[\]()'"]+""", str(value))
+        value = _items(str(value).strip())
     return [str(item) for item in value]
+
+
+def _items(text: str) -> list[Any]:
+    """The items of ``a,b``, or of ``["a", "b,c"]``, in which an item can hold a comma."""
+    if text.startswith("["):
+        try:
+            return list(yaml.load(text, yaml.BaseLoader))  # this loader makes only text
+        except yaml.YAMLError:
+            raise ValueError(f'{text} is not a list such as a,b or ["a", "b,c"]') from None
+    return [item.strip() for item in text.split(",") if item.strip()]
 
 
 def _checked(name: str, settings_type: type, values: dict[str, Any]) -> Any:

@@ -1,14 +1,14 @@
 """A whole run: plan, execute, publish."""
 
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 from uwbkit.montecarlo import workers
 from uwbkit.runner.lanes import run_jobs
 from uwbkit.runner.plan import Job, Request, notebook_names, plan, plan_one
-from uwbkit.runner.publish import earlier_records, publish
+from uwbkit.runner.publish import check_folder, publish
 from uwbkit.runner.record import NotebookRecord
+from uwbkit.runner.staging import staging_folder
 
 
 def runnable_jobs(words: Sequence[str], request: Request) -> list[Job]:
@@ -37,7 +37,7 @@ def reproduce(
     scheduler: str | None = None,
 ) -> None:
     """Run the jobs. `out` changes only if all of them succeed."""
-    earlier_records(out)  # refuse an unusable folder now, not after the work
+    check_folder(out, [job.name for job in jobs])
     n_jobs = n_jobs or workers.default_n_jobs()
     if scheduler := scheduler or workers.scheduler_address():
         workers.connect(scheduler).close()
@@ -50,10 +50,10 @@ def reproduce(
             return False
         return (job.source, job.parameters) == (record.source, record.parameters)
 
-    with tempfile.TemporaryDirectory(prefix=".running-", dir=out.resolve()) as staging:
-        finished = run_jobs(jobs, Path(staging), n_jobs, scheduler)
-        outdated = publish(out, Path(staging), finished, is_current)
-    for name in outdated:
-        print(f"{name}: made from other parameters or source, so moved to {out / 'previous'}")
+    with staging_folder(out) as staging:
+        finished = run_jobs(jobs, staging, n_jobs, scheduler)
+        notes = publish(out, staging, finished, is_current)
+    for note in notes:
+        print(note)
     n_figures = sum(file.endswith(".png") for record in finished.values() for file in record.files)
     print(f"{n_figures} figures, their tables and claims.csv are in {out}")
