@@ -9,7 +9,7 @@ dependencies:
   - cvxpy>=1.5.2
   - distributed>=2024.8
   - filelock>=3.13
-  - ipykernel>=6.29
+  - ipykernel>=6.29.5
   - ipywidgets>=8.1
   - joblib>=1.4
   - jupyter_core>=5.7
@@ -18,7 +18,7 @@ dependencies:
   - nbformat>=5.10
   - numba>=0.61
   - numpy>=2.0
-  - pandas>=2.2
+  - pandas>=3.0
   - papermill>=2.6
   - pillow>=10.0
   - platformdirs>=4.2
@@ -28,9 +28,9 @@ dependencies:
   - requests>=2.32
   - scikit-learn>=1.6
   - scipy>=1.15.2
-  - skops>=0.14
   - threadpoolctl>=3.5
   - tqdm>=4.66
   - pip
   - pip:
+      - skops>=0.14  # conda-forge stops at 0.13
       - --editable .

@@ -14,7 +14,8 @@ CONDA_NAMES = {"matplotlib": "matplotlib-base", "jupyter-core": "jupyter_core"}
 
 
 @pytest.mark.parametrize(
-    ("name", "failing"), [("scipy", "1.15.1"), ("cvxpy", "1.5.1"), ("skops", "0.13.0")]
+    ("name", "failing"),
+    [("scipy", "1.15.1"), ("cvxpy", "1.5.1"), ("skops", "0.13.0"), ("pandas", "2.3.3")],
 )
 def test_versions_known_to_fail_are_ruled_out(name, failing):
     assert failing not in RANGES[name]
@@ -22,6 +23,7 @@ def test_versions_known_to_fail_are_ruled_out(name, failing):
 
 def test_conda_is_given_the_same_ranges():
     listed = yaml.safe_load((ROOT / "environment.yml").read_bytes())["dependencies"]
+    listed += listed.pop()["pip"]
     wanted = [f"{CONDA_NAMES.get(name, name)}{versions}" for name, versions in RANGES.items()]
     assert [line for line in wanted if line not in listed] == []
 
