@@ -104,6 +104,17 @@ def test_a_file_that_cannot_be_renamed_leaves_both_runs_whole(held, end, out, mo
     assert (record["seed"], new[NOTEBOOK]) == (7, b"seed 7")
 
 
+def test_a_run_is_kept_even_if_none_of_its_files_can_be_renamed(out, monkeypatch):
+    def replace(source, target):
+        raise PermissionError(13, "in use by another program", str(source))
+
+    before = contents(out)
+    monkeypatch.setattr(Path, "replace", replace)
+    assert reproduce(out, "01", "-p", "seed", "7") == 2
+    assert contents(out).items() > before.items()
+    assert (out / "unpublished/01_channel_model" / NOTEBOOK).read_text() == "seed 7"
+
+
 def test_an_interrupt_while_files_move_puts_them_back(out, monkeypatch):
     def replace(source, target, replace=Path.replace):
         replace(source, target)

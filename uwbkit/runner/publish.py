@@ -45,15 +45,14 @@ def publish(
     After a failure `out` holds its earlier results, and the new ones in ``unpublished/``.
     """
     new = staging / "new"
-    for name in finished:
-        shutil.copytree(staging / name, new, dirs_exist_ok=True)
     try:
+        move_all([(staging / n / file, new / file) for n in finished for file in finished[n].files])
         _write_index(new, finished, dict.fromkeys(finished, new))
         with FileLock(out / ".lock"):
             return _replace_results(out, new, finished, is_current)
     except BaseException as error:
         rescued = next(folder for folder in numbered(out / "unpublished") if not folder.exists())
-        shutil.move(new, rescued)
+        shutil.move(new if new.exists() else staging, rescued)
         if isinstance(error, OSError | ValueError):
             raise OSError(
                 f"could not replace the results in {out} ({error}). The new ones are in {rescued}"
