@@ -41,12 +41,17 @@ def test_a_new_file_has_the_usual_mode(tmp_path):
 
 def test_a_disk_that_fills_in_the_middle_of_a_pdf_gives_the_systems_error(tmp_path, rng):
     class Filling(io.BytesIO):
+        def __init__(self, room_bytes):
+            self.room_bytes = room_bytes
+
         def write(self, content):
-            if self.tell() + len(content) > 10_000:
+            if self.tell() + len(content) > self.room_bytes:
                 raise OSError(errno.ENOSPC, "No space left on device")
             return super().write(content)
 
     figure = Figure()
     figure.subplots().plot(rng.random(5000))
-    with pytest.raises(OSError, match="No space"), replacing(tmp_path / "track.pdf"):
-        figure.savefig(Filling(), format="pdf")
+    figure.savefig(whole := io.BytesIO(), format="pdf")
+    for room_bytes in range(0, whole.tell(), whole.tell() // 8 + 1):
+        with pytest.raises(OSError, match="No space"), replacing(tmp_path / "track.pdf"):
+            figure.savefig(Filling(room_bytes), format="pdf")

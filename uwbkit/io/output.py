@@ -1,6 +1,7 @@
 """Writing files so that a failure loses nothing and text stays text."""
 
 import uuid
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -26,7 +27,7 @@ def replacing(path: Path) -> Iterator[Path]:
         if mode is not None:
             scratch.chmod(mode)
         scratch.replace(path)
-    except AttributeError as error:
+    except (AttributeError, zlib.error) as error:
         # Matplotlib's PDF writer trips over its own state when the disk fills.
         if isinstance(error.__context__, OSError):
             raise error.__context__ from None
