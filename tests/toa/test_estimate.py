@@ -77,6 +77,98 @@ def test_auto_rarely_invents_an_early_ray_in_a_dense_channel(rng):
     assert np.mean(np.array(errors_s) < -0.3e-9) < 0.015
 
 
+def raised_cosine_root(time_ns, roll_off=0.5):
+    """The 2 ns pulse of IEEE 802.15.4, from its spectrum."""
+    frequency_ghz = np.linspace(0, 0.5, 200)
+    beyond = np.clip((frequency_ghz - (1 - roll_off) / 4) / (roll_off / 2), 0, 1)
+    spectrum = np.cos(np.pi / 2 * beyond) * np.r_[0.5, np.ones(199)]
+    return np.cos(2 * np.pi * np.outer(time_ns, frequency_ghz)) @ spectrum / spectrum.sum()
+
+
+def long_pulse_error_ns(rng, rate_ghz, paths, roll_off=0.5, sd=3e-4, spoil=lambda frames: frames):
+    """The error with a 16 ns template, on `paths` of (delay in ns, gain)."""
+    time_ns, start_ns = np.arange(300 * rate_ghz) / rate_ghz, rng.uniform(180, 182)
+    signal = sum(
+        gain * raised_cosine_root(from_peak_ns, roll_off) * (np.abs(from_peak_ns) < 30)
+        for delay_ns, gain in paths
+        for from_peak_ns in [time_ns - start_ns - 8 - delay_ns]
+    )
+    frames = spoil(receive(signal * np.exp(7j * rng.random()), rng, sd=sd, n_frames=5))
+    template = raised_cosine_root(np.arange(16 * rate_ghz + 1e-6) / rate_ghz - 8)
+    toa_s = estimate_toa(frames, sample_rate_hz=rate_ghz * 1e9, guard_s=140e-9, pulse=template)
+    return toa_s * 1e9 + 140 - start_ns
+
+
+@pytest.mark.parametrize("rate_ghz", [1, 4])
+@pytest.mark.parametrize("under_db", [26, 33, 40])
+@pytest.mark.parametrize("ahead_ns", [14, 17, 20, 30])
+def test_a_weak_path_ahead_of_a_long_pulse_is_found(rate_ghz, under_db, ahead_ns, rng):
+    paths = [(0, 1j * 10 ** (-under_db / 20)), (ahead_ns, 1)]
+    assert abs(long_pulse_error_ns(rng, rate_ghz, paths)) < 0.2
+
+
+@pytest.mark.parametrize("rate_ghz", [1, 4])
+@pytest.mark.parametrize("roll_off", [0.4, 0.6])
+def test_the_ringing_of_a_pulse_unlike_its_template_is_no_path(rate_ghz, roll_off, rng):
+    errors_ns = [long_pulse_error_ns(rng, rate_ghz, [(0, 1)], roll_off) for _ in range(10)]
+    assert np.abs(errors_ns).max() < 0.05
+
+
+@pytest.mark.parametrize("sd", [0.03, 0.001])
+def test_a_long_undersampled_pulse_is_timed_from_its_start(sd, rng):
+    errors_ns = [long_pulse_error_ns(rng, 0.625, [(0, 1)], sd=sd) for _ in range(20)]
+    assert np.median(np.abs(errors_ns)) < 1.6
+
+
+@pytest.mark.parametrize(("jitter_ns", "share"), [(3, 1), (0.1, 1), (3, 0.05)])
+def test_frames_out_of_step_are_timed_at_their_median(jitter_ns, share, rng):
+    shifts_ns = rng.uniform(-jitter_ns, jitter_ns, 41) * (np.arange(41) < 41 * share)
+    signals = [waveform(np.array([0, 9]) + shift_ns) for shift_ns in shifts_ns]
+    frames = np.vstack([receive(signal, rng, sd=0.05, n_frames=1) for signal in signals])
+    expected_s = TOA_S + np.median(shifts_ns) * 1e-9
+    assert estimate_toa(frames, **RECEIVER) == pytest.approx(expected_s, abs=10e-12)
+
+
+def test_frames_of_different_channels_are_refused(rng):
+    channels = [draw_channel("CM4", rng) for _ in range(20)]
+    signals = [waveform(rays.delay_s * 1e9, rays.gain) for rays in channels]
+    frames = np.vstack([receive(signal, rng, sd=0.02, n_frames=1) for signal in signals])
+    with pytest.raises(ValueError, match="the channel changes between them"):
+        estimate_toa(frames, **RECEIVER)
+
+
+@pytest.mark.parametrize("n_frames", [1, 40])
+@pytest.mark.parametrize(
+    "clip",
+    [
+        lambda frames: frames.real.clip(-0.25, 0.25) + 1j * frames.imag.clip(-0.25, 0.25),
+        lambda frames: frames / np.maximum(1, 4 * np.abs(frames)),
+        lambda frames: np.round(128 + 500 * frames.real).clip(0, 255).astype(np.uint8),
+    ],
+    ids=["parts", "magnitude", "8 bits"],
+)
+def test_a_clipped_first_path_is_refused_and_its_edge_is_not(clip, n_frames, rng):
+    frames = clip(receive(waveform(gains=(0.9, 1j)), rng, sd=0.005, n_frames=n_frames))
+    with pytest.raises(ValueError, match="clipped"):
+        estimate_toa(frames, **RECEIVER)
+    assert estimate_toa(frames, **{**RECEIVER, "pulse": None}) == pytest.approx(TOA_S, abs=0.15e-9)
+
+
+def test_clipping_shows_at_one_sample_a_nanosecond(rng):
+    with pytest.raises(ValueError, match="clipped"):
+        long_pulse_error_ns(rng, 1, [(0, 1)], spoil=lambda f: f / np.maximum(1, 1.5 * np.abs(f)))
+
+
+@pytest.mark.parametrize("n_frames", [1, 30])
+@pytest.mark.parametrize("sd_steps", [0.2, 0.5, 1, 3])
+def test_coarse_steps_and_a_clipped_echo_are_not_refused(sd_steps, n_frames, rng):
+    for _ in range(10):
+        frames = receive(40 * waveform(gains=(1, 0.5)), rng, sd=sd_steps, n_frames=n_frames)
+        assert estimate_toa(frames.round(), **RECEIVER) == pytest.approx(TOA_S, abs=20e-12)
+    frames = receive(40 * waveform(gains=(1, 9)), rng, sd=sd_steps, n_frames=n_frames)
+    assert estimate_toa(frames.real.clip(-90, 90), **RECEIVER) == pytest.approx(TOA_S, abs=20e-12)
+
+
 def test_auto_takes_padded_scaled_and_complex_templates(rng):
     pulse = Doublet(0.4e-9, 3e-9)
     frames = receive(waveform(pulse=pulse), rng, sd=0.02, n_frames=5)
@@ -171,6 +263,8 @@ def test_the_false_alarm_rate_is_the_stated_one_even_with_a_short_guard(real, n_
         ({"frames": np.full((12, 1500), np.inf)}, "NaN or infinity"),
         ({"frames": np.ones((2, 2, 1500))}, "shape"),
         ({"frames": []}, "shape"),
+        ({"frames": np.broadcast_to(np.int8(1), (1_000_001, 10**6))}, "over the limit"),
+        ({"frames": np.broadcast_to(np.int8(1), (1000, 10**9))}, "over the limit"),
         ({"guard_s": 1e-6}, "guard .* as long as the frame"),
         ({"guard_s": 0}, "guard holds 0 samples"),
         ({"sample_rate_hz": -1}, "sample_rate_hz"),

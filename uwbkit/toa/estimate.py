@@ -10,7 +10,7 @@ from uwbkit.toa import baselines, entropy
 from uwbkit.toa.combine import combine_frames
 from uwbkit.toa.entropy_series import entropy_series
 from uwbkit.toa.first_path import FALSE_ALARM_RATE, first_path
-from uwbkit.toa.interference import without_offset
+from uwbkit.toa.interference import is_clipped, without_offset
 
 METHODS = (
     "auto",
@@ -22,7 +22,9 @@ METHODS = (
 )
 MIN_GUARD_SAMPLES = 8
 MIN_ENTROPY_FRAMES = 10  # with fewer, no drop can stand out from chance
+_TOP_SHARE = 0.9  # of a pulse's peak; coarse rounding can make the samples above it equal
 MAX_FRAMES = 1_000_000
+MAX_SAMPLES = 250_000_000  # 4 GB, once they are complex doubles
 
 
 def estimate_toa(
@@ -72,6 +74,8 @@ def estimate_toa(
 
     if method == "auto":
         start = first_path(combine_frames(samples, n_guard), n_guard, template, false_alarm_rate)
+        if template is not None and not math.isnan(start):
+            _refuse_clipped(samples, n_guard, template, start)
     elif method.startswith("entropy"):
         if len(samples) < MIN_ENTROPY_FRAMES:
             raise ValueError(
@@ -94,17 +98,31 @@ def estimate_toa(
     return float(start / sample_rate_hz - guard_s)
 
 
+def _refuse_clipped(frames: np.ndarray, n_guard: int, template: np.ndarray, start: float) -> None:
+    size = np.abs(template)
+    span = slice(max(0, math.floor(start)), math.ceil(start) + 2 * template.size)
+    if is_clipped(frames, n_guard, span, n_at_top=max(2, np.sum(size > _TOP_SHARE * size.max()))):
+        raise ValueError(
+            "the frames are clipped near the first path, which distorts the pulse's shape: lower "
+            "the receiver's gain, or give no pulse, which times the leading edge"
+        )
+
+
 def _numbers(values: ArrayLike) -> np.ndarray:
     """Doubles, since squaring a radio's 16-bit samples would overflow."""
     return np.ascontiguousarray(values, dtype=complex if np.iscomplexobj(values) else float)
 
 
 def _checked_frames(frames: ArrayLike) -> np.ndarray:
-    samples = np.atleast_2d(_numbers(frames))
+    samples = np.atleast_2d(np.asarray(frames))
     if samples.ndim != 2 or not samples.size:
         raise ValueError(f"frames must have shape (n_frames, n_samples), not {samples.shape}")
-    if len(samples) > MAX_FRAMES:
-        raise ValueError(f"{len(samples):,} frames is over the limit of {MAX_FRAMES:,}")
+    if len(samples) > MAX_FRAMES or samples.size > MAX_SAMPLES:
+        raise ValueError(
+            f"{len(samples):,} frames of {samples.shape[1]:,} samples are over the limit of "
+            f"{MAX_FRAMES:,} frames or {MAX_SAMPLES:,} samples in all: give fewer"
+        )
+    samples = _numbers(samples)
     if not np.isfinite(np.vdot(samples, samples)):
         frame, sample = np.unravel_index(np.argmax(np.abs(samples)), samples.shape)
         raise ValueError(f"frames hold NaN or infinity, at frame {frame}, sample {sample}")

@@ -13,6 +13,7 @@ DYNAMIC_RANGE_DB = 45  # weaker than this, under the strongest path, is taken fo
 _OVER_GUARD_PEAK = 1.5  # in power; it matters only when the noise is not Gaussian
 _CORRELATION_LAGS = 16
 _EDGE_OVER_NOISE = 5  # in power; the foot of an edge, once the edge is known to be real
+_RINGING_SHARE = 0.04  # of its peak power: just over the side lobes of a root raised cosine
 _ALIASED_SHARE = 0.02  # of a template's energy, in the top fifth of the band
 _TEMPLATE_TAIL = 1e-7  # share of a template's energy that may be cut from each end
 
@@ -31,7 +32,9 @@ def first_path(
     template = template[lead : last + 1]
     template = template / np.linalg.norm(template)
     if _is_undersampled(template):
-        return _energy_edge(frame, n_guard, false_alarm_rate) - int(lead)
+        power = np.abs(template) ** 2
+        n_ringing = max(0, int(np.argmax(power > _RINGING_SHARE * power.max())) - 1)
+        return _energy_edge(frame, n_guard, false_alarm_rate, n_ringing) - int(lead)
     # Outputs from here on overlap the time after the guard.
     n_quiet = n_guard - template.size + 1
     output = matched_filter(frame, template)
@@ -79,11 +82,16 @@ def _first_crossing(
     return (int(crossings[0]) if crossings.size else None), threshold, power
 
 
-def _energy_edge(frame: np.ndarray, n_guard: int, false_alarm_rate: float) -> float:
+def _energy_edge(
+    frame: np.ndarray, n_guard: int, false_alarm_rate: float, n_ringing: int = 0
+) -> float:
+    """Where a pulse starts that rings faintly for `n_ringing` samples before it rises."""
     sample, threshold, power = _first_crossing(frame, n_guard, false_alarm_rate)
     if sample is None:
         return math.nan
     foot = max(_EDGE_OVER_NOISE * power[:n_guard].mean(), threshold / _EDGE_OVER_NOISE)
     while sample > n_guard and power[sample - 1] > foot:
         sample -= 1
-    return sample - 0.5  # the edge lies between the last quiet sample and this one
+    while power[sample] < _RINGING_SHARE * power[sample : sample + 2 * n_ringing + 1].max():
+        sample += 1
+    return sample - n_ringing - 0.5  # the edge lies between the last quiet sample and this one

@@ -1,4 +1,4 @@
-"""Taking offsets, tones and bursts out of frames. Each acts only if the guard shows a need."""
+"""Offsets, tones, bursts and clipping. Each cleaner acts only if the guard shows a need."""
 
 import numpy as np
 from scipy import fft, ndimage, optimize
@@ -15,6 +15,9 @@ _OFFSET_SHARE = 0.2  # of the guard's power; less does no harm, and may be chanc
 _BURST_OVER_MEDIAN = 30  # Gaussian power passes this once in 1e9 (complex) or 4,500 (real)
 _BURST_SHARE = 0.0015  # of the guard's samples
 _SOFT_LIMIT = 6  # power over the local median at which a sample's weight halves
+_SAME_LEVEL = 1e-6  # of the whole swing: the rounding of single precision
+_DITHERED_LEVELS = 6  # noise that takes this many values is wider than one step of the converter
+_CHANCE_TIES = 3
 _MIN_FRAMES_FOR_MEDIAN, _FRAMES_FOR_MEDIAN = 5, 32
 
 
@@ -63,6 +66,28 @@ def without_bursts(frames: np.ndarray, n_guard: int) -> np.ndarray:
         return frames
     power /= limit
     return frames * (1 / (1 + power**2))
+
+
+def is_clipped(frames: np.ndarray, n_guard: int, span: slice, n_at_top: int) -> bool:
+    """Whether samples of the span pile up at a limit, more than those of the guard do.
+
+    Noise spreads an unclipped peak over many levels. Where there is too little for that,
+    `n_at_top` samples of each frame may share the highest.
+    """
+    some = _some(frames)
+    parts = (some.real, some.imag, np.abs(some)) if np.iscomplexobj(some) else (some,)
+    for values in (*parts, *(-part for part in parts[:2])):
+        guard, depth = values[:, :n_guard], values.max() - values
+        at_limit = depth <= _SAME_LEVEL * depth.max()
+        hits = at_limit[:, span]
+        by_noise = at_limit[:, :n_guard].mean() * hits.size
+        if np.unique(guard[0]).size < _DITHERED_LEVELS or guard.std() < _SAME_LEVEL * depth.max():
+            by_chance = n_at_top * len(some)
+        else:
+            by_chance = _CHANCE_TIES + np.count_nonzero((depth[:, span] < 2 * guard.std()) & ~hits)
+        if hits.sum() > by_chance + by_noise + _CHANCE_TIES * np.sqrt(by_noise):
+            return True
+    return False
 
 
 def _some(frames: np.ndarray) -> np.ndarray:

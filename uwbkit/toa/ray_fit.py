@@ -17,6 +17,10 @@ _PADDING = 2  # samples of zero on each side of the template, so that it starts 
 _MAX_RAYS = 8
 _MAX_STEPS = 12
 _TEMPLATE_ACCURACY_DB = 25  # a ray this far under its strongest neighbour may be template error
+_FLANK_ENERGY = 0.025  # a pulse's body lies between two flanks, each with this share of its energy
+_OVER_FLANKS = 4  # in energy: a real pulse's flanks may be twice the size of the template's
+_OVER_MISFIT = 12  # in energy: a ray has a pulse's shape and silence before it, and ringing has not
+_THRESHOLD_OVER_NOISE = 15  # in power, or more, at any useful false-alarm rate
 _FRONT_ENERGY = 0.15  # a pulse's front is where this share of its energy has come
 _SHOWN = 0.6  # of the front's fitted amplitude
 _RIDGE = 1e-4  # keeps two nearly equal delays from cancelling each other with huge gains
@@ -30,19 +34,46 @@ def earliest_ray(frame: np.ndarray, template: np.ndarray, crossing: int, thresho
     length = template.size
     begin = max(0, crossing - length // 2 - _PADDING)
     window = frame[begin : crossing + 2 * length + _PADDING].astype(complex)
-    floor = np.vdot(window, window).real * 10 ** (-_TEMPLATE_ACCURACY_DB / 10)
     table = _upsampled(template.astype(complex).tobytes())
+    share = np.cumsum(np.abs(template) ** 2)
+    body_begin, body_end = np.searchsorted(share, [_FLANK_ENERGY, 1 - _FLANK_ENERGY])
+    start, _, explained = _first_ray(window, table, threshold)
+    # Template error hides a weak ray only where the strong ones lie. So look again ahead of them,
+    # for a ray that outweighs their flanks there.
+    while (end := math.ceil(start + body_begin)) > body_end - body_begin:
+        ahead = (window - explained)[:end]
+        earlier, energy, more = _first_ray(ahead, table, threshold)
+        first, stop = round(earlier + body_begin), round(earlier + body_end) + 1
+        flanks = np.linalg.norm(explained[: max(0, stop)]) ** 2
+        around = (ahead - more)[max(0, 2 * first - stop) : stop]
+        misfit = np.linalg.norm(around) ** 2 - threshold * around.size / _THRESHOLD_OVER_NOISE
+        if stop > end or energy < max(threshold, _OVER_FLANKS * flanks, _OVER_MISFIT * misfit):
+            break
+        window, start, explained = window[:end], earlier, explained[:end] + more
+    return float(begin + start)
+
+
+def _first_ray(
+    window: np.ndarray, table: np.ndarray, threshold: float
+) -> tuple[float, float, np.ndarray]:
+    """The first credible ray's delay and energy, and the samples of it and all later rays."""
+    floor = np.vdot(window, window).real * 10 ** (-_TEMPLATE_ACCURACY_DB / 10)
     delays, gains = _fit_rays(window, table, max(threshold, floor / 4))
-    pulse, slope = np.empty_like(window), np.empty_like(window)
-    for delay, gain in sorted(zip(delays, np.abs(gains), strict=True)):
+    pulses, slope = np.empty((delays.size, window.size), complex), np.empty_like(window)
+    for delay, pulse in zip(delays, pulses, strict=True):
+        _place(table, delay, pulse, slope)
+
+    def is_credible(ray: int) -> bool:
         # Greedy steps can leave an early ray that only cancels the front of a misplaced one. A
         # true first ray has nothing before it, so its front shows in the samples themselves.
-        _place(table, delay, pulse, slope)
+        pulse, gain = pulses[ray], abs(gains[ray])
         front = np.searchsorted(np.cumsum(np.abs(pulse) ** 2), _FRONT_ENERGY) + 1
         shown = np.linalg.norm(window[:front]) > _SHOWN * gain * np.linalg.norm(pulse[:front])
-        if shown and gain**2 > max(threshold / 2, floor):
-            return float(begin + delay)
-    return float(begin + delays[np.abs(gains).argmax()])
+        return shown and gain**2 > max(threshold / 2, floor)
+
+    first = next(filter(is_credible, delays.argsort()), np.abs(gains).argmax())
+    later = delays >= delays[first]
+    return delays[first], abs(gains[first]) ** 2, gains[later] @ pulses[later]
 
 
 @lru_cache(maxsize=8)
