@@ -129,6 +129,27 @@ def test_frames_out_of_step_are_timed_at_their_median(jitter_ns, share, rng):
     assert estimate_toa(frames, **RECEIVER) == pytest.approx(expected_s, abs=10e-12)
 
 
+def test_frames_out_of_step_and_too_faint_to_align_are_refused(rng):
+    signals = [waveform(np.array([0, 9]) + shift_ns) for shift_ns in rng.normal(0, 0.3, 200)]
+    frames = np.vstack([receive(signal, rng, sd=0.5, n_frames=1) for signal in signals])
+    with pytest.raises(ValueError, match="too faint to align"):
+        estimate_toa(frames, **RECEIVER)
+
+
+def test_fading_echoes_do_not_shift_a_still_first_path(rng):
+    for _ in range(10):
+        gains = np.c_[np.ones(8), rng.normal(0, 0.25, (8, 6)).view(complex)]
+        signals = [waveform(np.array([0, 3, 6, 9]), each) for each in gains]
+        frames = np.vstack([receive(signal, rng, sd=0.02, n_frames=1) for signal in signals])
+        assert estimate_toa(frames, **RECEIVER) == pytest.approx(TOA_S, abs=10e-12)
+
+
+def test_frames_scaled_to_their_peaks_are_not_clipped(rng):
+    frames = receive(waveform(gains=(1, 0.5)), rng, sd=0.005, n_frames=30)
+    frames /= np.abs(frames).max(axis=1, keepdims=True)
+    assert estimate_toa(frames, **RECEIVER) == pytest.approx(TOA_S, abs=10e-12)
+
+
 def test_frames_of_different_channels_are_refused(rng):
     channels = [draw_channel("CM4", rng) for _ in range(20)]
     signals = [waveform(rays.delay_s * 1e9, rays.gain) for rays in channels]

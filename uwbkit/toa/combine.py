@@ -9,8 +9,13 @@ from uwbkit.toa.interference import without_bursts, without_offset, without_tone
 
 _MIN_ITERATIONS, _MAX_ITERATIONS = 2, 30
 _SETTLED_GAIN = 1.005
+_SHOWN_OVER_NOISE = 10  # in power: noise alone rarely reaches it
 _CLEAR_SDS = 6
 _HARMLESS_LOSS = 0.003  # of the signal: frames that slip so rarely leave a ghost 50 dB down
+_LOSS_TO_BURSTS = 0.3  # fading bursts out also takes some signal from each frame
+_UNCURED_SHARE = 0.4  # of a loss. Shifts that leave more have only matched up fading echoes
+_MAX_LOSS = 0.5
+_MAX_SHIFT = 0.25  # of the guard, which frames that slide further would not keep quiet
 _GUARD_BLOCKS = 8
 
 
@@ -19,41 +24,53 @@ def combine_frames(frames: np.ndarray, n_guard: int) -> np.ndarray:
 
     Frames are also shifted, if their sum would otherwise lose signal. The median one stays put.
     """
-    for clean in (without_offset, without_tones, without_bursts):
-        frames = clean(frames, n_guard)
+    with_bursts = without_tones(without_offset(frames, n_guard), n_guard)
+    frames = without_bursts(with_bursts, n_guard)
     if len(frames) == 1:
         return frames[0]
     combined = _strongest_sum(frames)
-    signal, kept = _signal_energy(frames, n_guard), _signal_energy(combined[None], n_guard)
-    doubt = max(_CLEAR_SDS * _signal_energy_sd(frames, n_guard), _HARMLESS_LOSS * kept)
-    if signal - kept > doubt:
-        shifted = _strongest_sum(align_frames(frames)[0])
-        if (kept_shifted := _signal_energy(shifted[None], n_guard)) > kept + doubt / 2:
-            combined, kept = shifted, kept_shifted
-        if signal - kept > max(doubt, kept):
+    loss = _lost_share(frames, combined, n_guard)
+    if loss > (_HARMLESS_LOSS if frames is with_bursts else _LOSS_TO_BURSTS):
+        if (shifted := _aligned_sum(frames, n_guard, _UNCURED_SHARE * loss)) is not None:
+            combined = shifted
+        elif loss > _MAX_LOSS:
             raise ValueError(
-                f"the frames share only {max(kept, 0) / signal:.0%} of their signal: the channel "
-                "changes between them, or they are out of step and too faint to align. Give "
-                "frames of one still link, or one frame a call"
+                f"the frames share only {1 - loss:.0%} of their signal: the channel changes "
+                "between them, or they are out of step and too faint to align. Give frames of "
+                "one still link, or one frame a call"
             )
     # A tone too weak to see in one frame can survive the sum.
     return without_tones(combined[None], n_guard)[0]
 
 
-def _signal_energy(frames: np.ndarray, n_guard: int) -> float:
-    """The energy of all the frames, less what noise as strong as the guard's accounts for."""
-    guard_energy = np.vecdot(frames[:, :n_guard], frames[:, :n_guard]).real.sum()
-    return float(np.vdot(frames, frames).real - guard_energy * frames.shape[1] / n_guard)
+def _aligned_sum(frames: np.ndarray, n_guard: int, max_loss: float) -> np.ndarray | None:
+    """The sum of the shifted frames, unless the shifts follow something other than the signal."""
+    aligned, delays = align_frames(frames)
+    combined = _strongest_sum(aligned)
+    noise = np.sum(np.abs(frames[:, :n_guard]) ** 2) / n_guard
+    follows_noise = np.abs(combined).max() ** 2 < _SHOWN_OVER_NOISE * noise
+    follows_another_radio = np.quantile(np.abs(delays), 0.75) > _MAX_SHIFT * n_guard
+    if follows_noise or follows_another_radio:
+        return None
+    return combined if _lost_share(aligned, combined, n_guard) < max_loss else None
 
 
-def _signal_energy_sd(frames: np.ndarray, n_guard: int) -> float:
-    """A cautious sd of `_signal_energy`, from how the guard varies within and between frames."""
-    n_frames, n_samples = frames.shape
-    width = n_guard // _GUARD_BLOCKS
-    blocks = frames[:, : width * _GUARD_BLOCKS].reshape(n_frames, _GUARD_BLOCKS, width)
-    power = np.vecdot(blocks, blocks).real / width
-    variance = max(power.var(ddof=1) / _GUARD_BLOCKS, power.mean(axis=1).var(ddof=1))
-    return n_samples * math.sqrt(n_frames * variance)
+def _lost_share(frames: np.ndarray, combined: np.ndarray, n_guard: int) -> float:
+    """The share of the frames' signal that their sum lacks, or 0 if noise could explain it."""
+    kept = np.abs(combined) ** 2
+    shown = np.flatnonzero(kept > _SHOWN_OVER_NOISE * kept[:n_guard].mean())
+    if not shown.size:
+        return 0.0
+    noise, left = (
+        (np.abs(frames[:, samples]) ** 2).sum(axis=0) - kept[samples]
+        for samples in (slice(n_guard), shown)
+    )
+    lost = left.sum() - shown.size * noise.mean()
+    # Blocks of samples, since neighbours may be correlated.
+    width = min(shown.size, n_guard // _GUARD_BLOCKS)
+    block_sd = noise[: n_guard // width * width].reshape(-1, width).mean(axis=1).std(ddof=1)
+    sd = block_sd * math.sqrt(width * shown.size * (1 + shown.size / n_guard))
+    return float(lost / (lost + kept[shown].sum())) if lost > _CLEAR_SDS * sd else 0.0
 
 
 def _strongest_sum(frames: np.ndarray) -> np.ndarray:

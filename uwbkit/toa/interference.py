@@ -16,8 +16,8 @@ _BURST_OVER_MEDIAN = 30  # Gaussian power passes this once in 1e9 (complex) or 4
 _BURST_SHARE = 0.0015  # of the guard's samples
 _SOFT_LIMIT = 6  # power over the local median at which a sample's weight halves
 _SAME_LEVEL = 1e-6  # of the whole swing: the rounding of single precision
-_DITHERED_LEVELS = 6  # noise that takes this many values is wider than one step of the converter
-_CHANCE_TIES = 3
+_NEAR_STEPS = 4  # of the converter: under a round peak, they hold more samples than the top one
+_CHANCE_SDS = 3
 _MIN_FRAMES_FOR_MEDIAN, _FRAMES_FOR_MEDIAN = 5, 32
 
 
@@ -69,23 +69,26 @@ def without_bursts(frames: np.ndarray, n_guard: int) -> np.ndarray:
 
 
 def is_clipped(frames: np.ndarray, n_guard: int, span: slice, n_at_top: int) -> bool:
-    """Whether samples of the span pile up at a limit, more than those of the guard do.
+    """Whether more samples of the span lie at a limit than lie just under it.
 
-    Noise spreads an unclipped peak over many levels. Where there is too little for that,
-    `n_at_top` samples of each frame may share the highest.
+    Noise and rounding spread an unclipped peak over several levels. Where there is too little
+    noise for that, `n_at_top` samples of each frame may share the highest.
     """
     some = _some(frames)
+    levels = np.unique(some[0].real)
+    step = np.diff(levels).min() if levels.size > 1 else 0.0
     parts = (some.real, some.imag, np.abs(some)) if np.iscomplexobj(some) else (some,)
     for values in (*parts, *(-part for part in parts[:2])):
-        guard, depth = values[:, :n_guard], values.max() - values
-        at_limit = depth <= _SAME_LEVEL * depth.max()
-        hits = at_limit[:, span]
-        by_noise = at_limit[:, :n_guard].mean() * hits.size
-        if np.unique(guard[0]).size < _DITHERED_LEVELS or guard.std() < _SAME_LEVEL * depth.max():
-            by_chance = n_at_top * len(some)
-        else:
-            by_chance = _CHANCE_TIES + np.count_nonzero((depth[:, span] < 2 * guard.std()) & ~hits)
-        if hits.sum() > by_chance + by_noise + _CHANCE_TIES * np.sqrt(by_noise):
+        depth, noise_sd = values.max() - values, values[:, :n_guard].std()
+        same = _SAME_LEVEL * depth.max()
+        hits = depth[:, span] <= same
+        just_under = np.sum((depth[:, span] < 2 * noise_sd + _NEAR_STEPS * step) & ~hits)
+        if noise_sd <= max(same, step):
+            peaks = n_at_top * len(some)
+        else:  # frames that were scaled to their peaks all reach 1
+            peaks = len(some) if abs(values.max() - 1) <= same else 1
+        by_noise = np.mean(depth[:, :n_guard] <= same) * hits.size
+        if hits.sum() > peaks + just_under + by_noise + _CHANCE_SDS * np.sqrt(by_noise):
             return True
     return False
 
