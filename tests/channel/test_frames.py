@@ -13,7 +13,14 @@ from uwbkit.channel import (
 from uwbkit.pulse import Doublet
 
 
-@pytest.mark.parametrize("pulse", [Doublet(), Doublet(0.2e-9, 20e-9), Doublet(3e-9, 6e-9)])
+class Triangle(Doublet):
+    def waveform(self, time_s):
+        return np.maximum(1 - abs(2 * time_s / self.duration_s - 1), 0)
+
+
+@pytest.mark.parametrize(
+    "pulse", [Doublet(), Doublet(0.2e-9, 20e-9), Doublet(3e-9, 6e-9), Triangle()]
+)
 @pytest.mark.parametrize("sample_rate_hz", [1e9, 7.3e9, 30e9])
 @pytest.mark.parametrize("first_path_s", [-3e-9, 0.0, 31.234e-9, 80e-9])
 def test_rendering_equals_the_sum_of_delayed_pulses(pulse, sample_rate_hz, first_path_s, rng):

@@ -39,6 +39,8 @@ def render(
     pulse: Doublet = YIN_PULSE,
 ) -> np.ndarray:
     """The noise-free complex frame whose first pulse starts `first_path_s` into it."""
+    if type(pulse).waveform is not Doublet.waveform:  # the fast sum knows the doublet alone
+        return _sum_of_pulses(rays, first_path_s, sample_rate_hz, n_samples, pulse)
     return _sum_of_doublets(
         (first_path_s + rays.delay_s) * sample_rate_hz,
         rays.gain.astype(complex, copy=False),
@@ -58,6 +60,15 @@ def receive(
 ) -> np.ndarray:
     """Frames of shape (n_frames, n_samples): `signal` each time, in new complex white noise."""
     return _noisy_copies(signal.astype(complex, copy=False), rng, sd / math.sqrt(2), n_frames)
+
+
+def _sum_of_pulses(
+    rays: Rays, first_path_s: float, sample_rate_hz: float, n_samples: int, pulse: Doublet
+) -> np.ndarray:
+    frame, time_s = np.zeros(n_samples, complex), np.arange(n_samples) / sample_rate_hz
+    for delay_s, gain in zip(rays.delay_s, rays.gain, strict=True):
+        frame += gain * pulse.waveform(time_s - first_path_s - delay_s)
+    return frame
 
 
 @numba.njit(cache=True)
