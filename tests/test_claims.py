@@ -1,3 +1,5 @@
+from dataclasses import astuple
+
 import numpy as np
 import pytest
 
@@ -43,4 +45,15 @@ def test_every_listed_claim_has_its_own_id_and_a_rule_that_can_fail():
     claims = load_claims()
     assert len({claim.id for claim in claims}) == len(claims) >= 20
     assert len({claim.paper for claim in claims}) == 3
-    assert all(claim.rule != Rule() for claim in claims)
+    for claim in claims:
+        bounds = [bound for bound in astuple(claim.rule) if bound is not None]
+        values = [bound + step for bound in bounds for step in (-1e-6, 1e-6)]
+        verdicts = {claim.rule.holds(Estimate(value, value, value)) for value in values}
+        assert verdicts == {True, False}, claim.id
+
+
+def test_a_rule_on_a_share_fails_for_some_share():
+    rules = [claim.rule for claim in load_claims() if claim.measure.startswith("share")]
+    assert rules
+    for rule in rules:
+        assert not all(rule.holds(Estimate(share, share, share)) for share in (0, 1)), rule
