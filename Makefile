@@ -51,7 +51,7 @@ bench: $(READY) ## Print speed ratios and peak memory
 site: $(READY) ## Build the notebooks, ledger, docs and API reference into site/
 	$(BIN)/python -m tools.site
 
-refresh: $(READY) ## Rewrite the committed notebook outputs and the ledger page
+refresh: $(READY) ## Rewrite the committed notebook outputs, the ledger and the leaderboard
 	$(BIN)/python -m tools.refresh $(ARGS)
 
 lock: $(READY) ## Rewrite requirements.lock from pyproject.toml

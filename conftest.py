@@ -22,7 +22,7 @@ def pytest_configure(config):
 
 def pytest_collection_modifyitems(items):
     for path in {item.path for item in items if item.path.suffix == ".ipynb"}:
-        from uwbkit.runner.plan import Request, plan_one
+        from uwbkit.experiments.runner.plan import Request, plan_one
 
         absent = plan_one(path.stem, Request()).absent_data
         if absent and not data_is_required():

@@ -6,6 +6,7 @@ channels:
   - nodefaults
 dependencies:
   - python>=3.11,<3.15
+  - cloudpickle>=3.0
   - cvxpy>=1.5.2
   - distributed>=2024.8
   - filelock>=3.13

@@ -3,13 +3,13 @@
 import re
 import shlex
 import shutil
-import tomllib
 from pathlib import Path
 
 import pytest
-import yaml
 
-from tools import summary
+from tools import leaderboard, summary
+from uwbkit import benchmark
+from uwbkit.benchmark.running import task_type
 from uwbkit.cli import main
 
 ROOT = Path(__file__).parents[1]
@@ -50,11 +50,23 @@ def test_headlines_and_the_ledger_page_equal_the_outputs_that_nbval_checks():
         assert path.read_bytes() == content, f"{path.name} is out of date: run `make refresh`"
 
 
-def test_conda_and_pip_ask_for_the_same_libraries():
-    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    conda = yaml.safe_load((ROOT / "environment.yml").read_text())["dependencies"]
-    names = {entry.replace("-base", "") for entry in conda if isinstance(entry, str)}
-    assert set(project["dependencies"]) <= names
+@pytest.mark.parametrize("task", benchmark.TASKS)
+def test_the_leaderboard_equals_a_fresh_run(task, need_data):
+    need_data(*task_type(task).datasets)
+    page = leaderboard.PAGE.read_text(encoding="utf-8")
+    assert leaderboard.section(task) in page, "out of date: run `make refresh ARGS=09`"
+
+
+def test_without_data_the_leaderboard_keeps_its_measured_sections(tmp_path, monkeypatch):
+    page = Path(shutil.copy(leaderboard.PAGE, tmp_path))
+    monkeypatch.setattr(leaderboard, "PAGE", page)
+    monkeypatch.setattr(leaderboard, "section", "\n### {}\n\nnew\n".format)
+    monkeypatch.setattr("uwbkit.datasets.is_present", lambda name: False)
+    before = page.read_text(encoding="utf-8").split("\n### ")
+    leaderboard.rewrite()
+    pairs = zip(before, page.read_text(encoding="utf-8").split("\n### "), strict=True)
+    changed = [new.split()[0] for old, new in pairs if new != old]
+    assert changed == [task for task in benchmark.TASKS if "measured" not in task]
 
 
 def test_the_import_that_the_manual_of_0_1_showed_still_works():

@@ -7,8 +7,8 @@ import re
 import nbformat
 import pytest
 
+from uwbkit.experiments.runner.plan import Request, cell_values, notebook_names, plan_one
 from uwbkit.resources import NOTEBOOKS
-from uwbkit.runner.plan import Request, cell_values, notebook_names, plan_one
 
 pytestmark = pytest.mark.parametrize("name", notebook_names())
 

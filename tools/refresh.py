@@ -5,10 +5,11 @@ import sys
 import tempfile
 from pathlib import Path
 
+from tools import leaderboard
 from tools.summary import generated_files
 from uwbkit.cli import main
+from uwbkit.experiments.runner.plan import notebook_names
 from uwbkit.resources import NOTEBOOKS
-from uwbkit.runner.plan import notebook_names
 
 
 def refresh(words: list[str]) -> int:
@@ -20,6 +21,8 @@ def refresh(words: list[str]) -> int:
         shutil.copytree(Path(out, "notebooks"), NOTEBOOKS, dirs_exist_ok=True)
     for path, content in generated_files().items():
         path.write_bytes(content)
+    if "09_your_own_method" in notebook_names(words):
+        leaderboard.rewrite()  # last, since the notebooks leave most of its trials in the cache
     return 0
 
 

@@ -1,16 +1,17 @@
 """Errors of ranges and positions, and estimates with 95% intervals."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import astuple, dataclass
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import stats
 
 CONFIDENCE = 0.95
 ELLIPSE_95 = math.sqrt(-2 * math.log(1 - CONFIDENCE))  # its half-axes, in standard deviations
-_N_RESAMPLES = 999
+N_RESAMPLES = 999
 _VALUES_PER_BATCH = 2_000_000  # bounds the bootstrap's memory, whatever the sample size
 
 
@@ -88,10 +89,22 @@ def bootstrap_estimate(statistic: Callable[..., np.ndarray], *samples: ArrayLike
         statistic,
         paired=True,
         vectorized=True,
-        n_resamples=_N_RESAMPLES,
+        n_resamples=N_RESAMPLES,
         batch=max(1, _VALUES_PER_BATCH // arrays[0].size),
         confidence_level=CONFIDENCE,
         method="percentile",
         rng=np.random.default_rng(0),
     ).confidence_interval
     return Estimate(value, float(interval.low), float(interval.high))
+
+
+def summarise(
+    trials: pd.DataFrame,
+    by: Sequence[str],
+    value: str,
+    estimate: Callable[[np.ndarray], Estimate] = mean_estimate,
+) -> pd.DataFrame:
+    """For each group, an estimate of the column `value`, with its interval ``low`` to ``high``."""
+    groups = trials.groupby(list(by), sort=False)[value]
+    rows = [(*key, *astuple(estimate(values.to_numpy()))) for key, values in groups]
+    return pd.DataFrame(rows, columns=[*by, value, "low", "high"])

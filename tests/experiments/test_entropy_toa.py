@@ -6,25 +6,27 @@ import pytest
 from scipy import stats
 
 from tests.toa import literal
-from uwbkit.experiments import entropy_toa
-from uwbkit.experiments.entropy_toa.trials import paper_trial
-from uwbkit.experiments.range_errors import scored_m, summarise
-from uwbkit.experiments.svr_mitigation import study as svr_mitigation
+from uwbkit.experiments import svr_mitigation
+from uwbkit.experiments.entropy_toa import Settings, study
+from uwbkit.experiments.entropy_toa.errors import error_table
+from uwbkit.experiments.entropy_toa.evidence import claim_evidence
+from uwbkit.experiments.svr_mitigation.study import left_by, training_and_test
+from uwbkit.mitigation import paper_svr
 from uwbkit.simulate.links import Link
 from uwbkit.toa import estimate_toa
 
-SETTINGS = entropy_toa.Settings(seed=1, n_trials=50, n_stress_trials=10)
+SETTINGS = Settings(seed=1, n_trials=50, n_stress_trials=10)
 
 
 @pytest.fixture(scope="module")
 def grid():
-    return entropy_toa.snr_study(SETTINGS)
+    return study.snr_study(SETTINGS)
 
 
 @pytest.mark.parametrize(("model", "snr_db"), [("CM1", -5), ("CM4", 5)])
 def test_sampled_trials_have_the_law_of_literal_ones(model, snr_db, rng):
     link = Link(model, snr_db, n_frames=40, sample_rate_hz=10e9)
-    sampled = pd.DataFrame(paper_trial(link, rng) for _ in range(2000))
+    sampled = pd.DataFrame(study.paper_trial(link, rng) for _ in range(2000))
     rows = []
     for _ in range(200):
         row, frames, true_m = literal.trial(model, snr_db, rng, 40, 10e9)
@@ -35,7 +37,7 @@ def test_sampled_trials_have_the_law_of_literal_ones(model, snr_db, rng):
 
 
 def test_accuracy_on_the_papers_grid(grid):
-    summary = summarise(grid, ["entropy", "auto"], ["model"]).set_index("method")
+    summary = error_table(grid, ["entropy", "auto"], ["model"]).set_index("method")
     assert summary["missed"].sum() == 0
     assert np.all(summary.loc["entropy", "rmse_cm"] <= [12, 14, 12, 23])
     assert np.all(summary.loc["entropy", "median_cm"] <= [2.5, 3, 3.5, 5])
@@ -43,8 +45,8 @@ def test_accuracy_on_the_papers_grid(grid):
 
 
 def test_the_repaired_rule_holds_for_other_frame_counts_and_sample_rates():
-    trials = entropy_toa.format_study(SETTINGS)
-    summary = summarise(trials, ["entropy"], ["sample_rate_hz", "n_frames"])
+    trials = study.format_study(SETTINGS)
+    summary = error_table(trials, ["entropy"], ["sample_rate_hz", "n_frames"])
     assert len(summary) == 12
     assert summary["missed"].sum() == 0
     assert summary["median_cm"].max() < 9
@@ -52,31 +54,28 @@ def test_the_repaired_rule_holds_for_other_frame_counts_and_sample_rates():
 
 
 def test_auto_survives_each_disturbance_that_breaks_the_entropy_rule():
-    summary = summarise(entropy_toa.disturbance_study(SETTINGS), ["auto", "entropy"], ["condition"])
-    rmse_cm = summary.pivot_table("rmse_cm", "condition", "method")
+    rmse_cm = study.disturbance_study(SETTINGS).pivot_table("rmse_cm", "case", "method")
     assert rmse_cm["auto"].max() <= 6
     assert rmse_cm.loc[["impulses", "tone", "UWB interferer"], "entropy"].min() > 20
 
 
 def test_the_svr_leaves_under_a_centimetre(grid):
     train, test = grid[grid["trial"] < 35], grid[grid["trial"] >= 35]
-    known, unknown = (svr_mitigation.logged_features(rows, "entropy") for rows in (train, test))
-    predicted_m = svr_mitigation.svr_prediction(known, scored_m(train, "entropy"), unknown, ())
-    left_cm = 100 * np.abs(scored_m(test, "entropy") - predicted_m)
+    left_cm = 100 * left_by(paper_svr(), train, test, "entropy")["error_m"].abs()
     assert np.median(left_cm) <= 1
     assert np.quantile(left_cm, 0.9) <= 3.5
 
 
 def test_test_trials_are_not_training_trials():
     settings = svr_mitigation.Settings(models=("CM1",), snr_step_db=30, n_trials=5)
-    train, test = svr_mitigation.training_and_test(settings)
+    train, test = training_and_test(settings)
     assert len(train) == len(test) == 10
     assert not set(train["true_m"]) & set(test["true_m"])
 
 
 def test_a_miss_is_scored_and_counted():
     trials = pd.DataFrame({"true_m": [4.0, 5.0], "entropy": [np.nan, 0.03]})
-    row = summarise(trials, ["entropy"]).iloc[0]
+    row = error_table(trials.assign(model="CM1"), ["entropy"], ["model"]).iloc[0]
     assert row["rmse_cm"] == pytest.approx(np.sqrt((400**2 + 3**2) / 2))
     assert row["missed"] == 1
 
@@ -92,7 +91,7 @@ def test_evidence_on_errors_whose_answers_are_known():
         grid.assign(threshold_factor=factor, entropy=abs(factor - 3) + 1)
         for factor in (2.0, 3.0, 4.0)
     )
-    found = entropy_toa.claim_evidence(grid, sweep, "entropy")
+    found = claim_evidence(grid, sweep, "entropy")
     assert {claim: estimate.value for claim, estimate in found.items()} == pytest.approx(
         {
             "yin-los-rmse": 2,

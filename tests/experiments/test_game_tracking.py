@@ -4,35 +4,32 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from uwbkit.experiments import game_tracking as study
+from uwbkit.benchmark import track_scatter
+from uwbkit.benchmark.parameters import MAX_TRIALS
+from uwbkit.error_law import ErrorLaw
 from uwbkit.experiments.claims import load_claims
-from uwbkit.experiments.game_tracking import comparison, stress
-from uwbkit.experiments.game_tracking.fixes import World, learn_law, mean_error_m
+from uwbkit.experiments.game_tracking import Settings, evidence, stress, study
+from uwbkit.metrics import distance_m
 from uwbkit.montecarlo import trial_rng
-from uwbkit.simulate.scatter import station_distances_m
+from uwbkit.simulate.scatter import World, station_distances_m
 from uwbkit.tracking import track_particles
 
-SETTINGS = study.Settings(seed=1, alphas=(1.5,))  # full scale, on other trials than the notebook
+SETTINGS = Settings(seed=1, alphas=(1.5,))  # full scale, on other trials than the notebook
 
 
-@pytest.fixture(scope="module")
-def tuning():
-    return study.tuning_table(SETTINGS)
-
-
-@pytest.fixture(scope="module")
-def errors(tuning):
-    return study.method_errors(SETTINGS, study.tuned_filters(tuning))
-
-
-def test_errors_at_the_papers_alpha(errors):
-    mean = errors.groupby("method")["error_m"].mean()
-    assert 38 <= mean["svr"] <= 42
-    assert mean["svrm+game"] <= 23.08
-    assert mean["svrm+game"] == pytest.approx(mean["svrm+kalman"], abs=1)
-    assert mean["svr+printed_kalman"] == pytest.approx(37.32, rel=0.1)
-    assert mean["particle"] <= 5
-    assert mean["particle"] < mean["corrected+rts"] < mean["corrected+kalman"] < mean["svrm+game"]
+def test_errors_at_the_papers_alpha():
+    mean = study.method_errors(SETTINGS).groupby("method")["error_m"].mean()
+    assert 38 <= mean["SVR"] <= 42
+    assert mean["SVRM + usable game"] <= 23.08
+    assert mean["SVRM + usable game"] == pytest.approx(mean["SVRM + usable Kalman"], abs=1)
+    assert mean["SVR + printed Kalman"] == pytest.approx(37.32, rel=0.1)
+    assert mean["particle filter"] <= 5
+    assert (
+        mean["particle filter"]
+        < mean["corrected + RTS (offline)"]
+        < mean["corrected + Kalman"]
+        < mean["SVRM + usable game"]
+    )
 
 
 @pytest.mark.parametrize(
@@ -42,48 +39,47 @@ def test_one_particle_filter_holds_every_alpha_and_the_corners(rng, alpha, shape
     errors_m = []
     for _ in range(10):
         scenario = World(alpha, shape, 30.0).draw(rng)
-        track = track_particles(*scenario.flat_ranges(), learn_law(scenario), rng)
-        errors_m.append(mean_error_m(track.position_m, scenario.track_m))
+        law = ErrorLaw.fit(scenario.grid_range_m, station_distances_m(scenario.grid_m))
+        track = track_particles(*scenario.flat_ranges(), law, rng)
+        errors_m.append(distance_m(track.position_m, scenario.track_m).mean())
     assert np.mean(errors_m) <= most_m
 
 
 def test_tuning_never_sees_a_reported_trial():
     settings = replace(SETTINGS, n_tuning_trials=1, n_bootstraps=1)
-    table = study.tuning_table(settings).query("method == 'svr+printed_kalman' and b == 1")
+    method, world = "SVR + printed Kalman", World(1.5, "sine", 30.0)
+    table = settings.tuning().query("method == @method and b == 1")
+    track = settings.methods()[method].entry
 
     def error_in(trial):
-        world = World(1.5, "sine", 30.0)
-        rows = comparison._two_step_trial(
-            settings.positioner(),
-            {1.5: {"svr+printed_kalman": comparison.candidates()["printed_kalman"][0]}},
-            world,
-            trial_rng(settings.seed, world, trial),
-        )
-        return rows[-1]["error_m"]
+        scenario = world.draw(rng := trial_rng(settings.seed, world, trial))
+        run, survey = scenario.tables()
+        found = track(run.log, run.anchors, height_m=None, survey=survey, rng=rng)
+        return distance_m(found[["x_m", "y_m"]].to_numpy(), scenario.track_m).mean()
 
-    assert table["error_m"].item() == pytest.approx(error_in(comparison.MAX_TRIALS))
+    assert table["error_m"].item() == pytest.approx(error_in(MAX_TRIALS))
     assert table["error_m"].item() != pytest.approx(error_in(0))
 
 
-def test_kalman_is_offered_all_that_the_game_is_and_gets_its_best(tuning):
-    models = comparison.candidates()
-    assert {replace(model, theta=0.0) for model in models["game"]} == set(models["kalman"])
-    chosen = study.tuned_filters(tuning)[1.5]["svrm+kalman"]
-    best = tuning.query("method == 'svrm+kalman'").sort_values("error_m").iloc[0]
+def test_kalman_is_offered_all_that_the_game_is_and_gets_its_best():
+    models, tuning = track_scatter.candidates(), SETTINGS.tuning()
+    assert {replace(model, theta=0.0) for model in models["game"]} == set(models["Kalman"])
+    chosen = track_scatter.tuned_filters(tuning)["SVRM + usable Kalman"][1.5]
+    best = tuning.query("method == 'SVRM + usable Kalman'").sort_values("error_m").iloc[0]
     assert chosen.acceleration_sd_m_s2 == best["acceleration_sd_m_s2"]
     assert chosen.speed_sd_m_s == best["speed_sd_m_s"]
 
 
 def test_evidence_covers_every_claim_with_the_right_sign():
     at_low_and_high_alpha = {
-        "least_squares": (75, 250),
-        "svr": (40, 90),
-        "svrm": (39, 85),
-        "svr+printed_kalman": (37, 80),
-        "svr+printed_game": (41, 88),
-        "svrm+printed_game": (38, 80),
-        "svr+game": (23, 42),
-        "svrm+game": (21, 43),
+        "least squares": (75, 250),
+        "SVR": (40, 90),
+        "SVRM": (39, 85),
+        "SVR + printed Kalman": (37, 80),
+        "SVR + printed game": (41, 88),
+        "SVRM + printed game": (38, 80),
+        "SVR + usable game": (23, 42),
+        "SVRM + usable game": (21, 43),
     }
     errors = pd.DataFrame(
         {"alpha": alpha, "trial": trial, "method": method, "error_m": value + trial - 0.5}
@@ -93,7 +89,7 @@ def test_evidence_covers_every_claim_with_the_right_sign():
     )
     printed, repaired = (
         {name.removeprefix("zeng-"): estimate.value for name, estimate in found.items()}
-        for found in study.evidence(errors)
+        for found in evidence.evidence(errors)
     )
     assert printed == {
         "svr-error": 40,
@@ -113,21 +109,21 @@ def test_evidence_covers_every_claim_with_the_right_sign():
     claims = {claim.id.removeprefix("zeng-"): claim for claim in load_claims("05_*")}
     assert set(claims) == set(printed)
     assert {name for name, claim in claims.items() if claim.repair} == set(repaired)
-    gains = study.advantage_table(errors, [("svrm", "svr")])
-    assert gains.iloc[0].tolist() == ["svrm", "svr", "1.0 ± 0.0", "5.0 ± 0.0"]
+    gains = study.advantage_table(errors, [("SVRM", "SVR")])
+    assert gains.iloc[0].tolist() == ["SVRM", "SVR", "1.0 ± 0.0", "5.0 ± 0.0"]
 
 
 def test_the_game_forgives_a_small_process_noise_at_a_premium():
-    table = study.process_noise_table(replace(SETTINGS, n_stress_trials=4))
+    table = stress.process_noise_table(replace(SETTINGS, n_stress_trials=4))
     error = table.query("acceleration_sd_m_s2 == 0.3").set_index(["shape", "method"])["error_m"]
-    assert error["dogleg", "game"] < 0.7 * error["dogleg", "kalman"]
-    assert error["straight", "game"] > error["straight", "kalman"]
+    assert error["dogleg", "game"] < 0.7 * error["dogleg", "Kalman"]
+    assert error["straight", "game"] > error["straight", "Kalman"]
 
 
 def test_no_kalman_filter_matches_the_cautious_games_worst_case():
-    table = study.worst_case_table()
+    table = stress.worst_case_table()
     cautious = table.query("theta == 0.8")["worst_case_gain"].item()
-    assert cautious < table.query("method == 'kalman'")["worst_case_gain"].min() - 0.15
+    assert cautious < table.query("method == 'Kalman'")["worst_case_gain"].min() - 0.15
 
 
 def test_a_stress_changes_the_track_and_not_the_training(rng):
@@ -140,4 +136,4 @@ def test_a_stress_changes_the_track_and_not_the_training(rng):
 @pytest.mark.parametrize("changes", [{"alphas": ()}, {"alphas": (0.5,)}, {"n_particles": 1}])
 def test_bad_settings_are_refused(changes):
     with pytest.raises(ValueError, match=next(iter(changes))):
-        study.Settings(**changes)
+        Settings(**changes)

@@ -3,10 +3,11 @@ import pandas as pd
 import pytest
 from scipy import optimize
 
+from uwbkit.benchmark.links_measured import link_tables
+from uwbkit.benchmark.task import entries
 from uwbkit.datasets.apartment import load_apartment
 from uwbkit.datasets.factory import load_factory
-from uwbkit.experiments import measured_links as study
-from uwbkit.experiments.measured_links import learning, positions
+from uwbkit.experiments.measured_links import Settings, positions, study
 from uwbkit.io.captures import Captures
 
 
@@ -24,42 +25,44 @@ def factory(need_data):
 
 @pytest.fixture(scope="module")
 def tables(apartment, factory):
-    return study.link_tables(apartment, factory)
+    return link_tables()
 
 
 def test_mitigation_helps_on_unseen_groups_and_its_intervals_cover(tables):
-    scores = study.mitigation_scores(tables, study.Settings(), baselines=("constant",))
-    means = scores[scores.split == "group"].groupby(["dataset", "method"]).mean(numeric_only=True)
+    task = Settings()
+    trials = task.on_tables(tables, entries(task.methods(), ["constant", "RangeErrorRegressor"]))
     for dataset, most_m in {"apartment": 0.29, "factory": 0.215}.items():
-        own = means.loc[dataset, "range_error_regressor"]
-        assert own.mae_m <= most_m < means.mae_m[dataset, "constant"]
+        own = study.self_knowledge(trials).set_index("dataset").loc[dataset]
+        constant = trials.query("case == @dataset and method == 'constant'")
+        assert own.mae_m <= most_m < np.average(constant.score, weights=constant.answers)
         assert 0.86 <= own.coverage <= 0.94
         assert own.expected_mae_m == pytest.approx(own.mae_m, rel=0.1)
         assert own.flagged < 0.01
 
 
 def test_the_row_split_flatters_boosting(tables):
-    scores = study.identification_scores(tables, study.Settings(n_fold_seeds=1))
-    auc = scores.set_index(["dataset", "method", "split"]).auc
-    for dataset in tables:
-        assert auc[dataset, "logistic", "group"] > 0.9
-        assert auc[dataset, "boosting", "row"] > auc[dataset, "boosting", "group"] + 0.01
+    scores = study.identification(tables, Settings(n_fold_seeds=1))
+    for _, rows in scores.groupby("dataset"):
+        auc = rows.set_index(["method", "split"]).score
+        assert auc["logistic", "group split"] > 0.9
+        assert auc["boosting", "row split"] > auc["boosting", "group split"] + 0.01
 
 
 def test_the_chain_beats_least_squares_at_unseen_positions(factory):
-    settings = study.Settings(anchor_counts=(6,), n_fixes=20, n_training_rows=500)
-    fixes = study.position_fixes(factory, settings)
-    stages = study.ablation(fixes).set_index(["anchors", "stage"])
+    settings = Settings(anchor_counts=(6,), n_fixes=20, n_training_rows=500)
+    fixes = positions.position_fixes(factory, settings)
+    stages = positions.ablation(fixes).set_index(["anchors", "stage"])
+    plain, corrected, _, law, chain = positions.STAGES
+    error_m = stages.error_m["all"]
     assert fixes.error_m.notna().all()
-    assert stages.ratio["6", "law_by_class"] <= 0.65
-    assert stages.error_m["all", "law_by_class"] <= 0.13
-    assert stages.error_m["all", "law_by_class"] < stages.error_m["all", "law"]
-    assert stages.error_m["all", "least_squares"] == pytest.approx(0.31, abs=0.01)
-    assert stages.error_m["all", "corrected"] < stages.error_m["all", "least_squares"]
+    assert stages.ratio["6", chain] <= 0.65
+    assert error_m[chain] <= 0.13
+    assert error_m[chain] < error_m[law]
+    assert error_m[corrected] < error_m[plain] == pytest.approx(0.31, abs=0.01)
 
 
 def test_a_left_out_position_teaches_nothing(factory):
-    settings = study.Settings(anchor_counts=(4,), n_fixes=2, n_training_rows=200)
+    settings = Settings(anchor_counts=(4,), n_fixes=2, n_training_rows=200)
     falsified, here = factory.copy(), factory.position == 13
     falsified.loc[here, "true_range_m"] += 1
     falsified.loc[here, "is_nlos"] ^= True
@@ -69,8 +72,8 @@ def test_a_left_out_position_teaches_nothing(factory):
 
 
 def test_auto_beats_the_chip_on_repeated_cirs(apartment):
-    summary = study.arrival_summary(study.arrival_errors(apartment)).set_index("method")
-    assert summary.detected["auto"] == 36
+    summary = study.arrivals(apartment)[1].set_index("method")
+    assert summary.failed["auto"] == 0
     assert summary.mae_m["auto"] < 0.7 * summary.mae_m["chip"]
 
 
@@ -88,20 +91,10 @@ def test_a_known_lateness_of_the_chip_is_undone(rng):
         is_nlos=link > 0,
         group=link,
     )
-    errors = study.arrival_errors(captures).pivot(index="link", columns="method", values="error_m")
+    errors = study.arrivals(captures)[0].pivot(index="trial", columns="method", values="error_m")
     others_median_taps = np.array([3, 3, 2.5, 1.5, 1.5])
     np.testing.assert_allclose(errors["chip"], 0.30027 * (late_taps - others_median_taps))
     np.testing.assert_allclose(errors["auto"], 0, atol=0.01)
-
-
-def test_group_folds_share_no_group_and_test_every_row_once(rng):
-    group = rng.integers(12, size=900)
-    table = learning.LinkTable(np.ones((900, 2)), np.ones(900), np.ones(900), group > 4, group)
-    folds = list(learning._folds(table, "group", 0, study.Settings(n_training_rows=300)))
-    assert sorted(np.concatenate([test for _, test in folds])) == list(range(900))
-    for train, test in folds:
-        assert len(train) == 300
-        assert not set(group[train]) & set(group[test])
 
 
 def test_the_cauchy_baseline_matches_scipy(rng):

@@ -4,19 +4,20 @@ import numpy as np
 import pytest
 
 from uwbkit.datasets import outdoor
-from uwbkit.experiments.measured_tracks import study
+from uwbkit.datasets.trolley import load_trolley
+from uwbkit.experiments.measured_tracks import Settings, study
 from uwbkit.logtrack import score_track, track_log
 
-SETTINGS = study.Settings()
+SETTINGS = Settings()
 _loaded = {}
 
 
 @pytest.fixture
 def runs(need_data):
-    for name in study.needed_data(SETTINGS):
+    for name in SETTINGS.datasets:
         need_data(name)
     if not _loaded:
-        _loaded.update(study.load_runs(SETTINGS))
+        _loaded.update(SETTINGS.runs())
     return _loaded
 
 
@@ -56,8 +57,8 @@ def test_indoors_it_calibrates_itself_and_its_ellipse_is_honest(name, most_m, ru
 
 @pytest.mark.parametrize(("tag", "trolley_m"), [(0, 0.08), (1, 0.06), (2, 0.06)])
 def test_a_survey_of_the_first_part_serves_the_rest(tag, trolley_m, runs):
-    indoors = {"trolley": study.load_trolley(tag), "labyrinth": runs["labyrinth"]}
-    rmse_m = study.surveys(indoors).set_index(["calibration", "run"]).rmse_m["survey"]
+    indoors = {"trolley": load_trolley(tag), "labyrinth": runs["labyrinth"]}
+    rmse_m = study.surveys(indoors).set_index(["calibration", "run"])["RMSE (m)"]["survey"]
     assert rmse_m["trolley"] < trolley_m
     assert rmse_m["labyrinth"] < 0.08
 
@@ -81,5 +82,5 @@ def test_the_outdoor_clock_shift_is_found(runs):
 
 def test_the_baselines_are_tuned_as_well_as_a_careful_user_would(runs):
     rmse_m = study.compare({"NLOS B3": runs["NLOS B3"]}, SETTINGS).set_index("method").rmse_m
-    assert rmse_m["gated"] < 0.40
-    assert rmse_m["smoother"] < rmse_m["gated"] < rmse_m["kalman"]
+    assert rmse_m["gated EKF, tuned"] < 0.40
+    assert rmse_m["smoother"] < rmse_m["gated EKF, tuned"] < rmse_m["EKF, tuned"]

@@ -3,11 +3,13 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
+from uwbkit.benchmark.learners import auc, classifiers
+from uwbkit.benchmark.links import Links
+from uwbkit.benchmark.nlos_simulated import NlosSimulated
+from uwbkit.benchmark.task import entries
 from uwbkit.experiments.claims import load_claims
-from uwbkit.experiments.mibc_identification import QUICK, Settings, cost, evidence, folds, unseen
+from uwbkit.experiments.mibc_identification import QUICK, Settings, cost, evidence, folds, study
 from uwbkit.experiments.mibc_identification.examples import separable_points, touching_ellipse
-from uwbkit.experiments.mibc_identification.links import Links
-from uwbkit.experiments.mibc_identification.methods import Lineup, auc
 from uwbkit.experiments.mibc_identification.simulation import gather_captures
 from uwbkit.identification import MIBC, balanced_logistic
 
@@ -25,12 +27,11 @@ def repeated_links(rng):
     return Links(rng.normal(size=(1500, 6)), link >= 10, link)
 
 
-def test_auc_and_roc_match_scikit_learn(rng):
+def test_the_area_under_the_roc_curve_is_scikit_learns(rng):
     is_nlos = np.arange(150) >= 100
     scores = rng.normal(is_nlos.astype(float))
     expected = roc_auc_score(is_nlos, scores)
     assert folds.los_accepted(is_nlos, scores).mean() == pytest.approx(expected)
-    assert auc(is_nlos, scores.round()) == pytest.approx(roc_auc_score(is_nlos, scores.round()))
 
 
 def test_no_link_is_on_both_sides(repeated_links, rng):
@@ -50,7 +51,7 @@ def test_folds_find_nothing_in_features_that_only_name_the_link(repeated_links, 
 
 
 def test_the_sizes_are_the_papers():
-    assert folds.sizes(Settings()) == [(200, 12, 4), (300, 18, 6), (400, 24, 8), (500, 30, 10)]
+    assert Settings().sizes == [(200, 12, 4), (300, 18, 6), (400, 24, 8), (500, 30, 10)]
 
 
 def test_the_ellipse_touches_the_boundary():
@@ -63,7 +64,7 @@ def test_simulated_links_are_neither_trivial_nor_hopeless():
     settings = Settings(n_links=1000, n_splits=5)
     links = Links.of(gather_captures(settings))
     assert all(0.05 < auc(links.is_nlos, feature) < 0.95 for feature in links.features.T)
-    assert 0.88 < unseen.score_on_unseen(links, {"MIBC": MIBC()}, settings)["auc"].mean() < 0.97
+    assert 0.88 < study.on_unseen(links, {"MIBC": MIBC()}, settings)["auc"].mean() < 0.97
 
 
 @pytest.mark.parametrize("kernel", ["linear", "rbf"])
@@ -71,17 +72,15 @@ def test_mibc_on_unseen_apartment_links(need_data, kernel):
     need_data("apartment")
     settings = Settings(dataset="apartment")
     links = Links.of(gather_captures(settings))
-    scores = unseen.score_on_unseen(links, {"MIBC": MIBC(kernel)}, settings)
+    scores = study.on_unseen(links, {"MIBC": MIBC(kernel)}, settings)
     assert len(scores) == 40
     assert scores["auc"].mean() >= 0.93
     assert scores["false_alarm"].mean() < scores["bound"].mean()
 
 
 def test_each_method_gets_its_own_best_penalty():
-    tuning = pd.DataFrame(
-        {"method": ["MIBC", "SVDD"] * 2, "penalty": [0.1, 0.1, 9, 9], "auc": [0.9, 0.7, 0.8, 0.8]}
-    )
-    chosen = unseen.tuned_lineup(tuning.assign(n_nlos=30), Settings()).at(30)
+    tuning = pd.DataFrame({"method": ["MIBC", "SVDD"] * 2, "penalty": [0.1, 0.1, 9, 9]})
+    chosen = entries(NlosSimulated().tuned(tuning.assign(score=[0.9, 0.7, 0.8, 0.8])))
     assert (chosen["MIBC"].penalty, chosen["SVDD"].outside_share) == (0.1, 0.1)
 
 
@@ -97,7 +96,7 @@ def test_calibration_mends_a_class_weighted_learner(rng):
     is_nlos = np.arange(4000) >= 2000
     links = Links(rng.normal(2.0 * is_nlos)[:, None], is_nlos, np.arange(4000))
     settings = Settings(n_los=1000, n_nlos=60, n_splits=4)
-    skills, reliability = unseen.calibration_study(links, Lineup(5.0, {}), settings)
+    skills, reliability = study.calibration_study(links, {60: entries(classifiers())}, settings)
     skill = skills.query("method == 'logistic'").groupby("probability")["skill"].mean()
     assert skill["raw"] < 0 < 0.25 < skill["calibrated"]
     bins = reliability.query("method == 'logistic' and probability == 'calibrated'")
@@ -106,13 +105,12 @@ def test_calibration_mends_a_class_weighted_learner(rng):
 
 
 def test_every_claim_gets_the_evidence_that_its_measure_describes():
-    settings, lineup = Settings(**QUICK), Lineup(5.0, {})
+    settings = Settings(**QUICK)
+    lineup = study.tuning_study(settings)[1]
     links = Links.of(gather_captures(settings))
-    ratios, sizes = (
-        study(links, lineup, settings) for study in (folds.ratio_study, folds.size_study)
-    )
+    ratios, sizes = (run(links, lineup, settings) for run in (folds.ratio_study, folds.size_study))
     subsets = folds.subset_study(links, lineup, settings)
-    scores = unseen.score_on_unseen(links, lineup.at(settings.n_nlos), settings)
+    scores = study.on_unseen(links, lineup[settings.n_nlos], settings)
     found = evidence.paper_evidence(
         ratios, sizes, subsets, cost.cost_study(links, settings), scores
     )

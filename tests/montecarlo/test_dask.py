@@ -11,9 +11,12 @@ from pathlib import Path
 
 import pytest
 
+from tests.benchmark.small import TOA
 from tests.montecarlo.study import Cell, calls, trial
+from uwbkit import benchmark
 from uwbkit.cli import main
 from uwbkit.experiments import entropy_toa
+from uwbkit.experiments.entropy_toa.study import snr_study
 from uwbkit.montecarlo import cache, run_trials
 from uwbkit.montecarlo.workers import connect
 
@@ -52,7 +55,7 @@ def test_a_cluster_gives_the_same_bytes_even_when_a_worker_dies(cluster, tmp_pat
 
     def tables():
         slow = run_trials(trial, [Cell(1, str(log), 0.05)], n_trials=80, seed=0, chunk_size=2)
-        grid = entropy_toa.snr_study(entropy_toa.Settings(snr_step_db=15, n_trials=3))
+        grid = snr_study(entropy_toa.Settings(snr_step_db=15, n_trials=3))
         return slow.to_csv(), grid.to_csv()
 
     local = tables()
@@ -72,6 +75,13 @@ def test_a_cluster_gives_the_same_bytes_even_when_a_worker_dies(cluster, tmp_pat
     assert str(os.getpid()) not in calls(log)
     with connect(cluster) as client:
         assert len(client.nthreads()) == 1
+
+    def where(frames, **receiver):
+        raise RuntimeError(os.getpid())
+
+    trials = benchmark.run("toa-yin", {"where": where}, built_in="max-energy", **TOA).trials
+    problem = trials["problem"][0]
+    assert problem.startswith("RuntimeError") and problem.split()[1] in calls(log)
 
     monkeypatch.setattr("uwbkit.montecarlo.tasks._sources", lambda *_: [(frozenset(), "other")])
     with pytest.raises(ValueError, match="worker has other source"):

@@ -88,7 +88,7 @@ def test_a_trial_depends_on_the_package_modules_that_it_imports(monkeypatch):
         read = Path.read_bytes
         with monkeypatch.context() as patch:
             patch.setattr(Path, "read_bytes", lambda p: read(p) + b"#" * p.match(name))
-            return source_fingerprint(["uwbkit.experiments.entropy_toa.trials"])
+            return source_fingerprint(["uwbkit.experiments.entropy_toa.study"])
 
     unedited = fingerprint_with_edited("nothing")
     assert fingerprint_with_edited("toa/ray_fit.py") != unedited

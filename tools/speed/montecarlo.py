@@ -8,7 +8,8 @@ from unittest import mock
 import pandas as pd
 
 from tools.speed.harness import Comparison, Growth
-from uwbkit.experiments.entropy_toa import Settings, snr_study
+from uwbkit.experiments.entropy_toa import Settings
+from uwbkit.experiments.entropy_toa.study import snr_study
 
 
 def _cold_study(n_trials: int, snr_step_db: float, n_jobs: int) -> pd.DataFrame:

@@ -9,7 +9,7 @@ from scipy import stats
 from tests.toa import literal
 from tools.speed.harness import Comparison, Growth
 from uwbkit.channel import receive
-from uwbkit.experiments.entropy_toa.trials import paper_trial
+from uwbkit.experiments.entropy_toa.study import paper_trial
 from uwbkit.pulse import YIN_PULSE
 from uwbkit.simulate.links import Link, draw_arrival
 from uwbkit.toa import estimate_toa

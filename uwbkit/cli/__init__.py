@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import uwbkit
 
-_COMMANDS = ("reproduce", "track", "data", "cache")
+_COMMANDS = ("reproduce", "compare", "track", "data", "cache")
 _BAD_INPUT = 2
 
 

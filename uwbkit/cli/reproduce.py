@@ -34,10 +34,10 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.jobs is not None and not 1 <= arguments.jobs <= _MAX_JOBS:
         raise ValueError(f"--jobs must be from 1 to {_MAX_JOBS}, not {arguments.jobs}")
 
-    from uwbkit.runner.execute import NotebookError
-    from uwbkit.runner.plan import Request
-    from uwbkit.runner.record import read_parameter_file, read_record
-    from uwbkit.runner.reproduce import reproduce, runnable_jobs
+    from uwbkit.experiments.runner.execute import NotebookError
+    from uwbkit.experiments.runner.plan import Request
+    from uwbkit.experiments.runner.record import read_parameter_file, read_record
+    from uwbkit.experiments.runner.reproduce import reproduce, runnable_jobs
 
     records = read_record(arguments.repeat) if arguments.repeat else {}
     from_file = read_parameter_file(arguments.params) if arguments.params else {}

@@ -3,21 +3,25 @@
 import dataclasses
 import io
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 import ipywidgets
+import matplotlib as mpl
+import numpy as np
 import pandas as pd
 from IPython.display import Markdown, display
 from matplotlib.figure import Figure
 from PIL import Image
 
 from uwbkit.experiments import claims as ledger
+from uwbkit.experiments.claims import departures
 from uwbkit.experiments.controls import Panel
-from uwbkit.experiments.parameters import departures
 from uwbkit.io.output import write_table
 from uwbkit.metrics import Estimate
+from uwbkit.montecarlo import remembered
 from uwbkit.plots.style import plain_log_labels, styled
 
 OUTPUT_VARIABLE = "UWBKIT_NOTEBOOK_OUTPUT"
@@ -36,7 +40,7 @@ class Chapter(Generic[Settings]):
     def __init__(self, settings_type: type[Settings], namespace: Mapping[str, Any]) -> None:
         names = [field.name for field in dataclasses.fields(settings_type)]  # type: ignore[arg-type]
         self.settings = settings_type(**{name: namespace[name] for name in names})
-        self._topic = settings_type.__module__.split(".")[2]
+        self._topic = settings_type.__module__.rpartition(".")[2]  # its folder's name
         self._folder = Path(path) if (path := os.environ.get(OUTPUT_VARIABLE)) else None
         if changed := departures(self.settings):
             self.say(
@@ -46,17 +50,20 @@ class Chapter(Generic[Settings]):
 
     def figure(self, name: str, figure: Figure, table: pd.DataFrame) -> None:
         """Show a figure, and save it with the table behind it."""
-        png = _show(figure, name)
-        if self._folder:
-            self._path("figures", f"{name}.png").write_bytes(png)
-            figure.set_layout_engine("none")  # already laid out
-            figure.savefig(self._path("figures", f"{name}.pdf"), metadata={"CreationDate": None})
-            write_table(table, self._path("tables", f"{name}.csv"))
+        self._publish(name, _pictures(figure, with_pdf=bool(self._folder)), table)
+
+    def draw(
+        self, name: str, plot: Callable[..., Figure], *data: Any, table: pd.DataFrame | None = None
+    ) -> None:
+        """The same for ``plot(*data)``, through the cache. The table is by default the first."""
+        self._publish(
+            name, _drawn(plot, data, bool(self._folder)), data[0] if table is None else table
+        )
 
     def table(self, table: pd.DataFrame, digits: int | Mapping[str, int] = 2) -> None:
         """Show every row of a small table, rounded to `digits` decimals."""
         shown = table.copy()
-        for name in table.select_dtypes("floating"):
+        for name in table.select_dtypes(np.floating).columns:
             places = digits if isinstance(digits, int) else digits.get(name, 2)
             shown[name] = [_number(value, places) for value in table[name]]
         with pd.option_context("display.max_colwidth", None):
@@ -72,6 +79,8 @@ class Chapter(Generic[Settings]):
     def claims(self, evidence: ledger.Evidence, repaired: ledger.Evidence | None = None) -> None:
         """Judge this notebook's claims, show them and pass them on to the ledger."""
         listed, repaired = ledger.load_claims(f"??_{self._topic}"), repaired or {}
+        if not listed:
+            raise ValueError(f"data/claims has no list of claims for {self._topic}")
         changed = departures(self.settings)
         rows = ledger.judge(listed, evidence, repaired, as_published=not changed)
         if self._folder:
@@ -95,7 +104,8 @@ class Chapter(Generic[Settings]):
 
     def preview(self, panel: Panel) -> None:
         """Show a panel's figure as a plain image, which a saved notebook can keep."""
-        _show(styled(panel.draw)(**panel.defaults), "the panel at its starting values")
+        pictures = _drawn(partial(panel.draw, **panel.defaults), (), with_pdf=False)
+        _show(pictures["shown"], "the panel at its starting values")
 
     def sliders(self, panel: Panel) -> None:
         """Show a panel's live controls."""
@@ -103,10 +113,17 @@ class Chapter(Generic[Settings]):
             return  # nobody is there to move them
 
         def redraw(**values: Any) -> None:
-            _show(styled(panel.draw)(**values), "the panel")
+            _show(_pictures(styled(panel.draw)(**values), with_pdf=False)["shown"], "the panel")
 
         widgets = {name: control.widget() for name, control in panel.controls.items()}
         display(ipywidgets.interactive(redraw, **widgets))
+
+    def _publish(self, name: str, pictures: dict[str, bytes], table: pd.DataFrame) -> None:
+        _show(pictures["shown"], name)
+        if self._folder:
+            for kind in ("png", "pdf"):
+                self._path("figures", f"{name}.{kind}").write_bytes(pictures[kind])
+            write_table(table, self._path("tables", f"{name}.csv"))
 
     def _path(self, kind: str, name: str) -> Path:
         assert self._folder
@@ -114,15 +131,33 @@ class Chapter(Generic[Settings]):
         return self._folder / kind / name
 
 
-def _show(figure: Figure, name: str) -> bytes:
+def _drawn(plot: Callable[..., Figure], data: tuple[Any, ...], with_pdf: bool) -> dict[str, bytes]:
+    """Drawing is most of a rerun's work, so pictures are cached like trials."""
+    settings = {name: value for name, value in dict.items(mpl.rcParams) if name != "backend"}
+    return remembered(_draw, plot, data, with_pdf, repr((mpl.__version__, settings)))
+
+
+def _draw(
+    plot: Callable[..., Figure], data: tuple[Any, ...], with_pdf: bool, _matplotlib: str
+) -> dict[str, bytes]:
+    return _pictures(styled(plot)(*data), with_pdf)
+
+
+def _pictures(figure: Figure, with_pdf: bool) -> dict[str, bytes]:
     plain_log_labels(figure)
-    full, small = io.BytesIO(), io.BytesIO()
-    figure.savefig(full, format="png", dpi=_DOTS_PER_INCH)
+    files = {kind: io.BytesIO() for kind in ("shown", "png", "pdf")}
+    figure.savefig(files["png"], format="png", dpi=_DOTS_PER_INCH)
     # A palette image is a third of the size, which keeps notebooks light enough for GitHub.
-    palette = Image.open(full).convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE)
-    palette.save(small, format="png")
-    display({"image/png": small.getvalue(), "text/plain": f"<Figure: {name}>"}, raw=True)
-    return full.getvalue()
+    palette = Image.open(files["png"]).convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE)
+    palette.save(files["shown"], format="png")
+    if with_pdf:
+        figure.set_layout_engine("none")  # already laid out
+        figure.savefig(files["pdf"], format="pdf", metadata={"CreationDate": None})
+    return {kind: file.getvalue() for kind, file in files.items()}
+
+
+def _show(png: bytes, name: str) -> None:
+    display({"image/png": png, "text/plain": f"<Figure: {name}>"}, raw=True)
 
 
 def _number(value: float, digits: int) -> str:

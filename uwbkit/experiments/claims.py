@@ -2,7 +2,8 @@
 
 import tomllib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -63,6 +64,12 @@ class Claim:
     digits: int
     rule: Rule
     repair: str = ""
+
+
+def departures(settings: Any) -> list[str]:
+    """Names of the settings that differ from the paper's. Another seed is no departure."""
+    paper, given = asdict(type(settings)()), asdict(settings)
+    return [name for name in paper if name != "seed" and given[name] != paper[name]]
 
 
 def load_claims(notebook: str = "*") -> list[Claim]:

@@ -9,7 +9,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
@@ -28,7 +28,7 @@ _WORDED_OFFSET = re.compile(r"(?:GMT|UTC) ?([-+][\d:]+)(?: \(.*\))?$")
 _TIME_OF_DAY = r"\d\d?:\d\d:\d\d(?:\.\d+)?"
 
 
-def refuse(cells: pd.Series, line: int, problem: str) -> NoReturn:
+def refuse(cells: pd.Series, line: Any, problem: str) -> NoReturn:
     """Raise a ValueError that shows one cell and where it is."""
     raise ValueError(f"line {line}, column {cells.name!r}: {str(cells[line])[:60]!r} {problem}")
 

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 import pandas as pd
 from pandas.api.types import union_categoricals
@@ -195,6 +195,8 @@ def _chunks(header: Header, text: set[int], times: set[int]) -> Iterator[pd.Data
         f"has more fields than the header's {len(header.names)}: name every column, and do not "
         "use the separator as a decimal mark"
     )
+    # The stubs do not know that a column's label can be a number.
+    missing: dict[Any, Any] = {field: [""] if field in text else cells.MISSING for field in fields}
     with _open(header.path) as file:
         for _ in range(header.line):
             file.readline()
@@ -207,7 +209,7 @@ def _chunks(header: Header, text: set[int], times: set[int]) -> Iterator[pd.Data
                 dtype=dict.fromkeys(text | times, object),
                 decimal=header.decimal if header.decimal != header.separator else ".",
                 keep_default_na=False,
-                na_values={field: [""] if field in text else cells.MISSING for field in fields},
+                na_values=missing,
                 skipinitialspace=True,
                 skip_blank_lines=False,
                 low_memory=False,
@@ -254,7 +256,7 @@ def _joined(chunks: list[pd.DataFrame], text: Collection[str]) -> pd.DataFrame:
         for chunk in chunks:
             chunk[name] = chunk[name].cat.set_categories(categories)
     table = pd.concat(chunks).rename_axis("line")
-    for name, dtype in table.dtypes.items():
+    for name, dtype in zip(table.columns, table.dtypes, strict=True):
         if dtype == "Float64":  # whole numbers in one chunk, and fractions in another
             table[name] = table[name].astype(float)
         elif pd.api.types.is_object_dtype(dtype):

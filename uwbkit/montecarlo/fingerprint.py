@@ -4,31 +4,28 @@ import ast
 import hashlib
 import importlib.metadata
 import importlib.util
+import inspect
 import io
 import pickle
-import site
 import sys
-import sysconfig
 import time
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
-from types import FunctionType
 from typing import Any
 
 import uwbkit
+from uwbkit.montecarlo.locations import is_installed
+from uwbkit.montecarlo.outside import Outside
 from uwbkit.resources import DATA
 
 NUMERICAL_LIBRARIES = ("numpy", "scipy", "pandas", "scikit-learn", "numba", "cvxpy")
-_LIBRARY_FOLDERS = (
-    sysconfig.get_path("stdlib"),
-    *site.getsitepackages(),
-    site.getusersitepackages(),
-)
+# Their import names, and pandas' storage. Of any other package, nothing says when it changes.
+_VERSIONED = {"numpy", "scipy", "pandas", "sklearn", "numba", "cvxpy", "pyarrow"}
 
 
 def modules_named_by(value: Any) -> frozenset[str] | None:
-    """Modules of every function and class inside `value`.
+    """Modules of every function and class inside `value`, not looking into an `Outside`.
 
     None if one of them has no importable name: a lambda, a closure, or code typed in a notebook.
     """
@@ -36,12 +33,13 @@ def modules_named_by(value: Any) -> frozenset[str] | None:
 
     class Walker(pickle.Pickler):
         def reducer_override(self, item: Any) -> Any:
-            modules.add((item if isinstance(item, FunctionType | type) else type(item)).__module__)
-            return NotImplemented
+            is_code = inspect.isroutine(item) or inspect.isclass(item)  # compiled functions too
+            modules.add((is_code and getattr(item, "__module__", "")) or type(item).__module__)
+            return (object, ()) if isinstance(item, Outside) else NotImplemented
 
     try:
         Walker(io.BytesIO(), protocol=5, buffer_callback=lambda _: None).dump(value)
-    except (pickle.PicklingError, AttributeError):
+    except (pickle.PicklingError, AttributeError, TypeError):
         return None
     return None if "__main__" in modules else frozenset(modules)
 
@@ -49,15 +47,21 @@ def modules_named_by(value: Any) -> frozenset[str] | None:
 def source_fingerprint(modules: Iterable[str]) -> str | None:
     """Hash of these modules, of all the non-library code they import, and of library versions.
 
-    None if some of it was saved after this process started, and so may not be what runs.
+    None if some of it was saved after this process started, and so may not be what runs, or
+    if it is or calls on an installed package whose version is not recorded.
     """
     files = {path.name: path for path in DATA.glob("*.toml")}
-    waiting, seen = set(modules), set()
+    waiting, seen, foreign = set(modules), set(), set(modules)
     while waiting:
         seen.add(name := waiting.pop())
         if path := _own_source(name):
             files[name] = path
             waiting |= _imports(name, path) - seen
+            if name.partition(".")[0] != uwbkit.__name__:
+                foreign |= _imports(name, path)
+    packages = {name.partition(".")[0] for name in foreign} - _VERSIONED - sys.stdlib_module_names
+    if not packages <= {name.partition(".")[0] for name in files}:
+        return None
     if any(uwbkit.IMPORTED_AT_S < path.stat().st_mtime <= time.time() for path in files.values()):
         return None
     digest = hashlib.sha256(repr(library_versions()).encode())
@@ -84,7 +88,7 @@ def _own_source(name: str) -> Path | None:
         return None
     places = spec.submodule_search_locations or [str(spec.origin).removesuffix(".py")]
     stem = Path(next(iter(places)), *rest)
-    if top != uwbkit.__name__ and any(stem.is_relative_to(folder) for folder in _LIBRARY_FOLDERS):
+    if top != uwbkit.__name__ and is_installed(stem):
         return None
     return next((p for p in (stem / "__init__.py", Path(f"{stem}.py")) if p.is_file()), None)
 

@@ -1,6 +1,7 @@
 """Deterministic calls, run in parallel and remembered."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import Any, TypeVar
 
 import joblib
@@ -8,6 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from uwbkit.montecarlo import cache
 from uwbkit.montecarlo.fingerprint import modules_named_by, source_fingerprint
+from uwbkit.montecarlo.outside import Outside
 from uwbkit.montecarlo.progress import with_progress
 from uwbkit.montecarlo.workers import scheduler_address, workers
 
@@ -16,18 +18,25 @@ _Source = tuple[frozenset[str], str]  # modules, and their fingerprint
 
 
 def run_tasks(
-    function: Callable[..., Result], tasks: Sequence[tuple[Any, ...]], *, label: str = "tasks"
+    function: Callable[..., Result],
+    tasks: Sequence[tuple[Any, ...]],
+    *,
+    label: str = "tasks",
+    here: bool = False,
 ) -> list[Result]:
     """``[function(*arguments) for arguments in tasks]``, in parallel and through the cache.
 
     The result must depend on the arguments and the source alone. Each is stored as soon as it
     is finished, so a killed run resumes. Code that has no file of its own, such as a function
-    typed in a notebook, runs every time.
+    typed in a notebook, runs every time. So does code of another installed package, and a task
+    that holds an `Outside`. With `here`, all run in this process and show no progress.
     """
     limit_bytes = cache.limit_bytes()
     sources = _sources(function, tasks)
     keys = [
-        joblib.hash((source[1], function, arguments), "sha1") if source else None
+        joblib.hash((source[1], function, arguments), "sha1")
+        if source and Outside.__module__ not in source[0]
+        else None
         for source, arguments in zip(sources, tasks, strict=True)
     ]
     results: dict[int, Result] = {}
@@ -39,15 +48,16 @@ def run_tasks(
             continue
     missing = [index for index in range(len(tasks)) if index not in results]
     if missing:
-        remote = scheduler_address() is not None
-        with workers(len(missing)) as pool:
+        remote = not here and scheduler_address() is not None
+        with nullcontext(joblib.Parallel(1)) if here else workers(len(missing)) as pool:
             # Arguments travel inside one tuple, since Dask would scatter bare arrays to a
             # single worker and lose them with it.
             finished = pool(
                 joblib.delayed(_execute)(index, function, tuple(tasks[index]), sources[index])
                 for index in missing
             )
-            for index, result, same_source in with_progress(finished, len(missing), label):
+            finished = finished if here else with_progress(finished, len(missing), label)
+            for index, result, same_source in finished:
                 if remote and not same_source:
                     raise ValueError(
                         "a Dask worker has other source or library versions than this process: "
@@ -58,6 +68,11 @@ def run_tasks(
                     cache.store(key, result)
         cache.shrink(limit_bytes)
     return [results[index] for index in range(len(tasks))]
+
+
+def remembered(function: Callable[..., Result], *arguments: Any) -> Result:
+    """One call in this process, through the cache."""
+    return run_tasks(function, [arguments], here=True)[0]
 
 
 def _sources(

@@ -48,6 +48,7 @@ def run_trials(
     A trial returns one row or a list of rows. The table also has the cell's scalar fields and
     the trial's number. A trial's generator depends on the seed, the cell's values and that
     number alone, so more trials, more cells or more workers never change an earlier value.
+    A field with ``metadata={"keeps_seed": True}`` has no say in it, so a sweep of it is paired.
     """
     check_trial_count(n_trials, len(cells))
     stop = first_trial + n_trials
@@ -76,7 +77,8 @@ def _generator(seed: int, stream: int, trial: int) -> np.random.Generator:
 
 
 def _stream(cell: Any) -> int:
-    text = json.dumps(_plain(dataclasses.asdict(cell)), sort_keys=True)
+    kept = {f.name: f.default for f in dataclasses.fields(cell) if f.metadata.get("keeps_seed")}
+    text = json.dumps(_plain(dataclasses.asdict(cell) | kept), sort_keys=True)
     return int.from_bytes(hashlib.sha256(text.encode()).digest()[:8])
 
 

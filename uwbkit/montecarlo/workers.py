@@ -3,18 +3,35 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import joblib
 
 JOBS_VARIABLE = "UWBKIT_JOBS"
 SCHEDULER_VARIABLE = "UWBKIT_SCHEDULER"
+MAX_JOBS = 1024
 _CONNECT_TIMEOUT_S = 4
+_CHOSEN = ContextVar[tuple[int | None, str | None]]("workers", default=(None, None))
+
+
+@contextmanager
+def chosen(jobs: int | None, scheduler: str | None) -> Iterator[None]:
+    """Within the block, these take precedence over the environment's variables."""
+    if jobs is not None and jobs not in range(1, MAX_JOBS + 1):
+        raise ValueError(f"jobs must be from 1 to {MAX_JOBS}, not {jobs}")
+    if scheduler:
+        connect(scheduler).close()
+    token = _CHOSEN.set((jobs, scheduler))
+    try:
+        yield
+    finally:
+        _CHOSEN.reset(token)
 
 
 def scheduler_address() -> str | None:
     """The Dask scheduler that ``UWBKIT_SCHEDULER`` names, if any."""
-    return os.environ.get(SCHEDULER_VARIABLE) or None
+    return _CHOSEN.get()[1] or os.environ.get(SCHEDULER_VARIABLE) or None
 
 
 def connect(address: str) -> Any:
@@ -37,7 +54,10 @@ def workers(n_tasks: int) -> Iterator[joblib.Parallel]:
     """A joblib pool that yields results as they finish."""
     options = {"return_as": "generator_unordered", "batch_size": 1}
     if address := scheduler_address():
-        with connect(address), joblib.parallel_config(backend="dask"):
+        with connect(address), joblib.parallel_config(backend="dask") as config:
+            # Told that the cluster has one thread, joblib would run everything in this process.
+            n_threads = config["backend"].effective_n_jobs
+            config["backend"].effective_n_jobs = lambda n_jobs: max(2, n_threads(n_jobs))
             yield joblib.Parallel(n_jobs=-1, pre_dispatch="4 * n_jobs", **options)
     else:
         # Without max_nbytes, large arguments would turn into read-only memory maps.
@@ -48,7 +68,7 @@ def workers(n_tasks: int) -> Iterator[joblib.Parallel]:
 
 def default_n_jobs() -> int:
     """``UWBKIT_JOBS``, or the number of cores."""
-    text = os.environ.get(JOBS_VARIABLE) or str(joblib.cpu_count())
+    text = str(_CHOSEN.get()[0] or os.environ.get(JOBS_VARIABLE) or joblib.cpu_count())
     if not text.isdecimal() or int(text) < 1:
         raise ValueError(f"{JOBS_VARIABLE} must be a positive whole number, not {text!r}")
     return int(text)

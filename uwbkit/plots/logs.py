@@ -10,7 +10,8 @@ from uwbkit.logtrack import TrackResult
 from uwbkit.logtrack.frames import columns_of
 from uwbkit.logtrack.ranges import robust_sd
 from uwbkit.logtrack.scoring import ellipses
-from uwbkit.plots.style import BEST, GREY, PAPER, REPAIRED, TRUTH, legend_below, new_figure, styled
+from uwbkit.plots.colors import BEST, GREY, PAPER, REPAIRED, TRUTH
+from uwbkit.plots.style import legend_below, new_figure, styled
 
 _MOST_POINTS = 20_000  # more would not show
 _N_ELLIPSES = 30

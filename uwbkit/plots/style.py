@@ -1,5 +1,6 @@
-"""One look for every figure. The colours are Okabe and Ito's, safe for colour-blind readers."""
+"""One look for every figure."""
 
+import io
 from collections.abc import Callable, Mapping
 from typing import Any, ParamSpec
 
@@ -8,41 +9,15 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
-from matplotlib.ticker import LogFormatterSciNotation
+from matplotlib.ticker import LogFormatterSciNotation, LogLocator, NullFormatter, StrMethodFormatter
 from numpy.typing import ArrayLike
 
-# A colour names a role, and a method keeps its role in every notebook.
-PAPER = "#D55E00"  # the paper's method, as printed
-REPAIRED = "#0072B2"  # the paper's method, repaired or in its usable form
-BEST = "#009E73"  # what we recommend
-ORANGE = "#E69F00"  # baselines
-SKY = "#56B4E9"
-PURPLE = "#CC79A7"
-GREY = "#777777"  # raw input, doing nothing
-TRUTH = "#000000"  # truth, bounds and published values
-LOS, NLOS = SKY, ORANGE
+from uwbkit.plots.colors import BEST, ORANGE, PAPER, PURPLE, REPAIRED, SKY, TRUTH
 
 WIDTH_IN = 9.0
 
 Look = Mapping[str, Any]
 """Keyword arguments of `Axes.plot`: color, label, linestyle, marker."""
-
-# Methods that appear in more than one notebook.
-SHARED_LOOKS: dict[str, Look] = {
-    "raw": {"color": GREY, "linestyle": "-"},
-    "constant": {"color": ORANGE, "linestyle": "--"},
-    "svr": {"color": PAPER, "linestyle": "-"},
-    "range_error_regressor": {"color": BEST, "linestyle": "-"},
-    "entropy-printed": {"color": PAPER, "linestyle": "-"},
-    "entropy": {"color": REPAIRED, "linestyle": "-"},
-    "auto": {"color": BEST, "linestyle": "-"},
-    "mibc": {"color": PAPER, "linestyle": "-"},
-    "logistic": {"color": BEST, "linestyle": "-"},
-    "boosting": {"color": PURPLE, "linestyle": "-"},
-    "least_squares": {"color": GREY, "linestyle": ":"},
-    "kalman": {"color": ORANGE, "linestyle": "--"},
-    "game": {"color": REPAIRED, "linestyle": "-"},
-}
 
 _STYLE: dict[Any, Any] = {
     "axes.grid": True,
@@ -56,7 +31,9 @@ _STYLE: dict[Any, Any] = {
     "legend.frameon": False,
     "lines.linewidth": 1.5,
     "lines.markersize": 4,
-    "pdf.fonttype": 42,
+    "pdf.fonttype": 42,  # embedded TrueType: publishers refuse Type 3
+    "ps.fonttype": 42,
+    "text.usetex": False,
 }
 
 
@@ -72,6 +49,11 @@ class _StyledFigure(Figure):
     def savefig(self, *arguments: Any, **options: Any) -> None:
         with mpl.rc_context(_STYLE):  # ticks and fonts are settled only now
             super().savefig(*arguments, **options)
+
+    def _repr_png_(self) -> bytes:
+        """Lets a notebook show the figure without pyplot."""
+        self.savefig(picture := io.BytesIO(), format="png", dpi=130)
+        return picture.getvalue()
 
 
 def new_figure(
@@ -108,20 +90,18 @@ def legend_below(figure: Figure, n_columns: int = 4) -> None:
         for axes in figure.axes
         for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
     }
+    figure.legends.clear()  # a later call takes in what was drawn since
     figure.legend(entries.values(), entries.keys(), loc="outside lower center", ncols=n_columns)
-
-
-class _PlainLogFormatter(LogFormatterSciNotation):
-    def __call__(self, x: float, pos: int | None = None) -> str:
-        power_of_ten = super().__call__(x, pos)  # empty where a label would crowd the axis
-        return power_of_ten and self.fix_minus(f"{x:,.10g}")
 
 
 def plain_log_labels(figure: Figure) -> None:
     """Label log axes 0.1, 1, 10, which read faster than powers of ten, and draw faster too."""
-    for axes in figure.axes:
-        for axis in (axes.xaxis, axes.yaxis):
-            if type(axis.get_major_formatter()) is LogFormatterSciNotation:
-                axis.set_major_formatter(_PlainLogFormatter())
-            if type(axis.get_minor_formatter()) is LogFormatterSciNotation:
-                axis.set_minor_formatter(_PlainLogFormatter())
+    for axis in (axis for axes in figure.axes for axis in (axes.xaxis, axes.yaxis)):
+        if type(axis.get_major_formatter()) is not LogFormatterSciNotation:
+            continue
+        axis.set_major_formatter(StrMethodFormatter("{x:,.10g}"))
+        axis.set_minor_formatter(NullFormatter())
+        if isinstance(axis.get_major_locator(), LogLocator):  # a symlog axis keeps its ticks
+            decades = np.ptp(np.log10(axis.get_view_interval()))
+            steps = (1,) if decades > 2.2 else (1, 2, 5) if decades > 0.6 else (1, 1.5, 2, 3, 5, 7)
+            axis.set_major_locator(LogLocator(subs=steps))

@@ -1,6 +1,6 @@
 """One static link, as the frames of Yin's receiver."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -11,13 +11,16 @@ from uwbkit.units import SPEED_OF_LIGHT_M_S
 
 @dataclass(frozen=True)
 class Link:
-    """A cell of Yin's grid. Without a fixed distance, it is uniform over the model's range."""
+    """A cell of Yin's grid. Without a fixed distance, it is uniform over the model's range.
+
+    The receiver's settings leave a trial's seed alone, so every receiver meets the same channels.
+    """
 
     model: str
     snr_db: float
-    n_frames: int = FrameFormat.n_frames
-    sample_rate_hz: float = FrameFormat.sample_rate_hz
-    threshold_factor: float = THRESHOLD_FACTOR
+    n_frames: int = field(default=FrameFormat.n_frames, metadata={"keeps_seed": True})
+    sample_rate_hz: float = field(default=FrameFormat.sample_rate_hz, metadata={"keeps_seed": True})
+    threshold_factor: float = field(default=THRESHOLD_FACTOR, metadata={"keeps_seed": True})
     fixed_distance_m: float | None = None
 
     @property

@@ -8,7 +8,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
+
+from uwbkit.datasets.run import Run
 
 AREA_SIDE_M = 600.0
 STATIONS_M = np.array([[187.5, 150.0], [487.5, 150.0], [337.5, 409.8]])
@@ -38,6 +41,41 @@ class Scenario:
         """The track's ranges as a log, one row a range: times, station positions and ranges."""
         stations_m = np.tile(STATIONS_M, (len(self.time_s), 1))
         return self.time_s.repeat(len(STATIONS_M)), stations_m, self.range_m.ravel()
+
+    def tables(self) -> tuple[Run, pd.DataFrame]:
+        """The pass as a run, and the grid as a survey that also has ``point, x_m, y_m``."""
+        n_stations, axes = len(STATIONS_M), ["x_m", "y_m"]
+        names = np.array([f"S{number + 1}" for number in range(n_stations)])
+        time_s, _, range_m = self.flat_ranges()
+        run = Run(
+            pd.DataFrame(
+                {"time_s": time_s, "anchor": np.resize(names, len(time_s)), "range_m": range_m}
+            ),
+            pd.DataFrame(STATIONS_M, pd.Index(names, name="anchor"), axes).reset_index(),
+            pd.DataFrame(self.track_m, columns=axes).assign(time_s=self.time_s),
+            height_m=None,
+            scored_s=(0.0, float(time_s[-1])),
+        )
+        survey = pd.DataFrame(self.grid_m.repeat(n_stations, axis=0), columns=axes).assign(
+            point=np.arange(len(self.grid_m)).repeat(n_stations),
+            anchor=np.tile(names, len(self.grid_m)),
+            range_m=self.grid_range_m.ravel(),
+            true_range_m=station_distances_m(self.grid_m).ravel(),
+        )
+        return run, survey
+
+
+@dataclass(frozen=True)
+class World:
+    """All that decides a trial's draws. Methods can so change without changing the ranges."""
+
+    alpha: float
+    shape: TrackShape
+    grid_step_m: float
+
+    def draw(self, rng: np.random.Generator) -> Scenario:
+        """A new training set and a new pass along the track."""
+        return draw_scenario(self.alpha, rng, shape=self.shape, grid_step_m=self.grid_step_m)
 
 
 def draw_scenario(

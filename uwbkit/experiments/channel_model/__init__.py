@@ -1,5 +1,25 @@
 """Notebook 01: the pulse and the channel."""
 
-from uwbkit.experiments.channel_model.study import QUICK, Settings
+from typing import Annotated
 
-__all__ = ["QUICK", "Settings"]
+from pydantic import Field
+from pydantic.dataclasses import dataclass
+
+from uwbkit.benchmark.parameters import CHECKED, Model, Seed, SnrDb, TrialCount
+from uwbkit.channel.models import ParameterSet
+
+
+@dataclass(frozen=True, config=CHECKED)
+class Settings:
+    """The notebook's parameters cell explains each value."""
+
+    seed: Seed = 0
+    n_trials: TrialCount = 2000
+    parameter_set: ParameterSet = "listing"
+    frequency_dependent: bool = False
+    example_model: Model = "CM1"
+    example_distance_m: Annotated[float, Field(ge=1, le=30)] = 10
+    example_snr_db: SnrDb = -5
+
+
+QUICK = {"n_trials": 100}

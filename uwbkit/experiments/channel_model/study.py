@@ -1,18 +1,14 @@
-"""Notebook 01: the pulse, the channel models and their delay statistics."""
+"""The pulse, the channel models and their delay statistics."""
 
 import json
-from dataclasses import astuple
-from dataclasses import dataclass as plain_dataclass
-from typing import Annotated
+from dataclasses import astuple, dataclass
 
 import numpy as np
 import pandas as pd
-from pydantic import Field
-from pydantic.dataclasses import dataclass
+from scipy import stats
 
 from uwbkit.channel import MODEL_NAMES, Rays, channel_model, draw_channel, draw_path_loss_db
-from uwbkit.channel.models import ParameterSet
-from uwbkit.experiments.parameters import CHECKED, Model, Seed, SnrDb, TrialCount
+from uwbkit.experiments.channel_model import Settings
 from uwbkit.metrics import Estimate, mean_estimate
 from uwbkit.montecarlo import run_tasks, run_trials, trial_rng
 from uwbkit.pulse import Doublet
@@ -29,23 +25,7 @@ _PROFILE_BIN_NS, _PROFILE_SPAN_NS = 4, 200
 _MOST_PROFILE_TRIALS = 400  # enough for a smooth curve
 
 
-@dataclass(frozen=True, config=CHECKED)
-class Settings:
-    """Notebook 01's parameters."""
-
-    seed: Seed = 0
-    n_trials: TrialCount = 2000
-    parameter_set: ParameterSet = "listing"
-    frequency_dependent: bool = False
-    example_model: Model = "CM1"
-    example_distance_m: Annotated[float, Field(ge=1, le=30)] = 10
-    example_snr_db: SnrDb = -5
-
-
-QUICK: dict[str, object] = {"n_trials": 100}
-
-
-@plain_dataclass(frozen=True)
+@dataclass(frozen=True)
 class Environment:
     """A cell of the study."""
 
@@ -120,9 +100,9 @@ def against_reference(draws: pd.DataFrame) -> pd.DataFrame:
     rows = []
     for model, group in draws.groupby("model"):
         for statistic in STATISTICS:
-            values, theirs = group[statistic], reference[model][statistic]
+            values, theirs = group[statistic].to_numpy(), reference[model][statistic]
             their_error = theirs["sd"] / np.sqrt(theirs["n"])
-            gap, error = values.mean() - theirs["mean"], np.hypot(their_error, values.sem())
+            gap, error = values.mean() - theirs["mean"], np.hypot(their_error, stats.sem(values))
             gap_se = gap / error if error else (np.inf if gap else 0.0)
             ours = astuple(mean_estimate(values))
             rows.append([model, statistic, *ours, theirs["mean"], their_error, gap_se])

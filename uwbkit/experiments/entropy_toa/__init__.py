@@ -1,34 +1,49 @@
 """Notebook 02: entropy-based time of arrival, its baselines, and what does better."""
 
-from uwbkit.experiments.entropy_toa.evidence import claim_evidence
-from uwbkit.experiments.entropy_toa.examples import (
-    auto_example,
-    entropy_curves,
-    worked_example,
-    worst_disagreement,
-)
-from uwbkit.experiments.entropy_toa.settings import QUICK, Settings
-from uwbkit.experiments.entropy_toa.studies import (
-    bounds,
-    disturbance_study,
-    format_study,
-    noise_only_study,
-    snr_study,
-    threshold_study,
-)
+from typing import Annotated
 
-__all__ = [
-    "QUICK",
-    "Settings",
-    "auto_example",
-    "bounds",
-    "claim_evidence",
-    "disturbance_study",
-    "entropy_curves",
-    "format_study",
-    "noise_only_study",
-    "snr_study",
-    "threshold_study",
-    "worked_example",
-    "worst_disagreement",
-]
+import numpy as np
+from pydantic import Field
+from pydantic.dataclasses import dataclass
+
+from uwbkit.benchmark.parameters import CHECKED, SnrDb, TrialCount
+from uwbkit.benchmark.toa import YinReceiver
+from uwbkit.montecarlo.trials import check_trial_count
+from uwbkit.simulate.links import Link
+
+
+@dataclass(frozen=True, config=CHECKED)
+class GridSettings(YinReceiver):
+    """Yin's grid of channel models by SNRs, which notebooks 02 and 03 share."""
+
+    n_trials: TrialCount = 100
+    snr_min_db: SnrDb = -10
+    snr_max_db: SnrDb = 20
+    snr_step_db: Annotated[float, Field(ge=0.1)] = 1
+
+    def __post_init__(self) -> None:
+        if self.snr_min_db > self.snr_max_db:
+            raise ValueError("snr_min_db must not be above snr_max_db")
+        check_trial_count(self.n_trials, len(self.links))
+
+    @property
+    def snrs_db(self) -> np.ndarray:
+        """The SNRs of the grid."""
+        return np.arange(self.snr_min_db, self.snr_max_db + 1e-6, self.snr_step_db).round(6)
+
+    @property
+    def links(self) -> list[Link]:
+        """The cells of the grid."""
+        return [self.link(model, snr_db) for model in self.models for snr_db in self.snrs_db]
+
+
+@dataclass(frozen=True, config=CHECKED)
+class Settings(GridSettings):
+    """The notebook's parameters cell explains each value."""
+
+    example_snr_db: SnrDb = 10
+    n_threshold_trials: TrialCount = 50
+    n_stress_trials: TrialCount = 50
+
+
+QUICK = {"snr_step_db": 5, "n_trials": 10, "n_threshold_trials": 3, "n_stress_trials": 2}

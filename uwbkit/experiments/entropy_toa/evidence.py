@@ -3,17 +3,23 @@
 import numpy as np
 import pandas as pd
 
-from uwbkit.experiments.range_errors import scored_m
+from uwbkit.benchmark.toa import scored_m
+from uwbkit.experiments.entropy_toa.errors import rmse_ratio
+from uwbkit.experiments.entropy_toa.study import BASELINES
 from uwbkit.metrics import Estimate, bootstrap_estimate, rmse, share_estimate
+from uwbkit.montecarlo import remembered
 from uwbkit.toa.bounds import printed_bound_m
 
-BASELINES = ("max-energy", "normalised-threshold", "correlation-peak")
 _LOS, _NLOS = ["CM1", "CM3"], ["CM2", "CM4"]
 _PULSE_LENGTH_M = 0.27
 
 
 def claim_evidence(grid: pd.DataFrame, sweep: pd.DataFrame, rule: str) -> dict[str, Estimate]:
     """Evidence for one entropy rule. A claim whose cells were not run gets none."""
+    return remembered(_evidence, grid, sweep, rule)
+
+
+def _evidence(grid: pd.DataFrame, sweep: pd.DataFrame, rule: str) -> dict[str, Estimate]:
     error_m = scored_m(grid, rule)
     cell_rmse_m = (
         grid.assign(**{method: scored_m(grid, method) ** 2 for method in (rule, *BASELINES)})
@@ -44,11 +50,6 @@ def claim_evidence(grid: pd.DataFrame, sweep: pd.DataFrame, rule: str) -> dict[s
             ratios = [bootstrap_estimate(rmse_ratio, high[name], low[name]) for name in BASELINES]
             evidence["yin-baseline-floor"] = min(ratios, key=lambda ratio: ratio.value)
     return evidence
-
-
-def rmse_ratio(numerator: np.ndarray, denominator: np.ndarray, axis: int) -> np.ndarray:
-    """One RMSE over another, for `bootstrap_estimate`."""
-    return rmse(numerator, axis) / rmse(denominator, axis)
 
 
 def _best_factor(sweep: pd.DataFrame, rule: str) -> Estimate:

@@ -5,13 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from uwbkit.experiments.entropy_toa.trials import sampled_series
+from uwbkit.experiments.entropy_toa.study import entropy_starts, sampled_series
 from uwbkit.simulate.links import Arrival, Link, draw_arrival
-from uwbkit.toa import entropy
 from uwbkit.toa.baselines import matched_filter
 from uwbkit.toa.combine import combine_frames
 from uwbkit.toa.entropy_series import entropy_series, guard_threshold
-from uwbkit.toa.first_path import FALSE_ALARM_RATE
 
 
 def worked_example(arrival: Arrival, frames: np.ndarray, threshold_factor: float) -> pd.DataFrame:
@@ -37,10 +35,6 @@ def entropy_curves(
     curves = []
     for factor in threshold_factors:
         series = sampled_series(np.abs(arrival.signal) / arrival.sd, link, factor, rng)
-        starts = {
-            "entropy-printed": entropy.largest_step(series),
-            "entropy": entropy.first_drop(series, link.sample_rate_hz, FALSE_ALARM_RATE),
-        }
         curve = {
             "model": link.model,
             "threshold_factor": factor,
@@ -48,7 +42,7 @@ def entropy_curves(
             "entropy_nat": series.shared_nat,
             "true_ns": arrival.true_ns,
         }
-        for method, start in starts.items():
+        for method, start in entropy_starts(series, link).items():
             curve[f"{method}_ns"] = arrival.time_ns[0] + start / link.sample_rate_hz * 1e9
         curves.append(pd.DataFrame(curve))
     return pd.concat(curves, ignore_index=True)

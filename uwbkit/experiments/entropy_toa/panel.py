@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 
 from uwbkit.channel import receive
 from uwbkit.experiments.controls import Choice, Panel, Slider
-from uwbkit.experiments.entropy_toa import worked_example
+from uwbkit.experiments.entropy_toa.examples import worked_example
 from uwbkit.experiments.entropy_toa.figures import procedure
 from uwbkit.simulate.links import Link, draw_arrival
 from uwbkit.toa import estimate_toa

@@ -5,10 +5,11 @@ from functools import lru_cache
 import numpy as np
 from matplotlib.figure import Figure
 
+from uwbkit.benchmark.track_scatter import FIX_SD_M
 from uwbkit.experiments.controls import Choice, Panel, Slider
-from uwbkit.experiments.game_tracking import FIX_SD_M, Settings, track_table
+from uwbkit.experiments.game_tracking import Settings
 from uwbkit.experiments.game_tracking.figures import track_and_error
-from uwbkit.experiments.game_tracking.fixes import svr_fixes
+from uwbkit.experiments.game_tracking.study import track_table
 from uwbkit.simulate.scatter import STEP_S, Scenario, TrackShape, draw_scenario
 from uwbkit.tracking import GameFilter
 
@@ -20,7 +21,7 @@ def draw(alpha: float, theta: float, acceleration_sd_m_s2: float, shape: TrackSh
         GameFilter(STEP_S, FIX_SD_M, acceleration_sd_m_s2, caution).filter(fix_m)
         for caution in (0.0, theta)
     )
-    tracks = {"svrm": fix_m, "kalman": kalman.position_m, "game": game.position_m}
+    tracks = {"SVRM": fix_m, "Kalman": kalman.position_m, "game": game.position_m}
     title = f"G had to shrink at {game.shrunk.sum()} of {game.shrunk.size} fixes"
     return track_and_error(track_table(scenario, tracks), list(tracks), title)
 
@@ -28,7 +29,8 @@ def draw(alpha: float, theta: float, acceleration_sd_m_s2: float, shape: TrackSh
 @lru_cache(maxsize=64)
 def _fixes(alpha: float, shape: TrackShape) -> tuple[Scenario, np.ndarray]:
     scenario = draw_scenario(alpha, np.random.default_rng(0), shape=shape)
-    return scenario, svr_fixes(scenario, Settings().positioner(), random_state=0)
+    ensemble = Settings().positioner().set_params(random_state=0)
+    return scenario, ensemble.fit(scenario.grid_range_m, scenario.grid_m).predict(scenario.range_m)
 
 
 PANEL = Panel(

@@ -7,18 +7,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
-from uwbkit.experiments.game_tracking.fixes import (
-    FIX_SD_M,
-    World,
-    learn_law,
-    mean_error_m,
-    svr_fixes,
-)
-from uwbkit.experiments.game_tracking.settings import Settings
-from uwbkit.experiments.game_tracking.tables import summarise
-from uwbkit.metrics import CONFIDENCE
+from uwbkit.benchmark.track_scatter import FIX_SD_M, fixes_m
+from uwbkit.error_law import ErrorLaw
+from uwbkit.experiments.game_tracking import Settings
+from uwbkit.metrics import distance_m, inside_ellipse, summarise
 from uwbkit.montecarlo import run_trials
 from uwbkit.positioning import bias_corrected_least_squares
 from uwbkit.positioning.svr import SVRPositioner
@@ -27,6 +20,7 @@ from uwbkit.simulate.scatter import (
     STEP_S,
     Scenario,
     TrackShape,
+    World,
     draw_ranges_m,
     draw_scenario,
     station_distances_m,
@@ -90,7 +84,7 @@ def worst_case_table() -> pd.DataFrame:
     nominal = GameFilter(STEP_S, FIX_SD_M, _NOMINAL_ACCELERATION_M_S2)
     models = [("game", replace(nominal, theta=tenths / 10)) for tenths in range(10)]
     models += [
-        ("kalman", replace(nominal, acceleration_sd_m_s2=assumed))
+        ("Kalman", replace(nominal, acceleration_sd_m_s2=assumed))
         for assumed in (1.0, 1.2, 1.5, 2.0, 3.0, 5.0, 8.0, 13.0, 20.0)
     ]
     return pd.DataFrame(
@@ -116,7 +110,7 @@ def process_noise_table(settings: Settings) -> pd.DataFrame:
         seed=settings.seed,
         label="wrong process noise",
     )
-    return summarise(trials, ["shape", "method", "acceleration_sd_m_s2"])
+    return summarise(trials, ["shape", "method", "acceleration_sd_m_s2"], "error_m")
 
 
 def stress_table(settings: Settings, kalman: GameFilter) -> pd.DataFrame:
@@ -135,19 +129,19 @@ def stress_table(settings: Settings, kalman: GameFilter) -> pd.DataFrame:
     )
     by = ["condition", "method"]
     signs = trials.groupby(by)[["lost_share", "restarts", "coverage"]].mean()
-    return summarise(trials, by).join(signs, on=by)
+    return summarise(trials, by, "error_m").join(signs, on=by)
 
 
 def _process_noise_trial(
     positioner: SVRPositioner, world: World, rng: np.random.Generator
 ) -> list[dict[str, Any]]:
     scenario = world.draw(rng)
-    fix_m = svr_fixes(scenario, positioner, n_bootstraps=0)
+    fix_m = fixes_m("svr", positioner, scenario.range_m, scenario.grid_range_m, scenario.grid_m)
     rows = []
     for theta, assumed in product((0.0, _CAUTIOUS_THETA), _ASSUMED_ACCELERATIONS_M_S2):
         position_m = GameFilter(STEP_S, FIX_SD_M, assumed, theta).filter(fix_m).position_m
-        error_m = mean_error_m(position_m, scenario.track_m)
-        method = "game" if theta else "kalman"
+        error_m = distance_m(position_m, scenario.track_m).mean()
+        method = "game" if theta else "Kalman"
         rows.append({"method": method, "acceleration_sd_m_s2": assumed, "error_m": error_m})
     return rows
 
@@ -160,23 +154,23 @@ def _stress_trial(
     rng: np.random.Generator,
 ) -> list[dict[str, Any]]:
     scenario = stress.draw(rng, grid_step_m)
-    law = learn_law(scenario)
+    law = ErrorLaw.fit(scenario.grid_range_m, station_distances_m(scenario.grid_m))
     track = track_particles(
         *scenario.flat_ranges(), law, rng, n_particles=n_particles, recover=stress.recover
     )
-    miss_m = track.position_m - scenario.track_m
-    squared_sds = np.einsum("fi,fij,fj->f", miss_m, np.linalg.inv(track.covariance_m2), miss_m)
     fix_m = bias_corrected_least_squares(STATIONS_M, scenario.range_m, law)
     return [
         {
-            "method": "particle",
-            "error_m": mean_error_m(track.position_m, scenario.track_m),
+            "method": "particle filter",
+            "error_m": distance_m(track.position_m, scenario.track_m).mean(),
             "lost_share": track.lost.mean(),
             "restarts": track.restarted.sum(),
-            "coverage": np.mean(squared_sds < stats.chi2.ppf(CONFIDENCE, 2)),
+            "coverage": inside_ellipse(
+                track.position_m - scenario.track_m, track.covariance_m2
+            ).mean(),
         },
         {
-            "method": "corrected+kalman",
-            "error_m": mean_error_m(kalman.filter(fix_m).position_m, scenario.track_m),
+            "method": "corrected + Kalman",
+            "error_m": distance_m(kalman.filter(fix_m).position_m, scenario.track_m).mean(),
         },
     ]

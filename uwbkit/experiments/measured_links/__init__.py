@@ -1,35 +1,27 @@
 """Notebook 06: the three papers' methods on measured links."""
 
-from uwbkit.experiments.measured_links.arrival import arrival_errors, arrival_summary, link_frames
-from uwbkit.experiments.measured_links.learning import (
-    identification_scores,
-    link_tables,
-    mitigation_scores,
-    overview,
-    side_by_side,
-    summarise,
-)
-from uwbkit.experiments.measured_links.positions import (
-    ablation,
-    error_quantiles,
-    position_fixes,
-)
-from uwbkit.experiments.measured_links.settings import QUICK, Settings, needed_data
+from typing import Annotated
 
-__all__ = [
-    "QUICK",
-    "Settings",
-    "ablation",
-    "arrival_errors",
-    "arrival_summary",
-    "error_quantiles",
-    "identification_scores",
-    "link_frames",
-    "link_tables",
-    "mitigation_scores",
-    "needed_data",
-    "overview",
-    "position_fixes",
-    "side_by_side",
-    "summarise",
-]
+from pydantic import Field
+from pydantic.dataclasses import dataclass
+
+from uwbkit.benchmark.links_measured import ErrorMeasured
+from uwbkit.benchmark.parameters import CHECKED
+
+AnchorCount = Annotated[int, Field(ge=3, le=16)]  # every position hears at least 16
+
+
+@dataclass(frozen=True, config=CHECKED)
+class Settings(ErrorMeasured):
+    """The task ``error-measured``, and the fixes. The parameters cell explains each value."""
+
+    anchor_counts: Annotated[tuple[AnchorCount, ...], Field(min_length=1, max_length=4)] = (4, 6)
+    n_fixes: Annotated[int, Field(ge=2, le=10_000)] = 40
+
+
+QUICK = {"n_fold_seeds": 1, "n_link_folds": 2, "n_training_rows": 200, "n_fixes": 2}
+
+
+def needed_data(settings: Settings) -> tuple[str, ...]:
+    """The measured sets that the notebook reads."""
+    return settings.datasets

@@ -7,45 +7,23 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 
+from uwbkit.benchmark.task import Method, looks
+from uwbkit.benchmark.toa_measured import ToaMeasured
 from uwbkit.error_law import ErrorLaw
-from uwbkit.plots import style
-from uwbkit.plots.style import SHARED_LOOKS, legend_below, new_figure, styled
+from uwbkit.experiments import charts
+from uwbkit.experiments.measured_links.positions import STAGES
+from uwbkit.plots.colors import BEST, GREY, LOS, NLOS, ORANGE, PURPLE, REPAIRED, TRUTH
+from uwbkit.plots.style import legend_below, new_figure
 
-NAMES = {
-    "chip": "the chip",
-    "entropy-printed": "entropy, as printed",
-    "entropy": "entropy, first drop",
-    "auto": "auto",
-    "mibc": "MIBC",
-    "logistic": "logistic",
-    "boosting": "boosting",
-    "raw": "no correction",
-    "constant": "a constant",
-    "svr": "the paper's SVR",
-    "range_error_regressor": "RangeErrorRegressor",
-    "least_squares": "least squares",
-    "corrected": "less the predicted error",
-    "cauchy": "Cauchy loss",
-    "law": "error law",
-    "law_by_class": "error law with NLOS probability",
-}
-_COLOURS = {name: look["color"] for name, look in SHARED_LOOKS.items()} | {
-    "chip": style.GREY,
-    "corrected": style.PURPLE,
-    "cauchy": style.ORANGE,
-    "law": style.REPAIRED,
-    "law_by_class": style.BEST,
-}
+_COLORS = dict(zip(STAGES, (GREY, PURPLE, ORANGE, REPAIRED, BEST), strict=True))
+LOOKS = looks(ToaMeasured().methods() | {name: Method(None, c) for name, c in _COLORS.items()})
+_SPLITS = looks(
+    {"row split": Method(None, GREY, ":", "row split (leaks)"), "group split": Method(None, BEST)}
+)
 _SHOWN_FRAMES = 60
 _DYNAMIC_RANGE_DB = 45
 
 
-def named(table: pd.DataFrame) -> pd.DataFrame:
-    """The table with its methods under the names that the figures give them."""
-    return table.replace({"method": NAMES, "stage": NAMES})
-
-
-@styled
 def alignment_figure(
     recorded: np.ndarray, aligned: np.ndarray, profile: pd.DataFrame, arrivals: Mapping[str, float]
 ) -> Figure:
@@ -59,73 +37,55 @@ def alignment_figure(
         axes.set(xlim=(peak - 25, peak + 35), xlabel="tap (1 ns)", ylabel="frame", title=title)
         axes.grid(False)
     figure.colorbar(image, ax=after, label="power (dB)")
-    mean.plot(profile["tap"], profile["power_db"], ".-", color=style.TRUTH, linewidth=0.8)
+    mean.plot(profile["tap"], profile["power_db"], ".-", color=TRUTH, linewidth=0.8)
     for (method, tap), dashes in zip(arrivals.items(), ("-", ":", "--", "-."), strict=False):
-        mean.axvline(tap, color=_COLOURS[method], linestyle=dashes, label=NAMES[method])
+        look = {**LOOKS[method], "linestyle": dashes}
+        mean.axvline(tap, **look)
     mean.set(xlim=(-15, 15), xlabel="taps from the chip's first path", title="Mean of all frames")
     mean.set_ylabel("mean power (dB)")
     legend_below(figure)
     return figure
 
 
-@styled
 def arrival_figure(errors: pd.DataFrame) -> Figure:
     """The errors of all estimators, and link by link those of the chip and of ``auto``."""
     figure, (spread, pairs) = new_figure(1, 2)
     for method, rows in errors.groupby("method", sort=False):
         size_m = np.sort(rows["error_m"].abs())  # a link with no detection is never counted in
         share = np.arange(1, len(size_m) + 1) / len(size_m)
-        spread.step(size_m, share, where="post", color=_COLOURS[method], label=NAMES[method])
+        spread.step(size_m, share, where="post", **LOOKS[str(method)])
     spread.set(xscale="log", xlim=(0.01, 25), ylim=(0, 1.02), xlabel="size of the error (m)")
     spread.set(ylabel="share of links within it", title="All estimators")
-    by_link = errors.pivot(index="link", columns="method", values="error_m").sort_values("chip")
+    by_link = errors.pivot(index="trial", columns="method", values="error_m").sort_values("chip")
     order = np.arange(1, len(by_link) + 1)
-    pairs.axhline(0, color=style.TRUTH, linewidth=0.8)
-    pairs.vlines(order, by_link["chip"], by_link["auto"], color=style.GREY, linewidth=0.6)
+    pairs.axhline(0, color=TRUTH, linewidth=0.8)
+    pairs.vlines(order, by_link["chip"], by_link["auto"], color=GREY, linewidth=0.6)
     for method in ("chip", "auto"):
-        pairs.plot(order, by_link[method], "o", color=_COLOURS[method])
+        pairs.plot(order, by_link[method], "o", color=LOOKS[method]["color"])
     pairs.set(xlabel="links, by the chip's error", ylabel="range error (m)", title="Link by link")
     legend_below(figure)
     return figure
 
 
-@styled
-def split_figure(summary: pd.DataFrame, measure: str, axis_label: str) -> Figure:
-    """A score under the row split and the group split. Bars span the fold seeds."""
-    height_in = 1.5 + 0.3 * summary["method"].nunique()
-    figure, panels = new_figure(1, 2, height_in=height_in, sharey=True)
-    for axes, (dataset, table) in zip(panels, summary.groupby("dataset"), strict=True):
-        by_row, by_group = (table[table["split"] == split] for split in ("row", "group"))
-        places = np.arange(len(by_group))
-        colours = by_group["method"].map(_COLOURS)
-        axes.hlines(places, by_group["lowest"], by_group["highest"], colors=colours)
-        axes.scatter(by_group[measure], places, s=30, c=colours, label="unseen groups", zorder=3)
-        axes.scatter(
-            by_row[measure], places, s=70, c="none", edgecolors=colours, label="row split (leaks)"
-        )
-        axes.set_yticks(places, by_group["method"].map(NAMES))
-        axes.set(xlabel=axis_label, title=dataset, ylim=(len(places) - 0.5, -0.5))
-        axes.locator_params(axis="x", nbins=5)
-    legend_below(figure)
-    return figure
+def split_figure(scores: pd.DataFrame, label: str) -> Figure:
+    """A score under the row split and the group split, with intervals over the groups."""
+    return charts.dots(scores, "score", "method", _SPLITS, "dataset", "split", xlabel=label)
 
 
-@styled
 def interval_figure(links: pd.DataFrame) -> Figure:
     """Each unseen link's predicted error and interval, beside its measured error."""
     figure, (axes,) = new_figure(height_in=3.0)
     links = links.sort_values("error_m")
     order = np.arange(1, len(links) + 1)
     low_m, high_m = links["low_m"], links["high_m"]
-    axes.vlines(order, low_m, high_m, color=style.BEST, label="interval", alpha=0.3, linewidth=9)
-    axes.plot(order, links["error_m"], "_", color=style.BEST, ms=12, mew=2, label="predicted")
-    axes.plot(order, links["measured_m"], "o", color=style.TRUTH, label="measured")
+    axes.vlines(order, low_m, high_m, color=BEST, label="interval", alpha=0.3, linewidth=9)
+    axes.plot(order, links["error_m"], "_", color=BEST, ms=12, mew=2, label="predicted")
+    axes.plot(order, links["measured_m"], "o", color=TRUTH, label="measured")
     axes.set(xticks=order, xlabel="unseen links, by predicted error", ylabel="range error (m)")
     legend_below(figure)
     return figure
 
 
-@styled
 def law_figure(rows: pd.DataFrame, los_law: ErrorLaw, nlos_law: ErrorLaw) -> Figure:
     """Histograms of the factory's errors under the laws fitted to them, on two scales."""
     figure, panels = new_figure(1, 2, height_in=3.0)
@@ -133,7 +93,7 @@ def law_figure(rows: pd.DataFrame, los_law: ErrorLaw, nlos_law: ErrorLaw) -> Fig
     for axes, scale, last_m in zip(panels, ("linear", "log"), (1.2, 3.5), strict=True):
         edges_m = np.linspace(-0.6, last_m, 61)
         curve_m = np.linspace(-0.6, last_m, 600)
-        for name, law, colour in (("LOS", los_law, style.LOS), ("NLOS", nlos_law, style.NLOS)):
+        for name, law, colour in (("LOS", los_law, LOS), ("NLOS", nlos_law, NLOS)):
             own_m = error_m[rows["is_nlos"] == (name == "NLOS")]
             density = np.histogram(own_m, edges_m)[0] / len(own_m) / np.diff(edges_m)
             axes.stairs(density, edges_m, fill=True, color=colour, alpha=0.35)
@@ -146,24 +106,23 @@ def law_figure(rows: pd.DataFrame, los_law: ErrorLaw, nlos_law: ErrorLaw) -> Fig
     return figure
 
 
-@styled
 def fix_figure(fix: pd.DataFrame, estimates: Mapping[str, np.ndarray]) -> Figure:
     """One fix's range circles on the plan and close up. `fix` has ``nlos_probability``."""
     figure, (whole, close) = new_figure(1, 2, height_in=4.1, width_ratios=[2.2, 1])
     tag_m = fix[["tag_x_m", "tag_y_m"]].to_numpy()[0]
     for axes in (whole, close):
-        for row in fix.itertuples():
-            radius_m = np.sqrt(max(row.range_m**2 - (row.anchor_z_m - row.tag_z_m) ** 2, 0))
-            colour, name = (
-                (style.NLOS, "NLOS") if row.nlos_probability > 0.5 else (style.LOS, "LOS")
+        for row in fix.to_dict("records"):
+            radius_m = np.sqrt(
+                max(row["range_m"] ** 2 - (row["anchor_z_m"] - row["tag_z_m"]) ** 2, 0)
             )
-            centre_m = (row.anchor_x_m, row.anchor_y_m)
+            colour, name = (NLOS, "NLOS") if row["nlos_probability"] > 0.5 else (LOS, "LOS")
+            centre_m = (row["anchor_x_m"], row["anchor_y_m"])
             axes.add_artist(Circle(centre_m, radius_m, fill=False, color=colour, linewidth=0.7))
             whole.plot(*centre_m, "^", color=colour, ms=7, label=f"anchor, probably {name}")
-        axes.plot(*tag_m, "+", color=style.TRUTH, ms=11, label="true position", zorder=5)
+        axes.plot(*tag_m, "+", color=TRUTH, ms=11, label="true position", zorder=5)
         axes.set(aspect="equal", xlabel="x (m)", ylabel="y (m)")
     for stage, position_m in estimates.items():
-        close.plot(*position_m, "o", color=_COLOURS[stage], ms=7, label=NAMES[stage])
+        close.plot(*position_m, "o", color=_COLORS[stage], ms=7, label=stage)
     close.set(xlim=tag_m[0] + np.array([-1, 1]), ylim=tag_m[1] + np.array([-1, 1]))
     close.set_title("Close up")
     whole.set_title("One range to each anchor")
@@ -171,10 +130,9 @@ def fix_figure(fix: pd.DataFrame, estimates: Mapping[str, np.ndarray]) -> Figure
     return figure
 
 
-@styled
 def floor_plan_figure(fixes: pd.DataFrame, factory: pd.DataFrame) -> Figure:
     """Every fix of the first and last stage on the plan, a row for each number of anchors."""
-    counts, stages = fixes["anchors"].unique(), ("least_squares", "law_by_class")
+    counts, stages = fixes["anchors"].unique(), (STAGES[0], STAGES[-1])
     figure, panels = new_figure(
         len(counts), 2, height_in=0.6 + 2.3 * len(counts), sharex=True, sharey=True
     )
@@ -183,11 +141,11 @@ def floor_plan_figure(fixes: pd.DataFrame, factory: pd.DataFrame) -> Figure:
     cells = [(count, stage) for count in counts for stage in stages]
     for axes, (count, stage) in zip(panels, cells, strict=True):
         cell = fixes[(fixes["anchors"] == count) & (fixes["stage"] == stage)]
-        axes.plot(*anchors_m, "^", color=style.TRUTH, fillstyle="none", label="anchor")
-        axes.plot(*tags_m, "+", color=style.TRUTH, mew=0.7, ms=7, label="true position", zorder=3)
+        axes.plot(*anchors_m, "^", color=TRUTH, fillstyle="none", label="anchor")
+        axes.plot(*tags_m, "+", color=TRUTH, mew=0.7, ms=7, label="true position", zorder=3)
         axes.autoscale_view()
         axes.autoscale(False)
-        axes.plot(cell["x_m"], cell["y_m"], ".", color=_COLOURS[stage], ms=3, label=NAMES[stage])
+        axes.plot(cell["x_m"], cell["y_m"], ".", color=_COLORS[stage], ms=3, label=stage)
         title = f"{count} anchors: mean error {cell['error_m'].mean():.2f} m"
         axes.set(aspect="equal", ylim=(-1.5, 12), xlabel="x (m)", ylabel="y (m)", title=title)
         axes.label_outer()
@@ -195,15 +153,10 @@ def floor_plan_figure(fixes: pd.DataFrame, factory: pd.DataFrame) -> Figure:
     return figure
 
 
-@styled
 def ablation_figure(table: pd.DataFrame) -> Figure:
     """Each stage's mean error with its interval, a panel for each number of anchors."""
-    by_count = table.groupby("anchors", sort=False)
-    figure, panels = new_figure(1, by_count.ngroups, height_in=2.5, sharex=True, sharey=True)
-    for axes, (count, rows) in zip(panels, by_count, strict=True):
-        names = rows["stage"].map(NAMES)
-        axes.barh(names, rows["error_m"], color=rows["stage"].map(_COLOURS), height=0.65)
-        axes.hlines(names, rows["low_m"], rows["high_m"], color=style.TRUTH, linewidth=1)
-        axes.set(xlabel="mean error (m)", title=f"{count} anchors")
-    panels[0].invert_yaxis()
-    return figure
+    named = table.assign(anchors=table["anchors"] + " anchors")
+    limits = 0, 1.05 * table["high"].max()
+    return charts.dots(
+        named, "error_m", "stage", LOOKS, "anchors", "stage", xlabel="mean error (m)", xlim=limits
+    )

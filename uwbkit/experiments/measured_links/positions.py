@@ -2,18 +2,25 @@
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
+from uwbkit.benchmark.learners import fitted
+from uwbkit.benchmark.links_measured import LinkTable, training_sample
 from uwbkit.error_law import ErrorLaw
-from uwbkit.experiments.measured_links.learning import LinkTable, fit_regressor, training_sample
-from uwbkit.experiments.measured_links.settings import Settings
+from uwbkit.experiments.measured_links import Settings
 from uwbkit.identification import NlosProbability
-from uwbkit.metrics import CONFIDENCE, mean_estimate
+from uwbkit.metrics import distance_m, inside_ellipse, summarise
+from uwbkit.mitigation import RangeErrorRegressor
 from uwbkit.montecarlo import run_tasks
 from uwbkit.positioning import nonlinear_least_squares
 from uwbkit.positioning.posterior import Posterior, posterior_position
 
-STAGES = ("least_squares", "corrected", "cauchy", "law", "law_by_class")
+STAGES = (
+    "least squares",
+    "less the predicted error",
+    "Cauchy loss",
+    "error law",
+    "error law with NLOS probability",
+)
 CAUCHY_SCALE_M = 0.15  # about the spread of a DW1000's ranges with a line of sight
 _CAUCHY_ROUNDS = 12
 
@@ -23,7 +30,7 @@ def error_quantiles(rows: pd.DataFrame) -> pd.DataFrame:
     error_m = rows["range_m"] - rows["true_range_m"]
     by_class = error_m.groupby(rows["is_nlos"].map({False: "LOS", True: "NLOS"}).rename("class"))
     return (
-        by_class.quantile([0.01, 0.5, 0.99])
+        by_class.quantile(np.array([0.01, 0.5, 0.99]))
         .unstack()
         .rename(columns="{:.0%} (m)".format)
         .reset_index()
@@ -41,13 +48,12 @@ def position_fixes(factory: pd.DataFrame, settings: Settings) -> pd.DataFrame:
 
 def ablation(fixes: pd.DataFrame) -> pd.DataFrame:
     """Mean horizontal error, its 95% interval over positions, and its ratio to least squares."""
-    rows = []
-    for (anchors, stage), cell in fixes.groupby(["anchors", "stage"], sort=False):
-        error = mean_estimate(cell.groupby("position")["error_m"].mean())
-        rows.append([anchors, stage, error.value, error.low, error.high, cell["inside"].mean()])
-    columns = ["anchors", "stage", "error_m", "low_m", "high_m", "inside_ellipse"]
-    table = pd.DataFrame(rows, columns=columns)
-    plain_m = table[table["stage"] == "least_squares"].set_index("anchors")["error_m"]
+    by = ["anchors", "stage"]
+    means = fixes.groupby([*by, "position"], sort=False)[["error_m", "inside_ellipse"]].mean()
+    table = summarise(means.reset_index(), by, "error_m").join(
+        means.groupby(by)["inside_ellipse"].mean(), on=by
+    )
+    plain_m = table[table["stage"] == "least squares"].set_index("anchors")["error_m"]
     table.insert(5, "ratio", table["error_m"] / table["anchors"].map(plain_m))
     return table
 
@@ -62,8 +68,8 @@ def _leave_out(factory: pd.DataFrame, position: int, settings: Settings) -> pd.D
         table.signal[train], table.is_nlos[train], table.group[train]
     )
     nlos_probability = identifier.predict_proba(table.signal[is_here])[:, 1]
-    regressor = fit_regressor(table, train, settings.interval_coverage)
-    predicted_m = regressor.predict(table.features[is_here])
+    training = table.features[train], table.error_m[train], table.group[train]
+    predicted_m = fitted(RangeErrorRegressor(), *training).predict(table.features[is_here])
     law, los_law, nlos_law = (
         ErrorLaw.fit(part["range_m"], part["true_range_m"], part["position"])
         for part in (others, others[~others["is_nlos"]], others[others["is_nlos"]])
@@ -83,7 +89,7 @@ def _leave_out(factory: pd.DataFrame, position: int, settings: Settings) -> pd.D
             posterior_position(anchor_m, range_m, law, height_m=height_m),
             posterior_position(anchor_m, range_m, los_law, height_m=height_m, **by_class),
         )
-        cell = {"position": position, "anchors": str(n_anchors or "all")}
+        cell: dict[str, int | str] = {"position": position, "anchors": str(n_anchors or "all")}
         for stage, estimate in zip(STAGES, estimates, strict=True):
             results.append(_scored(estimate, np.array(true_m)).assign(**cell, stage=stage))
     return pd.concat(results)
@@ -109,19 +115,16 @@ def _cauchy_position(anchor_m: np.ndarray, range_m: np.ndarray, height_m: float)
     for _ in range(_CAUCHY_ROUNDS):
         plan_m = nonlinear_least_squares(anchor_m, range_m, sd_m=sd_m, height_m=height_m)
         tag_m = np.insert(plan_m, 2, height_m, axis=1)
-        sd_m = np.hypot(CAUCHY_SCALE_M, range_m - np.linalg.norm(tag_m[:, None] - anchor_m, axis=2))
+        sd_m = np.hypot(CAUCHY_SCALE_M, range_m - distance_m(tag_m[:, None], anchor_m))
     return plan_m
 
 
 def _scored(estimate: np.ndarray | Posterior, true_m: np.ndarray) -> pd.DataFrame:
-    offset_m = (estimate.mean_m if isinstance(estimate, Posterior) else estimate) - true_m
-    table = pd.DataFrame(offset_m + true_m, columns=["x_m", "y_m"])
-    table[["true_x_m", "true_y_m"]] = true_m
-    table["error_m"] = np.linalg.norm(offset_m, axis=1)
-    table["inside"] = np.nan
     if isinstance(estimate, Posterior):
-        squared = np.einsum(
-            "fi,fij,fj->f", offset_m, np.linalg.inv(estimate.covariance_m2), offset_m
-        )
-        table["inside"] = (squared <= stats.chi2.ppf(CONFIDENCE, 2)).astype(float)
-    return table
+        position_m = estimate.mean_m
+        inside = inside_ellipse(position_m - true_m, estimate.covariance_m2).astype(float)
+    else:
+        position_m, inside = estimate, np.full(len(estimate), np.nan)
+    table = pd.DataFrame(position_m, columns=["x_m", "y_m"])
+    table[["true_x_m", "true_y_m"]] = true_m
+    return table.assign(error_m=distance_m(position_m, true_m), inside_ellipse=inside)

@@ -1,5 +1,21 @@
-"""Notebook 07: tracking on measured logs."""
+"""Notebook 07: the log tracker on six measured runs, beside baselines tuned against the truth."""
 
-from uwbkit.experiments.measured_tracks.study import QUICK, Settings, needed_data
+from pydantic.dataclasses import dataclass
 
-__all__ = ["QUICK", "Settings", "needed_data"]
+from uwbkit.benchmark.parameters import CHECKED, TrialCount
+from uwbkit.benchmark.track_measured import TrackMeasured
+
+
+@dataclass(frozen=True, config=CHECKED)
+class Settings(TrackMeasured):
+    """The task ``track-measured``, and the number of simulated runs."""
+
+    n_trials: TrialCount = 20
+
+
+QUICK = {"n_trials": 2, "trolley_every": 25}
+
+
+def needed_data(settings: Settings) -> tuple[str, ...]:
+    """The measured sets that the notebook reads."""
+    return settings.datasets

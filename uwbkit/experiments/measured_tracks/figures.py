@@ -1,45 +1,22 @@
 """The figures of notebook 07."""
 
-import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullFormatter, StrMethodFormatter
+from matplotlib.ticker import StrMethodFormatter
 
+from uwbkit.benchmark.task import looks
+from uwbkit.benchmark.track_measured import TrackMeasured
 from uwbkit.datasets.run import Run
+from uwbkit.experiments import charts
+from uwbkit.experiments.measured_tracks.study import TUNED
+from uwbkit.plots.colors import BEST, GREY, ORANGE, REPAIRED, TRUTH
 from uwbkit.plots.logs import draw_anchors
-from uwbkit.plots.style import (
-    BEST,
-    GREY,
-    ORANGE,
-    PURPLE,
-    REPAIRED,
-    SHARED_LOOKS,
-    SKY,
-    TRUTH,
-    legend_below,
-    mark_published,
-    new_figure,
-    styled,
-)
+from uwbkit.plots.style import legend_below, new_figure
 
-LABELS = {
-    "least_squares": "least squares",
-    "kalman": "EKF, tuned",
-    "game": "game filter, tuned",
-    "gated": "gated EKF, tuned",
-    "online": "online",
-    "online_game": "online, game",
-    "smoother": "smoother",
-}
-_COLORS = {name: SHARED_LOOKS[name]["color"] for name in ("least_squares", "kalman", "game")} | {
-    "gated": PURPLE,
-    "online": SKY,
-    "online_game": SKY,
-    "smoother": BEST,
-}
+LOOKS = looks(TrackMeasured().methods()) | {"best published": {"color": TRUTH}}
+LOOKS |= {tuned: LOOKS[name] for name, tuned in TUNED.items()}
 
 
-@styled
 def range_errors_figure(errors: dict[str, pd.DataFrame]) -> Figure:
     """Range error against true range, on an axis that is logarithmic away from zero."""
     figure, panels = new_figure(1, len(errors), sharey=True)
@@ -55,7 +32,6 @@ def range_errors_figure(errors: dict[str, pd.DataFrame]) -> Figure:
     return figure
 
 
-@styled
 def tracks_figure(runs: dict[str, Run], tracks: dict[str, pd.DataFrame]) -> Figure:
     """Each run's track over its truth, in the scored stretch."""
     figure, panels = new_figure(2, 3, height_in=6)
@@ -69,30 +45,13 @@ def tracks_figure(runs: dict[str, Run], tracks: dict[str, pd.DataFrame]) -> Figu
     return figure
 
 
-@styled
-def scores_figure(scores: pd.DataFrame, published: pd.DataFrame) -> Figure:
+def scores_figure(scores: pd.DataFrame) -> Figure:
     """RMSE with its interval, for each method and run."""
-    figure, panels = new_figure(2, 3, height_in=5.2, sharey=True, sharex="none")
-    best_m = published.groupby("run").published_m.min()
-    names = [*LABELS.values(), "best published"]
-    for axes, (name, run) in zip(panels, scores.groupby("run", sort=False), strict=True):
-        for row in run.itertuples():
-            place, color = list(LABELS).index(row.method), _COLORS[row.method]
-            axes.plot([row.low_m, row.high_m], [place, place], color=color, alpha=0.35, linewidth=6)
-            axes.plot(row.rmse_m, place, "o", color=color, markersize=5)
-        if name in best_m:
-            mark_published(axes, best_m[name], len(LABELS))
-        axes.set(title=name, xscale="log", xlabel="horizontal RMSE (m)")
-        axes.set_xticks([0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10])
-        axes.set_xlim((0.15, 12) if name in best_m else (0.04, 0.6))
-        axes.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
-        axes.xaxis.set_minor_formatter(NullFormatter())
-        axes.set_yticks(range(len(names)), names)
-        axes.set_ylim(len(names) - 0.5, -0.5)
-    return figure
+    return charts.dots(
+        scores, "rmse_m", "method", LOOKS, "run", xscale="log", xlabel="horizontal RMSE (m)"
+    )
 
 
-@styled
 def uncertainty_figure(errors: dict[str, pd.DataFrame]) -> Figure:
     """The error against time, under the long half-axis of the 95% ellipse."""
     figure, panels = new_figure(len(errors), 1, height_in=1.7 * len(errors) + 0.5)
@@ -108,45 +67,13 @@ def uncertainty_figure(errors: dict[str, pd.DataFrame]) -> Figure:
     return figure
 
 
-@styled
 def coverage_figure(coverage: pd.DataFrame) -> Figure:
     """How often the 95% ellipse holds the truth in each simulated scene."""
-    figure, (axes,) = new_figure(height_in=3)
-    scenes = list(coverage.scene.unique())
-    for shift, (method, rows) in zip(
-        (-0.15, 0.15), coverage.groupby("method", sort=False), strict=True
-    ):
-        place, color = np.arange(len(scenes)) + shift, _COLORS[method]
-        axes.hlines(place, 100 * rows.low, 100 * rows.high.clip(upper=1), color, alpha=0.35, lw=6)
-        axes.plot(100 * rows.coverage, place, "o", color=color, label=LABELS[method])
-    axes.axvline(95, color=ORANGE, linestyle="--", label="what is promised")
-    axes.set_yticks(range(len(scenes)), scenes)
-    axes.set(
-        xlabel="times at which the 95% ellipse holds the truth (%)", ylim=(len(scenes) - 0.5, -0.5)
+    shown, label = (
+        coverage.assign(high=coverage["high"].clip(upper=100)),
+        "times at which the 95% ellipse holds the truth (%)",
     )
+    figure = charts.dots(shown, "coverage (%)", "scene", LOOKS, xlabel=label)
+    figure.axes[0].axvline(95, color=ORANGE, linestyle="--", label="what is promised")
     legend_below(figure)
     return figure
-
-
-def rmse_table(scores: pd.DataFrame, published: pd.DataFrame) -> pd.DataFrame:
-    """Methods down and runs across."""
-    table = scores.pivot(index="method", columns="run", values="rmse_m")
-    table = table.loc[list(LABELS), scores.run.unique()].rename(index=LABELS)
-    table.loc["best published"] = published.groupby("run").published_m.min()
-    return table.rename_axis(index="RMSE (m)", columns=None).reset_index()
-
-
-def score_table(scores: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
-    """The columns of a score that a reader wants, under plain names."""
-    return (
-        scores[keys]
-        .replace(LABELS)
-        .assign(
-            **{
-                "RMSE (m)": scores.rmse_m,
-                "p95 (m)": scores.p95_m,
-                "coverage (%)": (100 * scores.coverage).round().astype(int),
-                "median half-axis (m)": scores.half_axis_m,
-            }
-        )
-    )

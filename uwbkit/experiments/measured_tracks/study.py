@@ -1,29 +1,26 @@
-"""Notebook 07: the log tracker on six measured runs, beside baselines tuned against the truth."""
+"""The task ``track-measured`` with its filters tuned on the truth, surveys, and simulated runs."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
+from functools import partial
 from itertools import product
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from pydantic import Field
-from pydantic.dataclasses import dataclass
 
+from uwbkit.benchmark.scores import ALL, score_table
+from uwbkit.benchmark.task import entries
+from uwbkit.benchmark.tracks import score_tracker, scored_times_s
 from uwbkit.datasets import outdoor
-from uwbkit.datasets.labyrinth import load_labyrinth
 from uwbkit.datasets.run import Run
-from uwbkit.datasets.trolley import N_TAGS, load_trolley
-from uwbkit.experiments.parameters import CHECKED, Seed, TrialCount
-from uwbkit.logtrack import score_track, track_errors, track_log
-from uwbkit.metrics import bootstrap_estimate, distance_m, interpolate, mean_estimate, rmse
+from uwbkit.experiments.measured_tracks import Settings
+from uwbkit.logtrack import score_track, track_log
+from uwbkit.metrics import distance_m, interpolate, summarise
 from uwbkit.montecarlo import run_tasks, run_trials
 from uwbkit.simulate.site import EXAMPLE, Scene, simulate_run
-from uwbkit.tracking.baselines import NOISE_LEVELS, kalman_track, least_squares_track
+from uwbkit.tracking.baselines import NOISE_LEVELS
 
-METHODS = ("least_squares", "kalman", "game", "gated", "online", "online_game", "smoother")
-_GATE_SD = 3.0
-_N_STRETCHES = 12  # errors last for seconds, so intervals resample whole stretches of a run
-
+TUNED = {name: f"{name}, tuned" for name in ("EKF", "game filter", "gated EKF")}
 SCENES = {
     "hall, no faults": Scene(duration_s=60),
     "hall, every fault": replace(EXAMPLE, duration_s=100),
@@ -34,32 +31,6 @@ SCENES = {
         Scene(n_anchors=8, rate_hz=800, duration_s=15), offset_m=0.2, local_bias_m=0.03
     ),
 }
-
-
-@dataclass(frozen=True, config=CHECKED)
-class Settings:
-    """The notebook's parameters."""
-
-    seed: Seed = 0
-    n_trials: TrialCount = 20
-    game_theta: Annotated[float, Field(gt=0, lt=1)] = 0.2
-    trolley_tag: Annotated[int, Field(ge=0, lt=N_TAGS)] = 0
-    trolley_every: Annotated[int, Field(ge=1, le=100)] = 5
-
-
-QUICK: dict[str, object] = {"n_trials": 2, "trolley_every": 25}
-
-
-def needed_data(settings: Settings) -> tuple[str, ...]:
-    """The measured sets that the notebook reads."""
-    return "outdoor", "trolley", "labyrinth"
-
-
-def load_runs(settings: Settings) -> dict[str, Run]:
-    """The six runs, by name."""
-    runs = {name: outdoor.load_outdoor(name) for name in outdoor.RUNS}
-    trolley = load_trolley(settings.trolley_tag, settings.trolley_every)
-    return runs | {"trolley": trolley, "labyrinth": load_labyrinth()}
 
 
 def overview(runs: dict[str, Run]) -> pd.DataFrame:
@@ -113,10 +84,22 @@ def published(runs: dict[str, Run]) -> pd.DataFrame:
 
 
 def compare(runs: dict[str, Run], settings: Settings) -> pd.DataFrame:
-    """Every method's score on every run, with a 95% interval for its RMSE."""
-    keys = list(product(runs, METHODS))
-    tasks = [(*_tables(runs[name]), method, settings.game_theta) for name, method in keys]
-    scores = pd.DataFrame(run_tasks(_score_method, tasks, label="measured runs"))
+    """Every method's score on every run. Each usual filter is followed by its tuned form."""
+    methods, trials = entries(settings.methods()), []
+    for case, run in runs.items():
+        tuned = run_tasks(_tuned, [(methods[name], run) for name in TUNED], label="tuning")
+        rivals = dict(zip(TUNED.values(), tuned, strict=True))
+        names = [n for name in methods for n in (name, TUNED.get(name)) if n]
+        trials.append(settings.on_runs({case: run}, {n: (methods | rivals)[n] for n in names}))
+    scores = score_table(pd.concat(trials), settings.score)
+    return scores[scores["case"] != ALL].rename(columns={"case": "run", "score": "rmse_m"})
+
+
+def our_scores(runs: dict[str, Run]) -> pd.DataFrame:
+    """How both modes of the log tracker score on each run, and how their ellipses do."""
+    keys = list(product(runs, ("online", "smoother")))
+    tasks = [(runs[name], {"online": method == "online"}) for name, method in keys]
+    scores = pd.DataFrame(run_tasks(_our_score, tasks, label="ellipses"))
     return pd.DataFrame(keys, columns=["run", "method"]).join(scores)
 
 
@@ -127,93 +110,50 @@ def surveys(runs: dict[str, Run]) -> pd.DataFrame:
     """
     keys, tasks = [], []
     for name, run in runs.items():
-        split_s = run.scored_s[0] or run.scored_s[1] / 3
+        split_s = run.scored_s[0] if name == "labyrinth" else run.scored_s[1] / 3
         known, later = with_true_ranges(run), replace(run, scored_s=(split_s, run.scored_s[1]))
         for source, survey in (("the log itself", None), ("survey", known[known.time_s < split_s])):
             keys.append((name, source))
-            tasks.append((*_tables(later), "smoother", 0.0, survey))
-    scores = pd.DataFrame(run_tasks(_score_method, tasks, label="surveys"))
+            tasks.append((later, {"survey": survey}))
+    scores = pd.DataFrame(run_tasks(_our_score, tasks, label="surveys"))
     return pd.DataFrame(keys, columns=["run", "calibration"]).join(scores)
 
 
 def simulated_coverage(settings: Settings) -> pd.DataFrame:
     """RMSE and coverage of the 95% ellipse in each of `SCENES`, as means over runs."""
-    rows = []
-    for name, scene in SCENES.items():
-        trials = run_trials(
-            _simulated_trial,
-            [scene],
-            n_trials=settings.n_trials,
-            seed=settings.seed,
-            label=name,
-            chunk_size=5,
-        )
-        for method, group in trials.groupby("method", sort=False):
-            coverage = asdict(mean_estimate(group.coverage))
-            rows.append({"scene": name, "method": method, "rmse_m": group.rmse_m.mean()} | coverage)
-    return pd.DataFrame(rows).rename(columns={"value": "coverage"})
-
-
-def _simulated_trial(scene: Scene, rng: np.random.Generator) -> list[dict[str, object]]:
-    run, _ = simulate_run(scene, rng)
-    rows: list[dict[str, object]] = []
-    for method in ("smoother", "online"):
-        result = track_log(run.log, run.anchors, height_m=run.height_m, online=method == "online")
-        errors = track_errors(result.track, run.truth)
-        rows.append(
-            {
-                "method": method,
-                "rmse_m": float(rmse(errors.error_m.to_numpy())),
-                "coverage": errors.inside.mean(),
-            }
-        )
-    return rows
-
-
-def _tables(run: Run) -> tuple[object, ...]:
-    return run.log, run.anchors, run.truth, run.height_m, run.scored_s
-
-
-def _score_method(
-    log: pd.DataFrame,
-    anchors: pd.DataFrame,
-    truth: pd.DataFrame,
-    height_m: float | None,
-    scored_s: tuple[float, float],
-    method: str,
-    theta: float,
-    survey: pd.DataFrame | None = None,
-) -> dict[str, float]:
-    run = Run(log, anchors, truth, height_m, scored_s)
-    theta = theta if method.endswith("game") else 0.0
-    if method in ("smoother", "online", "online_game"):
-        online = method != "smoother"
-        result = track_log(
-            log, anchors, height_m=height_m, survey=survey, online=online, theta=theta
-        )
-        track = scored(result.track, run)
-    else:
-        track = scored(_baseline_track(run, method, theta), run)
-    error_m = track_errors(track, truth).error_m.to_numpy()
-    stretch_m = [float(rmse(part)) for part in np.array_split(error_m, _N_STRETCHES)]
-    interval = bootstrap_estimate(rmse, stretch_m)
-    return asdict(score_track(track, truth)) | {"low_m": interval.low, "high_m": interval.high}
-
-
-def _baseline_track(run: Run, method: str, theta: float) -> pd.DataFrame:
-    """A filter starts at the true position, with the noise levels that score best on this run."""
-    if method == "least_squares":
-        return least_squares_track(run.log, run.anchors, height_m=run.height_m)
-    options: dict[str, Any] = {
-        "height_m": run.height_m,
-        "gate_sd": _GATE_SD if method == "gated" else np.inf,
-        "theta": theta,
-        "start_m": _true_m(run, run.log.time_s.to_numpy()[:1])[0],
-    }
-    tracks = (
-        kalman_track(run.log, run.anchors, noise_levels=[pair], **options) for pair in NOISE_LEVELS
+    run = partial(run_trials, n_trials=settings.n_trials, seed=settings.seed, chunk_size=5)
+    trials = pd.concat(
+        run(_simulated_trial, [scene], label=name).assign(scene=name)
+        for name, scene in SCENES.items()
     )
-    return min(tracks, key=lambda track: rmse(track_errors(scored(track, run), run.truth).error_m))
+    by = ["scene", "method"]
+    return summarise(trials, by, "coverage (%)").join(trials.groupby(by)["RMSE (m)"].mean(), on=by)
+
+
+def _simulated_trial(scene: Scene, rng: np.random.Generator) -> list[dict[str, Any]]:
+    run = simulate_run(scene, rng)[0]
+    return [
+        {"method": method} | _our_score(run, {"online": method == "online"}, at_own_times=True)
+        for method in ("smoother", "online")
+    ]
+
+
+def _our_score(run: Run, options: dict[str, Any], at_own_times: bool = False) -> dict[str, Any]:
+    track = track_log(run.log, run.anchors, height_m=run.height_m, **options).track
+    score = score_track(track, run.truth, at_s=None if at_own_times else scored_times_s(run))
+    return {
+        "RMSE (m)": score.rmse_m,
+        "p95 (m)": score.p95_m,
+        "coverage (%)": 100 * score.coverage,
+        "median half-axis (m)": score.half_axis_m,
+    }
+
+
+def _tuned(track: Any, run: Run) -> Any:
+    """The filter, started at the true position, with the noise levels that score best on `run`."""
+    start_m, rng = _true_m(run, run.log.time_s.to_numpy()[:1])[0], np.random.default_rng(0)
+    candidates = (partial(track, noise_levels=[pair], start_m=start_m) for pair in NOISE_LEVELS)
+    return min(candidates, key=lambda each: score_tracker(each, run, None, rng, 1)[0]["score"])
 
 
 def _true_m(run: Run, time_s: np.ndarray) -> np.ndarray:

@@ -2,14 +2,12 @@
 
 import pickle
 
-import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, clone
 
-from uwbkit.experiments.mibc_identification.links import Links
-from uwbkit.experiments.mibc_identification.methods import Contestants
-from uwbkit.experiments.mibc_identification.settings import Settings
-from uwbkit.experiments.mibc_identification.simulation import Stream
+from uwbkit.benchmark.links import Links, Stream
+from uwbkit.benchmark.task import Entries
+from uwbkit.experiments.mibc_identification import Settings
 from uwbkit.identification import MIBC, SVDD
 from uwbkit.montecarlo import run_tasks
 
@@ -47,20 +45,15 @@ def stored_numbers(model: BaseEstimator) -> int:
 
 
 def _count(
-    links: Links, estimators: Contestants, counts: list[int], n_nlos: int, seed: int, trial: int
+    links: Links, estimators: Entries, counts: list[int], n_nlos: int, seed: int, trial: int
 ) -> pd.DataFrame:
     rows = []
     for n_los in counts:
-        sample = links.sample(n_los, n_nlos, np.random.default_rng([seed, Stream.COST, trial]))
+        sample = links.sample(n_los, n_nlos, Stream.COST.rng(seed, trial))
         for method, estimator in estimators.items():
             model = clone(estimator).fit(sample.features, sample.is_nlos)
-            rows.append(
-                {
-                    "method": method,
-                    "n_los": n_los,
-                    "trial": trial,
-                    "multiply_adds": multiply_adds(model, n_los, n_nlos),
-                    "stored_numbers": stored_numbers(model),
-                }
-            )
-    return pd.DataFrame(rows)
+            work, stored = multiply_adds(model, n_los, n_nlos), stored_numbers(model)
+            rows.append((method, n_los, trial, work, stored))
+    return pd.DataFrame(
+        rows, columns=["method", "n_los", "trial", "multiply_adds", "stored_numbers"]
+    )

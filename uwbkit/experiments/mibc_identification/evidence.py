@@ -27,7 +27,7 @@ def paper_evidence(
         "mibc-balanced-lenient": -_lead(curves[~strict], "LS-SVM", "los_accepted"),
         "mibc-rare-lssvm": _lead(rare, "LS-SVM"),
         "mibc-rare-svdd": _lead(rare, "SVDD"),
-        "mibc-size": _gain_with_size(sizes, "trial"),
+        "mibc-size": _gain_with_size(sizes),
         "mibc-bound": mibc["false_alarm"] - mibc["bound"],
         "mibc-complexity": work["SVDD"] - work["linear MIBC"],
         "mibc-los-count": stored["linear MIBC"],
@@ -38,7 +38,7 @@ def paper_evidence(
 
 def repaired_evidence(unseen_sizes: pd.DataFrame) -> dict[str, Estimate]:
     """The size claim, whose k-fold test rests on a dozen NLOS rows, retested on unseen links."""
-    return {"mibc-size": mean_estimate(_gain_with_size(unseen_sizes, "split"))}
+    return {"mibc-size": mean_estimate(_gain_with_size(unseen_sizes))}
 
 
 def leads_over(scores: pd.DataFrame, rival: str, paired_by: list[str]) -> pd.DataFrame:
@@ -53,8 +53,8 @@ def _lead(trials: pd.DataFrame, rival: str, value: str = "auc") -> pd.Series:
     return by_method["MIBC"] - by_method[rival]
 
 
-def _gain_with_size(trials: pd.DataFrame, repeat: str) -> pd.Series:
-    by_size = trials.pivot_table("auc", index=repeat, columns="n_los")
+def _gain_with_size(trials: pd.DataFrame) -> pd.Series:
+    by_size = trials.pivot_table("auc", index="trial", columns="n_los")
     return by_size.iloc[:, -1] - by_size.iloc[:, 0]
 
 

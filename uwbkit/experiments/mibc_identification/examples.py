@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
-from uwbkit.experiments.mibc_identification.links import Links
+from uwbkit.benchmark.links import Links
 from uwbkit.features import LEAD_TAPS, WINDOW_TAPS, cir_features
 from uwbkit.identification import MIBC
 from uwbkit.io.captures import TAP_S, Captures
@@ -32,8 +32,8 @@ def typical_cirs(captures: Captures) -> pd.DataFrame:
     off_centre = ((scaled - scaled.groupby(captures.is_nlos).transform("median")) ** 2).sum(axis=1)
     offsets = np.arange(-_TAPS_BEFORE, WINDOW_TAPS - LEAD_TAPS)
     tables = []
-    for is_nlos, row in off_centre.groupby(captures.is_nlos).idxmin().items():
-        one = captures[[row]]
+    for is_nlos in (False, True):
+        one = captures[[off_centre[captures.is_nlos == is_nlos].idxmin()]]
         magnitude = one.magnitude[0].take(int(one.first_path_tap[0]) + offsets, mode="wrap")
         columns = {"delay_ns": offsets * TAP_S * 1e9, "magnitude": magnitude / one.preamble_count}
         tables.append(pd.DataFrame(columns).assign(is_nlos=is_nlos))

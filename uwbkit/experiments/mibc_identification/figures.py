@@ -1,6 +1,6 @@
 """Figures of notebook 04."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -9,21 +9,15 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator, PercentFormatter
 from scipy.spatial import ConvexHull
 
+from uwbkit.benchmark.learners import classifiers
+from uwbkit.benchmark.task import looks
+from uwbkit.experiments import charts
 from uwbkit.experiments.mibc_identification.examples import Plane
-from uwbkit.experiments.mibc_identification.folds import CROSSOVER
-from uwbkit.plots import style
-from uwbkit.plots.style import SHARED_LOOKS, legend_below, line_with_band, new_figure, styled
+from uwbkit.experiments.mibc_identification.folds import CROSSOVER, ROC_GRID
+from uwbkit.plots.colors import LOS, NLOS, PAPER, REPAIRED, TRUTH
+from uwbkit.plots.style import legend_below, line_with_band, new_figure
 
-LOOKS: dict[str, style.Look] = {
-    "MIBC": SHARED_LOOKS["mibc"],
-    "linear MIBC": {"color": style.PAPER, "linestyle": "--"},
-    "modified-Gaussian MIBC": {"color": style.PAPER, "linestyle": ":"},
-    "LS-SVM": {"color": style.SKY, "linestyle": "-"},
-    "weighted LS-SVM": {"color": style.REPAIRED, "linestyle": "--"},
-    "SVDD": {"color": style.GREY, "linestyle": "-"},
-    "logistic": SHARED_LOOKS["logistic"],
-    "boosting": SHARED_LOOKS["boosting"],
-}
+LOOKS = looks(classifiers())
 FEATURE_LABELS = {
     "log_energy": "ln energy (receiver units)",
     "log_peak": "ln peak (receiver units)",
@@ -32,11 +26,10 @@ FEATURE_LABELS = {
     "log_delay_spread": "ln delay spread (taps)",
     "log_kurtosis": "ln kurtosis",
 }
-_CLASSES = ((False, "LOS", style.LOS), (True, "NLOS", style.NLOS))
+_CLASSES = ((False, "LOS", LOS), (True, "NLOS", NLOS))
 _AUC = "AUC (1 is perfect)"
 
 
-@styled
 def cirs(table: pd.DataFrame) -> Figure:
     """A typical CIR of each class."""
     figure, panels = new_figure(1, 2, height_in=2.8)
@@ -48,7 +41,6 @@ def cirs(table: pd.DataFrame) -> Figure:
     return figure
 
 
-@styled
 def feature_histograms(table: pd.DataFrame) -> Figure:
     """Each feature's distribution in the two classes. `table` has the features and ``is_nlos``."""
     figure, panels = new_figure(2, 3, height_in=4.4)
@@ -63,7 +55,6 @@ def feature_histograms(table: pd.DataFrame) -> Figure:
     return figure
 
 
-@styled
 def geometry(
     planes: Sequence[Plane], ellipses: Sequence[np.ndarray], features: list[str]
 ) -> Figure:
@@ -71,11 +62,11 @@ def geometry(
     figure, (hard, soft) = new_figure(1, 2, height_in=4.0)
     for axes, plane, ellipse in zip((hard, soft), planes, ellipses, strict=True):
         _boundary(axes, plane)
-        axes.plot(*ellipse.T, color=style.REPAIRED, label="LOS ellipse")
-        axes.plot(*ellipse[:-1].mean(axis=0), "+", color=style.TRUTH, ms=10, label="LOS mean")
+        axes.plot(*ellipse.T, color=REPAIRED, label="LOS ellipse")
+        axes.plot(*ellipse[:-1].mean(axis=0), "+", color=TRUTH, ms=10, label="LOS mean")
     nlos = planes[0].points.query("is_nlos")[["x", "y"]].to_numpy()
     hull = nlos[ConvexHull(nlos).vertices]
-    hard.fill(*hull.T, color=style.NLOS, alpha=0.35, linewidth=0, label="NLOS hull")
+    hard.fill(*hull.T, color=NLOS, alpha=0.35, linewidth=0, label="NLOS hull")
     hard.set(title="Made-up points, no slack", xlabel="feature 1", ylabel="feature 2")
     soft.set_title("Two features of our links, with slack")
     soft.set(xlabel=FEATURE_LABELS[features[0]], ylabel=FEATURE_LABELS[features[1]])
@@ -83,32 +74,28 @@ def geometry(
     return figure
 
 
-@styled
 def tuning(table: pd.DataFrame, n_los: int) -> Figure:
     """AUC against the penalty, for balanced and for rare NLOS rows."""
-    figure, panels = new_figure(1, 2, sharey=True)
-    for axes, n_nlos in zip(panels, (table["n_nlos"].max(), table["n_nlos"].min()), strict=True):
-        _curves(axes, table[table["n_nlos"] == n_nlos], "penalty", "auc", marker="o")
-        axes.set(xscale="log", xlabel="penalty", title=f"{n_los} LOS and {n_nlos} NLOS rows")
-    panels[0].set_ylabel(_AUC)
-    legend_below(figure, 6)
-    return figure
+    ends = table[table["n_nlos"].isin([table["n_nlos"].max(), table["n_nlos"].min()])]
+    ends = ends.assign(rows=ends["n_nlos"].map(f"{n_los} LOS and {{}} NLOS rows".format))
+    return charts.curves(
+        ends, "penalty", "auc", LOOKS, "rows", xscale="log", xlabel="penalty", ylabel=_AUC
+    )
 
 
-@styled
 def subsets(table: pd.DataFrame) -> Figure:
     """The AUC of every set of features, above a key that shows what each set holds."""
     figure, (scores, key) = new_figure(2, 1, height_in=4.8, sharex=True, height_ratios=[2.6, 1])
     order = table.groupby("features")["auc"].mean().sort_values().index
     for method, rows in table.groupby("method", sort=False):
         ordered = rows.set_index("features").loc[order]
-        look = {**LOOKS[method], "label": method, "marker": "o", "linestyle": "none", "ms": 3}
+        look = {**LOOKS[str(method)], "marker": "o", "linestyle": "none", "ms": 3}
         auc, low, high = (ordered[name] for name in ("auc", "low", "high"))
         line_with_band(scores, range(len(order)), auc, low, high, look)
     names = table.loc[table["n_features"] == 1, "features"].unique()
     for row, name in enumerate(names):
         sets = np.flatnonzero(order.str.contains(name))
-        key.plot(sets, np.full(len(sets), row), "s", color=style.TRUTH, markersize=4)
+        key.plot(sets, np.full(len(sets), row), "s", color=TRUTH, markersize=4)
     key.set_yticks(range(len(names)), names)
     key.set(xticks=[], xlabel="the 63 sets of features, from worst to best", ylim=(5.6, -0.6))
     scores.set(ylabel=_AUC, ylim=(None, 1.005))
@@ -116,13 +103,12 @@ def subsets(table: pd.DataFrame) -> Figure:
     return figure
 
 
-@styled
 def roc(table: pd.DataFrame, title: str) -> Figure:
     """Mean ROC curves, whole and near the corner."""
     figure, (whole, corner) = new_figure(1, 2)
     for axes in (whole, corner):
-        _curves(axes, table, "nlos_accepted", "los_accepted")
-        axes.axvline(CROSSOVER, color=style.TRUTH, lw=0.8, label="published crossover at 500:500")
+        charts.draw_curves(axes, table, "nlos_accepted", "los_accepted", LOOKS)
+        axes.axvline(CROSSOVER, color=TRUTH, lw=0.8, label="published crossover at 500:500")
         _in_percent(axes, "NLOS links accepted as LOS", "LOS links accepted")
     whole.set(title=title, xlim=(0, 1), ylim=(0, 1.01))
     corner.set(title="The corner, enlarged", xlim=(0, 0.35), ylim=(0.5, 1.005))
@@ -130,12 +116,11 @@ def roc(table: pd.DataFrame, title: str) -> Figure:
     return figure
 
 
-@styled
 def ratios(areas: pd.DataFrame, leads: pd.DataFrame, n_los: int) -> Figure:
     """What imbalance does to the ranking, and to each method's lead over MIBC."""
     figure, (left, right) = new_figure(1, 2, height_in=3.2)
     for axes, table, value in ((left, areas, "auc"), (right, leads, "lead")):
-        _curves(axes, table, "n_nlos", value, marker="o")
+        charts.draw_curves(axes, table, "n_nlos", value, LOOKS)
         _log_counts(axes, table["n_nlos"], f"NLOS rows, beside {n_los} LOS rows")
     left.set_ylabel(_AUC)
     right.set_ylabel("AUC less MIBC's on the same rows")
@@ -143,81 +128,66 @@ def ratios(areas: pd.DataFrame, leads: pd.DataFrame, n_los: int) -> Figure:
     return figure
 
 
-@styled
 def sizes(table: pd.DataFrame) -> Figure:
     """MIBC's AUC as both classes grow, by each way of testing."""
     figure, panels = new_figure(1, 2, height_in=3.0, sharey=True)
     for axes, (test, rows) in zip(panels, table.groupby("test", sort=False), strict=True):
-        _curves(axes, rows, "n_los", "auc", marker="o")
+        charts.draw_curves(axes, rows, "n_los", "auc", LOOKS)
         axes.set_xticks(rows["n_los"], [f"{row.n_los}:{row.n_nlos}" for row in rows.itertuples()])
         axes.set(title=f"Tested on {test}", xlabel="LOS rows : NLOS rows")
     panels[0].set_ylabel(_AUC)
     return figure
 
 
-@styled
 def costs(work: pd.DataFrame, stored: pd.DataFrame) -> Figure:
     """Training work and model size against the number of LOS rows."""
     figure, panels = new_figure(1, 2, height_in=3.0)
     counts = (work, "multiply_adds", "multiply-adds"), (stored, "stored_numbers", "numbers stored")
     for axes, (table, value, label) in zip(panels, counts, strict=True):
-        _curves(axes, table, "n_los", value, marker="o")
+        charts.draw_curves(axes, table, "n_los", value, LOOKS)
         _log_counts(axes, table["n_los"], "LOS rows")
         axes.set(yscale="log", ylabel=label)
     legend_below(figure)
     return figure
 
 
-@styled
 def leads(table: pd.DataFrame, rival: str) -> Figure:
     """Each method's AUC less a rival's on the same splits, with its interval."""
-    figure, (axes,) = new_figure(height_in=3.0)
-    for row in table.sort_values("lead").itertuples():
-        colour = LOOKS[row.method]["color"]
-        axes.plot([row.low, row.high], [row.method] * 2, color=colour, lw=2, solid_capstyle="butt")
-        axes.plot([row.lead], [row.method], "o", color=colour)
-    axes.axvline(0, color=style.TRUTH, linewidth=0.8)
-    axes.set_xlabel(f"AUC on unseen links, less that of {rival}")
+    ranked, label = table.sort_values("lead")[::-1], f"AUC on unseen links, less that of {rival}"
+    figure = charts.dots(ranked, "lead", "method", LOOKS, xlabel=label)
+    figure.axes[0].axvline(0, color=TRUTH, linewidth=0.8)
     return figure
 
 
-@styled
 def reliability(table: pd.DataFrame) -> Figure:
     """How often links given a probability turn out to be NLOS."""
     figure, panels = new_figure(1, 2, height_in=3.6, sharex=True, sharey=True)
     titles = {"raw": "Straight from a class-weighted learner", "calibrated": "After calibration"}
     for axes, (kind, title) in zip(panels, titles.items(), strict=True):
-        axes.plot([1e-3, 1], [1e-3, 1], color=style.TRUTH, linewidth=0.8, label="perfect")
+        axes.plot([1e-3, 1], [1e-3, 1], color=TRUTH, linewidth=0.8, label="perfect")
         shown = table[(table["probability"] == kind) & (table["observed"] > 0)]
         for method, rows in shown.groupby("method"):
-            axes.loglog(
-                rows["predicted"], rows["observed"], **LOOKS[method], marker="o", label=method
-            )
+            axes.loglog(rows["predicted"], rows["observed"], **LOOKS[str(method)], marker="o")
         axes.set(title=title, xlabel="predicted probability of NLOS")
     panels[0].set_ylabel("share that were NLOS")
     legend_below(figure)
     return figure
 
 
-@styled
-def playground(plane: Plane, features: list[str], curves: pd.DataFrame, title: str) -> Figure:
+def playground(
+    plane: Plane, features: list[str], curves: Mapping[str, np.ndarray], title: str
+) -> Figure:
     """MIBC's boundary in a plane of two features, and ROC curves on unseen links."""
     figure, (left, right) = new_figure(1, 2, height_in=3.7)
     _boundary(left, plane)
     left.set(xlabel=FEATURE_LABELS[features[0]], ylabel=FEATURE_LABELS[features[1]], title=title)
-    for method, rows in curves.groupby("method", sort=False):
-        label = f"{method}: AUC {rows['los_accepted'].mean():.3f}"
-        right.plot(rows["nlos_accepted"], rows["los_accepted"], **LOOKS[method], label=label)
+    for method, curve in curves.items():
+        look = {**LOOKS[method], "label": f"{method}: AUC {curve.mean():.3f}"}
+        right.plot(ROC_GRID, curve, **look)
     _in_percent(right, "NLOS links accepted as LOS", "LOS links accepted")
     right.set(title="Unseen links", xlim=(0, 1), ylim=(0, 1.01))
     legend_below(figure, 5)
     return figure
-
-
-def _curves(axes: Axes, table: pd.DataFrame, x: str, y: str, **look: str) -> None:
-    for method, rows in table.groupby("method", sort=False):
-        full_look = {**LOOKS[method], "label": method, **look}
-        line_with_band(axes, rows[x], rows[y], rows["low"], rows["high"], full_look)
 
 
 def _boundary(axes: Axes, plane: Plane) -> None:
@@ -226,8 +196,8 @@ def _boundary(axes: Axes, plane: Plane) -> None:
         marker = {"marker": "^", "ms": 6, "mec": "k", "mew": 0.4} if is_nlos else {"marker": "."}
         axes.plot(points["x"], points["y"], linestyle="none", color=colour, label=name, **marker)
     if plane.score.min() < 0 < plane.score.max():
-        axes.contour(plane.x, plane.y, plane.score, [0], colors=style.PAPER)
-        axes.plot([], [], color=style.PAPER, label="boundary")
+        axes.contour(plane.x, plane.y, plane.score, [0], colors=PAPER)
+        axes.plot([], [], color=PAPER, label="boundary")
     axes.set(xlim=plane.x[[0, -1]], ylim=plane.y[[0, -1]])
 
 

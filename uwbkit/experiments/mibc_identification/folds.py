@@ -1,50 +1,43 @@
 """The paper's experiments, by its k-fold protocol."""
 
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn import config_context
 from sklearn.base import BaseEstimator, clone
 
-from uwbkit.experiments.mibc_identification.links import Links
-from uwbkit.experiments.mibc_identification.methods import (
-    PAPER_METHODS,
-    Contestants,
-    Lineup,
-    auc,
-    methods_by_ratio,
-    repeats,
-)
-from uwbkit.experiments.mibc_identification.settings import Settings
-from uwbkit.experiments.mibc_identification.simulation import Stream
+from uwbkit.benchmark.learners import UNTUNED, auc
+from uwbkit.benchmark.links import Links, Stream
+from uwbkit.benchmark.task import Entries
+from uwbkit.experiments.mibc_identification import Settings
+from uwbkit.experiments.mibc_identification.study import Lineup
 from uwbkit.features import FEATURES
 from uwbkit.montecarlo import run_tasks
 
 CROSSOVER = 0.07  # the share of NLOS links accepted at which the paper's ROC curves cross
 ROC_GRID = (np.arange(100) + 0.5) / 100  # midpoints, so a mean over them is an area
-SIZE_SHARES = (0.4, 0.6, 0.8, 1.0)  # 200:12 with 4 folds, up to 500:30 with 10
+PAPER_METHODS = ("MIBC", "LS-SVM", "SVDD")
 
 
 def ratio_study(links: Links, lineup: Lineup, settings: Settings) -> pd.DataFrame:
     """Every trial's scores as the NLOS rows dwindle (the paper's figures 2 and 3, and table 3)."""
     designs = [
-        (lineup.at(n_nlos, names), settings.n_los, n_nlos, settings.n_folds)
-        for n_nlos, names in methods_by_ratio(settings).items()
+        (
+            {name: m for name, m in methods.items() if name not in UNTUNED},
+            settings.n_los,
+            n_nlos,
+            settings.n_folds,
+        )
+        for n_nlos, methods in lineup.items()
     ]
     return _repeated(links, designs, settings, "class ratios")
 
 
-def sizes(settings: Settings) -> list[tuple[int, int, int]]:
-    """LOS rows, NLOS rows and folds of the size study, smallest first."""
-    full = settings.n_los, settings.n_nlos, settings.n_folds
-    scaled = ([max(2, round(share * count)) for count in full] for share in SIZE_SHARES)
-    return [(n_los, n_nlos, n_folds) for n_los, n_nlos, n_folds in scaled]
-
-
 def size_study(links: Links, lineup: Lineup, settings: Settings) -> pd.DataFrame:
     """Every trial's scores as both classes shrink in proportion (the paper's figure 4)."""
-    designs = [(lineup.at(settings.n_nlos, ["MIBC"]), *size) for size in sizes(settings)]
+    designs = [({"MIBC": lineup[settings.n_nlos]["MIBC"]}, *size) for size in settings.sizes]
     return _repeated(links, designs, settings, "training sizes")
 
 
@@ -58,12 +51,12 @@ def roc_points(trials: pd.DataFrame) -> pd.DataFrame:
 
 def subset_study(links: Links, lineup: Lineup, settings: Settings) -> pd.DataFrame:
     """The AUC in each fold of one balanced sample, for all 63 sets of features (table 2)."""
-    rng = np.random.default_rng([settings.seed, Stream.FOLDS, 0])
+    rng = Stream.FOLDS.rng(settings.seed, 0)
     sample = links.sample(settings.n_los, settings.n_los, rng)
     folds = sample.folds(settings.n_folds, rng)
     every = range(len(FEATURES))
     tasks = [
-        (sample, folds, chosen, lineup.at(settings.n_los, PAPER_METHODS))
+        (sample, folds, chosen, {name: lineup[settings.n_los][name] for name in PAPER_METHODS})
         for size in every
         for chosen in combinations(every, size + 1)
     ]
@@ -88,43 +81,38 @@ def los_accepted(is_nlos: np.ndarray, scores: np.ndarray) -> np.ndarray:
 
 
 def _repeated(
-    links: Links, designs: list[tuple[Contestants, int, int, int]], settings: Settings, label: str
+    links: Links, designs: list[tuple[Any, ...]], settings: Settings, label: str
 ) -> pd.DataFrame:
     tasks = [
         (links, *design, settings.seed, trial)
         for design in designs
-        for trial in range(repeats(settings.n_trials, design[2], settings))
+        for trial in range(settings.repeats(settings.n_trials, design[2]))
     ]
     return pd.concat(run_tasks(_cross_validate, tasks, label=label), ignore_index=True)
 
 
 def _cross_validate(
     links: Links,
-    estimators: Contestants,
+    estimators: Entries,
     n_los: int,
     n_nlos: int,
     n_folds: int,
     seed: int,
     trial: int,
 ) -> pd.DataFrame:
-    rng = np.random.default_rng([seed, Stream.FOLDS, trial])
+    rng = Stream.FOLDS.rng(seed, trial)
     sample = links.sample(n_los, n_nlos, rng)
     folds = sample.folds(n_folds, rng)
     rows = []
     for method, estimator in estimators.items():
         scores = held_out_scores(estimator, sample, folds)
-        rows.append(
-            {
-                "method": method,
-                "auc": auc(sample.is_nlos, scores),
-                "los_accepted": los_accepted(sample.is_nlos, scores),
-            }
-        )
+        curve = los_accepted(sample.is_nlos, scores)
+        rows.append({"method": method, "auc": auc(sample.is_nlos, scores), "los_accepted": curve})
     return pd.DataFrame(rows).assign(n_los=n_los, n_nlos=n_nlos, n_folds=n_folds, trial=trial)
 
 
 def _score_subset(
-    sample: Links, folds: np.ndarray, chosen: tuple[int, ...], estimators: Contestants
+    sample: Links, folds: np.ndarray, chosen: tuple[int, ...], estimators: Entries
 ) -> pd.DataFrame:
     rows = []
     for method, estimator in estimators.items():

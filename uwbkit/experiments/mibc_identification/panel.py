@@ -1,48 +1,30 @@
 """Sliders for notebook 04: the class ratio, the penalty and the kernel."""
 
-from functools import cache
-
 import numpy as np
-import pandas as pd
 from matplotlib.figure import Figure
 
+from uwbkit.benchmark.learners import classifiers
 from uwbkit.experiments.controls import Choice, Panel, Slider
 from uwbkit.experiments.mibc_identification import examples
 from uwbkit.experiments.mibc_identification.figures import playground
-from uwbkit.experiments.mibc_identification.folds import ROC_GRID, los_accepted
-from uwbkit.experiments.mibc_identification.links import Links
-from uwbkit.experiments.mibc_identification.methods import contestant
+from uwbkit.experiments.mibc_identification.folds import los_accepted
+from uwbkit.experiments.mibc_identification.simulation import panel_links
 from uwbkit.features import FEATURES
-from uwbkit.simulate.captures import simulate_links
 
 N_LOS = 500
-N_LINKS = 850  # of each class, of which 60% can train
 SHOWN = ["log_energy", "log_delay_spread"]
-
-
-@cache
-def _links() -> Links:
-    return Links.of(simulate_links(N_LINKS, seed=0)).columns(tuple(map(FEATURES.index, SHOWN)))
 
 
 def draw(n_nlos: int, penalty: float, kernel_width: float, method: str) -> Figure:
     """Fit one form of MIBC and the LS-SVM to two features of simulated links."""
-    train, test = _links().split(N_LOS, n_nlos, np.random.default_rng(0))
+    links = panel_links().columns(tuple(map(FEATURES.index, SHOWN)))
+    train, test = links.split(N_LOS, n_nlos, np.random.default_rng(0))
     models = {
-        name: contestant(name, penalty, kernel_width).fit(train.features, train.is_nlos)
+        name: classifiers(penalty, kernel_width)[name].entry.fit(train.features, train.is_nlos)
         for name in (method, "LS-SVM")
     }
     scores = {name: model.decision_function(test.features) for name, model in models.items()}
-    curves = pd.concat(
-        pd.DataFrame(
-            {
-                "method": name,
-                "nlos_accepted": ROC_GRID,
-                "los_accepted": los_accepted(test.is_nlos, score),
-            }
-        )
-        for name, score in scores.items()
-    )
+    curves = {name: los_accepted(test.is_nlos, score) for name, score in scores.items()}
     caught, false_alarms = (np.mean(scores[method][test.is_nlos == side] > 0) for side in (1, 0))
     title = f"Catches {caught:.0%} of unseen NLOS, with {false_alarms:.0%} false alarms"
     return playground(examples.plane(models[method], train), SHOWN, curves, title)

@@ -1,5 +1,36 @@
-"""Notebook 03: learning the range error."""
+"""Notebook 03: predicting the range error from the waveform, and taking it off."""
 
-from uwbkit.experiments.svr_mitigation.study import QUICK, Settings
+from typing import Annotated
 
-__all__ = ["QUICK", "Settings"]
+from pydantic import Field
+from pydantic.dataclasses import dataclass
+
+from uwbkit.benchmark.parameters import CHECKED, TrialCount
+from uwbkit.experiments.entropy_toa import GridSettings
+
+MAX_TRAINING_ROWS = 200_000  # an SVR's fit grows faster than the square of its rows
+
+
+@dataclass(frozen=True, config=CHECKED)
+class Settings(GridSettings):
+    """Notebook 03's parameters. `n_trials` a cell train, and as many again test."""
+
+    svr_gamma: Annotated[float, Field(gt=0, le=1000)] = 2
+    svr_epsilon_m: Annotated[float, Field(ge=0)] = 0.003
+    svr_penalty: Annotated[float, Field(gt=0, le=1000)] = 1
+    n_leak_trials: TrialCount = 20
+    leak_distance_m: Annotated[float, Field(ge=1, le=30)] = 10
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        n_rows = self.n_trials * len(self.links)
+        if n_rows > MAX_TRAINING_ROWS:
+            raise ValueError(f"{n_rows:,} training rows; the SVR takes {MAX_TRAINING_ROWS:,}")
+
+    @property
+    def svr_options(self) -> tuple[float, float, float]:
+        """The arguments of `paper_svr`."""
+        return self.svr_gamma, self.svr_epsilon_m, self.svr_penalty
+
+
+QUICK = {"snr_step_db": 5, "n_trials": 10, "n_leak_trials": 5}

@@ -3,32 +3,36 @@
 import pandas as pd
 from matplotlib.figure import Figure
 
-from uwbkit.experiments.entropy_toa.error_figures import LOOKS
-from uwbkit.plots import style
+from uwbkit.benchmark.learners import regressors
+from uwbkit.benchmark.task import looks
+from uwbkit.experiments.entropy_toa import figures as toa
+from uwbkit.plots.colors import GREY, PAPER, REPAIRED, TRUTH
+from uwbkit.plots.style import legend_below, line_with_band, new_figure
+
+LOOKS = toa.LOOKS | looks(regressors())
+LOOKS["SVR without distance"] = {"color": PAPER, "linestyle": "--", "label": "SVR without distance"}
 
 
-@style.styled
 def tube(example: pd.DataFrame) -> Figure:
     """An SVR's fit, its tube and its support vectors (Yin's figure 7)."""
-    figure, (axes,) = style.new_figure(height_in=3.3)
+    figure, (axes,) = new_figure(height_in=3.3)
     low, high = example["fit"] - example["epsilon"], example["fit"] + example["epsilon"]
-    look = {"color": style.PAPER, "label": r"fit $\pm\,\varepsilon$"}
-    style.line_with_band(axes, example["feature"], example["fit"], low, high, look)
+    look = {"color": PAPER, "label": r"fit $\pm\,\varepsilon$"}
+    line_with_band(axes, example["feature"], example["fit"], low, high, look)
     for is_support, points in example.groupby("support_vector"):
-        colour, label = (style.TRUTH, "support vectors") if is_support else (style.GREY, "ignored")
+        colour, label = (TRUTH, "support vectors") if is_support else (GREY, "ignored")
         marker = "o" if is_support else "."
         axes.plot(points["feature"], points["target"], marker, color=colour, label=label)
     axes.set(xlabel="a feature (scaled to 0-1)", ylabel="made-up range error (m)")
-    style.legend_below(figure)
+    legend_below(figure)
     return figure
 
 
-@style.styled
 def features_against_error(sample: pd.DataFrame) -> Figure:
     """The range error against each logged feature."""
-    figure, axes = style.new_figure(2, 4, height_in=4.6, sharey=True)
+    figure, axes = new_figure(2, 4, height_in=4.6, sharey=True)
     for panel, name in zip(axes, sample.columns.drop("error_cm"), strict=True):
-        panel.plot(sample[name], sample["error_cm"], ".", markersize=2, color=style.REPAIRED)
+        panel.plot(sample[name], sample["error_cm"], ".", markersize=2, color=REPAIRED)
         panel.set_xlabel(f"ln {name}")
     axes[0].set_yscale("symlog", linthresh=1)
     for panel in axes[::4]:
@@ -36,16 +40,15 @@ def features_against_error(sample: pd.DataFrame) -> Figure:
     return figure
 
 
-@style.styled
 def error_cdf(quantiles: pd.DataFrame) -> Figure:
     """The distribution of what each correction leaves, for each rule (Yin's figure 10)."""
     rules = quantiles.groupby("rule", sort=False)
-    figure, axes = style.new_figure(1, len(rules), height_in=3.7, sharey=True)
+    figure, axes = new_figure(1, len(rules), height_in=3.7, sharey=True)
     for panel, (rule, group) in zip(axes, rules, strict=True):
         for method, rows in group.groupby("method", sort=False):
-            panel.plot(rows["error_cm"], rows["share"], **LOOKS[method])
+            panel.plot(rows["error_cm"], rows["share"], **LOOKS[str(method)])
         panel.set_xscale("symlog", linthresh=1)
-        panel.set(title=LOOKS[rule]["label"], xlabel="error left (cm; log beyond 1)")
+        panel.set(title=LOOKS[str(rule)]["label"], xlabel="error left (cm; log beyond 1)")
     axes[0].set_ylabel("share of trials below")
-    style.legend_below(figure)
+    legend_below(figure)
     return figure

@@ -6,18 +6,20 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from uwbkit.benchmark.learners import regressors
+from uwbkit.benchmark.task import entries
 from uwbkit.experiments.controls import Panel, Slider
-from uwbkit.experiments.entropy_toa.trials import paper_trial
-from uwbkit.experiments.range_errors import scored_m
-from uwbkit.experiments.svr_mitigation import study as experiment
+from uwbkit.experiments.entropy_toa.study import RULES, paper_trial
+from uwbkit.experiments.svr_mitigation import Settings, study
 from uwbkit.experiments.svr_mitigation.figures import error_cdf
+from uwbkit.mitigation import paper_svr
 
 _MOST_TRAINING_ROWS, _TEST_ROWS = 1000, 400
 
 
 @cache
 def _trials() -> pd.DataFrame:
-    rng, links = np.random.default_rng(0), experiment.Settings().links
+    rng, links = np.random.default_rng(0), Settings().links
     chosen = rng.integers(len(links), size=_MOST_TRAINING_ROWS + _TEST_ROWS)
     return pd.DataFrame([paper_trial(links[index], rng) for index in chosen])
 
@@ -25,18 +27,14 @@ def _trials() -> pd.DataFrame:
 def draw(n_training_rows: int, gamma: float) -> Figure:
     """What the paper's SVR leaves of each rule's error, on trials that it has not seen."""
     train, test = _trials().head(n_training_rows), _trials().tail(_TEST_ROWS)
-    residuals = []
-    for rule in experiment.RULES:
-        known_m, error_m = scored_m(train, rule), scored_m(test, rule)
-        known, unknown = (experiment.logged_features(trials, rule) for trials in (train, test))
-        predicted_m = experiment.svr_prediction(known, known_m, unknown, [gamma])
-        left = {
-            "raw": error_m,
-            "constant": error_m - np.median(known_m),
-            "svr": error_m - predicted_m,
-        }
-        residuals.append(pd.DataFrame(left).assign(rule=rule))
-    return error_cdf(experiment.error_cdf(pd.concat(residuals), ["raw", "constant", "svr"]))
+    methods = entries(regressors(), study.CORRECTIONS[:2]) | {"SVR": paper_svr(gamma)}
+    residuals = pd.concat(
+        pd.DataFrame(
+            {n: study.left_by(m, train, test, rule)["error_m"] for n, m in methods.items()}
+        ).assign(rule=rule)
+        for rule in RULES
+    )
+    return error_cdf(study.error_cdf(residuals, list(methods)))
 
 
 PANEL = Panel(

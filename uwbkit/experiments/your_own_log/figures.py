@@ -7,19 +7,9 @@ from matplotlib.ticker import StrMethodFormatter
 
 from uwbkit.logtrack import TrackResult
 from uwbkit.logtrack.smoother import cauchy_weight, tapered
+from uwbkit.plots.colors import BEST, GREY, ORANGE, PURPLE, REPAIRED, SKY, TRUTH
 from uwbkit.plots.logs import label_of, thinned
-from uwbkit.plots.style import (
-    BEST,
-    GREY,
-    ORANGE,
-    PURPLE,
-    REPAIRED,
-    SKY,
-    TRUTH,
-    legend_below,
-    new_figure,
-    styled,
-)
+from uwbkit.plots.style import legend_below, new_figure, styled
 
 _MOST_ANCHORS = 12
 _TRACK_COLORS = {"smoother": BEST, "smoother with the survey": REPAIRED, "online": SKY}

@@ -8,7 +8,7 @@ import pandas as pd
 from pydantic import FilePath, model_validator
 from pydantic.dataclasses import dataclass
 
-from uwbkit.experiments.parameters import CHECKED, Seed
+from uwbkit.benchmark.parameters import CHECKED, Seed
 from uwbkit.io import logs
 from uwbkit.logtrack import TrackResult
 from uwbkit.logtrack.frames import TimeUnit
@@ -96,7 +96,7 @@ def summary(results: dict[str, TrackResult]) -> pd.DataFrame:
     """One row for each way of tracking, with its score if there is truth."""
     rows = []
     for name, result in results.items():
-        spread_m = np.hypot(result.track.sd_x_m, result.track.sd_y_m).median()
+        spread_m = np.median(np.hypot(result.track.sd_x_m, result.track.sd_y_m))
         row = {"track": name, "ranges used": result.report.n_used, "median sd (m)": spread_m}
         if score := result.report.score:
             row |= {"RMSE (m)": score.rmse_m, "p95 (m)": score.p95_m}

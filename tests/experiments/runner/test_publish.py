@@ -1,0 +1,177 @@
+"""What a run does to its results folder, with a stand-in for the kernels."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from uwbkit.cli import main
+from uwbkit.resources import NOTEBOOKS
+
+NOTEBOOK = "notebooks/01_channel_model.ipynb"
+RELEASED_RECORD = Path(__file__).with_name("run_format_1.json")
+
+
+@pytest.fixture(autouse=True)
+def kernels(monkeypatch):
+    def execute(job, folder, variables):
+        for file in (f"notebooks/{job.name}.ipynb", f"figures/{job.name}.png"):
+            (folder / file).parent.mkdir(parents=True)
+            (folder / file).write_text(f"seed {job.parameters['seed']}")
+
+    monkeypatch.setattr("uwbkit.experiments.runner.lanes.execute", execute)
+
+
+@pytest.fixture
+def out(tmp_path):
+    assert reproduce(tmp_path / "results", "01") == 0
+    return tmp_path / "results"
+
+
+def reproduce(out, *words):
+    return main(["reproduce", *map(str, words), "--out", str(out)])
+
+
+def contents(folder):
+    files = (path for path in folder.rglob("*") if path.is_file() and path.name != ".lock")
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
+
+
+@pytest.mark.parametrize("has_checksums", [True, False])
+@pytest.mark.parametrize(
+    "file", [NOTEBOOK, "figures/01_channel_model.png", "claims.csv", "run.json"]
+)
+def test_every_edit_survives_reruns_and_its_place_is_told(file, has_checksums, out, capsys):
+    places = {}
+    for n_spaces in (1, 2):
+        edited = (out / file).read_bytes() + b" " * n_spaces
+        (out / file).write_bytes(edited)
+        if not has_checksums:
+            (out / ".checksums").unlink()
+        assert reproduce(out, "01") == 0
+        (note,) = [
+            line
+            for line in capsys.readouterr().out.splitlines()
+            if "Kept in" in line and file in line
+        ]
+        places[Path(note.removeprefix("Kept in ").partition(", as")[0], file)] = edited
+        assert reproduce(out, "01") == 0
+        assert "Kept in" not in capsys.readouterr().out
+    assert len(places) == 2
+    assert {place: place.read_bytes() for place in places} == places
+
+
+def test_an_edit_stays_in_place_until_its_notebook_is_displaced(out, capsys):
+    (out / NOTEBOOK).write_text("my notes")
+    assert reproduce(out, "02") == 0
+    assert (out / NOTEBOOK).read_text() == "my notes"
+    assert reproduce(out, "02", "-p", "seed", "7") == 0
+    assert f"changed them: {NOTEBOOK}\n" in capsys.readouterr().out
+
+
+def test_equal_reruns_do_not_pile_up_and_edits_under_previous_are_kept_too(out):
+    for _ in range(3):
+        assert reproduce(out, "01") == 0
+    (folder,) = (out / "previous").iterdir()
+    (folder / NOTEBOOK).write_text("my notes")
+    assert reproduce(out, "01") == 0
+    assert (folder / NOTEBOOK).read_text() == "my notes"
+
+
+@pytest.mark.parametrize("end", [0, 1], ids=["leaving", "arriving"])
+@pytest.mark.parametrize("held", [NOTEBOOK, "claims.csv", "run.json"])
+def test_a_file_that_cannot_be_renamed_leaves_both_runs_whole(held, end, out, monkeypatch, capsys):
+    def replace(*ends, replace=Path.replace):
+        if ends[end] == out / held:
+            raise PermissionError(13, "in use by another program", str(out / held))
+        return replace(*ends)
+
+    before = contents(out)
+    monkeypatch.setattr(Path, "replace", replace)
+    assert reproduce(out, "01", "-p", "seed", "7") == 2
+    error = capsys.readouterr().err
+    assert held in error
+    assert str(out / "unpublished") in error
+
+    new = contents(out / "unpublished")
+    assert contents(out) == before | {f"unpublished/{file}": new[file] for file in new}
+    record = json.loads(new["run.json"])
+    assert set(new) == {"run.json", "claims.csv", *record["notebooks"]["01_channel_model"]["files"]}
+    assert (record["seed"], new[NOTEBOOK]) == (7, b"seed 7")
+
+
+def test_a_run_is_kept_even_if_none_of_its_files_can_be_renamed(out, monkeypatch):
+    def replace(source, target):
+        raise PermissionError(13, "in use by another program", str(source))
+
+    before = contents(out)
+    monkeypatch.setattr(Path, "replace", replace)
+    assert reproduce(out, "01", "-p", "seed", "7") == 2
+    assert contents(out).items() > before.items()
+    assert (out / "unpublished/01_channel_model" / NOTEBOOK).read_text() == "seed 7"
+
+
+def test_an_interrupt_while_files_move_puts_them_back(out, monkeypatch):
+    def replace(source, target, replace=Path.replace):
+        replace(source, target)
+        if target == out / NOTEBOOK:
+            raise KeyboardInterrupt
+
+    before = contents(out)
+    monkeypatch.setattr(Path, "replace", replace)
+    assert reproduce(out, "01", "-p", "seed", "7") == 130
+    assert contents(out).items() > before.items()
+
+
+@pytest.mark.parametrize("has_record", [False, True])
+def test_another_clones_notebooks_are_not_taken_for_results(has_record, out, tmp_path, capsys):
+    clone = tmp_path / "clone"
+    (clone / "notebooks").mkdir(parents=True)
+    shutil.copy(NOTEBOOKS.parent / NOTEBOOK, clone / NOTEBOOK)
+    if has_record:
+        shutil.copy(out / "run.json", clone)
+        (clone / "uwbkit").mkdir()
+        (clone / "uwbkit/__init__.py").touch()
+    before = contents(clone)
+    assert reproduce(clone, "01") == 2
+    assert "would replace the source notebooks" in capsys.readouterr().err
+    assert contents(clone) == before
+
+
+def test_a_killed_runs_folder_is_deleted_and_a_live_runs_is_not(out):
+    script = (
+        "import pathlib, sys; from uwbkit.experiments.runner.staging import staging_folder\n"
+        "with staging_folder(pathlib.Path(sys.argv[1])) as folder:\n"
+        "    print(folder, flush=True); input()"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", script, out], **pipes) as other:
+        figure = Path(os.fsdecode(other.stdout.readline().strip()), "figure.png")
+        figure.touch()
+        assert reproduce(out, "01") == 0
+        assert figure.exists()
+        other.kill()
+    assert reproduce(out, "01") == 0
+    assert not list(out.glob(".running-*"))
+
+
+def test_a_record_of_format_1_still_repeats_in_its_own_folder(tmp_path, monkeypatch):
+    """Never rewrite the file: users have files like it."""
+    monkeypatch.setattr("uwbkit.datasets.is_present", lambda name: True)
+    shutil.copy(RELEASED_RECORD, tmp_path / "run.json")
+    released = json.loads(RELEASED_RECORD.read_bytes())["notebooks"]
+    for file in (file for record in released.values() for file in record["files"]):
+        (tmp_path / file).parent.mkdir(exist_ok=True)
+        (tmp_path / file).write_text("released")
+
+    assert reproduce(tmp_path, "--repeat", tmp_path / "run.json") == 0
+    repeated = json.loads((tmp_path / "run.json").read_bytes())["notebooks"]
+    assert list(repeated) == list(released)
+    for name, record in released.items():
+        assert repeated[name]["parameters"].items() >= record["parameters"].items()
+        (folder,) = tmp_path.glob(f"previous/{name}-*")
+        assert set(contents(folder)) == {"run.json", *record["files"]}

@@ -1,0 +1,143 @@
+"""The outcome of a comparison, and the figure, tables and files that a paper needs."""
+
+import json
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import pandas as pd
+
+from uwbkit.benchmark import text
+from uwbkit.benchmark.scores import ALL
+from uwbkit.benchmark.task import Score
+from uwbkit.io.output import replacing, write_table
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+COLUMN_WIDTH_IN = 3.5
+_RIVALS_IN_A_SWEEP = 4  # more curves cannot be told apart at a column's width
+_PRINT_DPI = 300
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result:
+    """Printing it shows the overall scores, and what went wrong.
+
+    Attributes
+    ----------
+    scores
+        ``method, case, score, low, high``: the score and its 95% interval. ``difference``, from
+        ``difference_low`` to ``difference_high``, is the score less that of ``best``, the case's
+        best built-in method, on the same trials. ``failed`` of ``answers`` were not given, and
+        were penalised. The case ``all`` is the overall score. A swept parameter has a column.
+    trials
+        A row for each method and trial, with any ``problem``.
+    record
+        The task, its parameters, the seed, versions, and the credits of the data.
+    """
+
+    scores: pd.DataFrame
+    trials: pd.DataFrame
+    record: dict[str, Any]
+    _score: Score
+    _looks: Mapping[str, Mapping[str, Any]]  # of the built-in methods
+
+    COLUMNS: ClassVar = {"method", "case", "trial", "score", "low", "high", "best", "problem"} | {
+        *("difference", "difference_low", "difference_high", "failed", "answers")
+    }
+
+    @property
+    def problems(self) -> dict[str, str]:
+        """For each method that failed anywhere, the commonest cause."""
+        failed = self.trials[self.trials["failed"] > 0].groupby("method", sort=False)["problem"]
+        return {str(name): str(causes.value_counts().idxmax()) for name, causes in failed}
+
+    def table(self, case: str = ALL) -> pd.DataFrame:
+        """One case as text, best first, rounded to what the intervals support."""
+        return text.rounded(self._ranked(case), self._score.label, self._swept)
+
+    def to_latex(self, case: str = ALL) -> str:
+        """`table` as a ``tabular`` that needs no package, after comments on where it came from."""
+        return text.latex(self.table(case), self._notes(case))
+
+    def plot(
+        self,
+        case: str = ALL,
+        *,
+        methods: Sequence[str] | None = None,
+        width_in: float = COLUMN_WIDTH_IN,
+    ) -> "Figure":
+        """Scores with their intervals, as a figure that pyplot does not manage.
+
+        A sweep is drawn as curves: by default, yours and the four best built-in methods'.
+        """
+        from uwbkit.plots.scores import ranking_figure, sweep_figure
+
+        rows = self._ranked(case)
+        order = rows.groupby("method")["score"].mean()
+        order = order.sort_values(ascending=not self._score.is_share)
+        if methods is None:
+            rivals = [name for name in order.index if name in self._looks]
+            left_out = rivals[_RIVALS_IN_A_SWEEP:] if self._swept else []
+            methods = [name for name in order.index if name not in left_out]
+        if not len(methods) or not set(methods) <= set(order.index):
+            raise ValueError(f"methods takes one or more of: {', '.join(order.index)}")
+        label = self._score.label if case == ALL else f"{self._score.label}, {case}"
+        if self._swept:
+            rows = self.scores[self.scores["case"] == case]
+            return sweep_figure(rows, self._swept, methods, self._looks, label, width_in)
+        cases = self.scores[(self.scores["case"] != ALL) & (case == ALL)]
+        shown, cases = (table[table["method"].isin(methods)] for table in (rows, cases))
+        return ranking_figure(shown, cases, self._looks, label, width_in)
+
+    def save(self, folder: str | PathLike[str]) -> None:
+        """Write scores.csv, trials.csv, table.tex, figure.pdf, figure.png and record.json."""
+        out = Path(folder).expanduser()
+        out.mkdir(parents=True, exist_ok=True)
+        figure = self.plot()
+        with ExitStack() as files:  # none replaces an old one until all are written
+
+            def new(name: str) -> Path:
+                return files.enter_context(replacing(out / name))
+
+            write_table(self.scores, new("scores.csv"))
+            write_table(self.trials, new("trials.csv"))
+            new("table.tex").write_text(self.to_latex(), encoding="utf-8")
+            record = json.dumps(self.record, indent=2, default=str)
+            new("record.json").write_text(record + "\n", encoding="utf-8")
+            figure.savefig(new("figure.pdf"), metadata={"CreationDate": None})
+            figure.savefig(new("figure.png"), dpi=_PRINT_DPI)
+
+    def __repr__(self) -> str:
+        problems = [f"{name} failed: {cause}" for name, cause in self.problems.items()]
+        return "\n".join([text.plain(self.table()), "", *self._notes(ALL), *problems])
+
+    @property
+    def _swept(self) -> str:
+        return next(iter(self.record["sweep"]), "")
+
+    def _ranked(self, case: str) -> pd.DataFrame:
+        rows = self.scores[self.scores["case"] == case]
+        if rows.empty:
+            raise ValueError(f"case must be one of: {', '.join(self.scores['case'].unique())}")
+        points = (
+            rows.groupby(rows[self._swept].map(str), sort=False) if self._swept else [("", rows)]
+        )
+        ascending = not self._score.is_share
+        return pd.concat(
+            p.sort_values("score", ascending=ascending, kind="stable") for _, p in points
+        )
+
+    def _notes(self, case: str) -> list[str]:
+        record = self.record
+        return [
+            f"{record['task']}, case {case}, seed {record['seed']}, "
+            f"uwbkit {record['versions']['uwbkit']}. Brackets hold 95% intervals.",
+            "A difference is from the best built-in method, on the same trials.",
+            *([record["failures"]] if self.problems else []),
+            *record["credits"],
+        ]

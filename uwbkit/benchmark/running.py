@@ -1,0 +1,221 @@
+"""One call: check the request, play every method on the task's trials, and score them."""
+
+import copy
+import dataclasses
+import inspect
+import pkgutil
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import pandas as pd
+import pydantic
+
+import uwbkit
+from uwbkit import datasets
+from uwbkit.benchmark.parameters import first_problem
+from uwbkit.benchmark.result import Result
+from uwbkit.benchmark.scores import score_table
+from uwbkit.benchmark.task import Task, describe_error, entries, looks, parameter_names
+from uwbkit.montecarlo import workers
+from uwbkit.montecarlo.fingerprint import library_versions
+from uwbkit.montecarlo.outside import Outside
+
+# By address, so that a run imports only its own task's libraries.
+TASKS = {
+    "toa-yin": "toa:ToaYin",
+    "toa-disturbed": "toa:ToaDisturbed",
+    "toa-measured": "toa_measured:ToaMeasured",
+    "nlos-simulated": "nlos_simulated:NlosSimulated",
+    "nlos-measured": "links_measured:NlosMeasured",
+    "error-measured": "links_measured:ErrorMeasured",
+    "track-scatter": "track_scatter:TrackScatter",
+    "track-measured": "track_measured:TrackMeasured",
+}
+MAX_SWEEP_VALUES = 100
+MAX_NAME_LENGTH = 60
+
+
+def task_type(task: str) -> type[Task]:
+    """The class of the task of that name."""
+    if task not in TASKS:
+        raise ValueError(f"there is no task {task!r}: choose from {', '.join(TASKS)}")
+    return pkgutil.resolve_name(f"{__package__}.{TASKS[task]}")
+
+
+def describe(task: str) -> dict[str, str]:
+    """What a task is, what a method for it must be, and its settings with their defaults."""
+    kind = task_type(task)
+    defaults = {
+        name: ",".join(map(str, value)) if isinstance(value, tuple) else value
+        for name, value in dataclasses.asdict(kind()).items()
+    }
+    return {
+        "summary": str(inspect.getdoc(kind)).partition("\n")[0],
+        "method": kind.form,
+        "score": kind.score.label,
+        "failures": kind.score.failure_rule,
+        "data": ", ".join(kind.datasets) or "simulated",
+        "settings": "  ".join(f"{name}={value}" for name, value in defaults.items()),
+    }
+
+
+def run(
+    task: str,
+    methods: Mapping[str, Any] | None = None,
+    *,
+    sweep: Mapping[str, Iterable[Any]] | None = None,
+    built_in: Sequence[str] | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    **parameters: Any,
+) -> Result:
+    """Score `methods` beside the task's built-in ones, on the same trials.
+
+    Parameters
+    ----------
+    task
+        One of `TASKS`. `describe` says what a method for it must be.
+    methods
+        Functions or scikit-learn estimators, by name. They run every time, and are never cached.
+    sweep
+        One parameter and its values, such as ``{"n_frames": [20, 200]}``.
+    built_in
+        Names of the built-in methods to include. By default, all.
+    jobs, scheduler
+        The number of worker processes (by default, one a core), or a Dask scheduler's address.
+    parameters
+        Each goes to the task if that has such a setting, and to each of `methods` that has a
+        parameter of that name.
+    """
+    kind = task_type(task)
+    own = _checked_methods(kind, {} if methods is None else methods)
+    swept, values = _checked_sweep(sweep, parameters)
+    points = [parameters | {swept: value} for value in values] if swept else [parameters]
+    prepared = [_prepared(kind, own, point) for point in points]
+    for name in kind.datasets:
+        datasets.folder(name)  # refuses if the set is absent
+
+    all_trials, all_scores = list[pd.DataFrame](), list[pd.DataFrame]()
+    with workers.chosen(jobs, scheduler):
+        if workers.scheduler_address() or workers.default_n_jobs() > 1:
+            for name, entry in prepared[0][1].items():
+                _check_it_travels(name, entry)
+        for point, (settings, outside) in zip(points, prepared, strict=True):
+            table = settings.methods()
+            rivals = entries(table, _checked_built_in(table, built_in, own))
+            # Apart, so that the built-in methods' trials come from the cache.
+            trials = pd.concat(settings.play(group) for group in (outside, rivals) if group)
+            scores = score_table(trials, kind.score, list(rivals))
+            for results, rows in ((all_trials, trials), (all_scores, scores)):
+                results.append(
+                    rows.assign(**{swept: [point[swept]] * len(rows)}) if swept else rows
+                )
+    settings_used = dataclasses.asdict(prepared[0][0]) | {
+        name: value for name, value in parameters.items() if not hasattr(kind, name)
+    }
+    record = {
+        "task": task,
+        "score": kind.score.label,
+        "failures": kind.score.failure_rule,
+        "seed": values if swept == "seed" else prepared[0][0].seed,
+        "parameters": {name: value for name, value in settings_used.items() if name != swept},
+        "sweep": {swept: values} if swept else {},
+        "versions": {"uwbkit": uwbkit.__version__, **library_versions()},
+        "credits": [datasets.credit(name) for name in kind.datasets],
+    }
+    scores, trials = (pd.concat(rows, ignore_index=True) for rows in (all_scores, all_trials))
+    return Result(scores, trials, record, kind.score, looks(table))
+
+
+def _checked_methods(kind: type[Task], methods: Mapping[str, Any]) -> dict[str, Any]:
+    if not isinstance(methods, Mapping):
+        raise ValueError('methods must be a dictionary by name, such as {"mine": my_method}')
+    for name in methods:
+        is_text = isinstance(name, str) and name.isprintable() and name.strip()
+        if not is_text or len(name) > MAX_NAME_LENGTH:
+            raise ValueError(
+                f"a method's name must be 1 to {MAX_NAME_LENGTH} printable characters, not {name!r}"
+            )
+    # A class stands for its default instance, since a command line can name nothing else.
+    return {name: _accepted(kind, name, method, _instance) for name, method in methods.items()}
+
+
+def _instance(method: Any) -> Any:
+    return method() if isinstance(method, type) else method
+
+
+def _accepted(kind: type[Task], name: str, method: Any, check: Any) -> Any:
+    try:
+        return check(method)
+    except TypeError as error:
+        raise ValueError(f"the method {name!r} must be {kind.form}: {error}") from None
+
+
+def _checked_sweep(
+    sweep: Mapping[str, Iterable[Any]] | None, parameters: Mapping[str, Any]
+) -> tuple[str, list[Any]]:
+    if sweep is None:
+        return "", []
+    if not isinstance(sweep, Mapping) or len(sweep) != 1:
+        raise ValueError('sweep takes one parameter and its values, such as {"seed": [0, 1]}')
+    ((name, given),) = sweep.items()
+    values = list(given) if pd.api.types.is_list_like(given) else [given]
+    if not 1 <= len(values) <= MAX_SWEEP_VALUES or len(set(map(repr, values))) < len(values):
+        raise ValueError(f"sweep takes 1 to {MAX_SWEEP_VALUES} different values of {name}")
+    if name in parameters:
+        raise ValueError(f"{name} is both set and swept: choose one")
+    if name in Result.COLUMNS:
+        raise ValueError(f"{name} is a column of the results: rename the parameter to sweep it")
+    return name, values
+
+
+def _prepared(
+    kind: type[Task], own: Mapping[str, Any], parameters: Mapping[str, Any]
+) -> tuple[Task, dict[str, Outside]]:
+    """The task and the user's methods, each with the parameters that it has."""
+    setting_names = [field.name for field in dataclasses.fields(kind)]
+    taken = {name: parameter_names(method) & set(parameters) for name, method in own.items()}
+    if unknown := set(parameters).difference(setting_names, *taken.values()):
+        raise ValueError(
+            f"neither the task nor your methods have the parameter {min(unknown)!r}; "
+            f"the task has {', '.join(setting_names)}"
+        )
+    try:
+        settings = kind(**{name: parameters[name] for name in setting_names if name in parameters})
+    except pydantic.ValidationError as error:
+        raise ValueError(first_problem(error)) from None
+    outside = {}
+    for name, method in own.items():
+        changed = _with_parameters(method, {key: parameters[key] for key in taken[name]})
+        outside[name] = Outside(_accepted(kind, name, changed, kind.accept))
+    return settings, outside
+
+
+def _with_parameters(method: Any, values: Mapping[str, Any]) -> Any:
+    if values and hasattr(method, "set_params"):
+        return copy.deepcopy(method).set_params(**values)
+    return partial(method, **values) if values else method
+
+
+def _checked_built_in(
+    table: Mapping[str, Any], built_in: Sequence[str] | None, own: Mapping[str, Any]
+) -> list[str]:
+    if taken := set(own) & set(table):
+        raise ValueError(f"{min(taken)!r} is the name of a built-in method: give yours another")
+    names = list(
+        table if built_in is None else [built_in] if isinstance(built_in, str) else built_in
+    )
+    if not names or not set(names) <= set(table):
+        raise ValueError(f"built_in takes one or more of: {', '.join(table)}")
+    return names
+
+
+def _check_it_travels(name: str, entry: Outside) -> None:
+    try:
+        entry.packed  # noqa: B018
+    except Exception as error:  # an object's own pickling code can raise anything
+        raise ValueError(
+            f"the method {name!r} cannot be sent to a worker ({describe_error(error)}): "
+            "set jobs to 1"
+        ) from None

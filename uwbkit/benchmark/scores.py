@@ -1,0 +1,57 @@
+"""From trials to scores, with intervals and paired differences."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from uwbkit.benchmark.task import Score
+from uwbkit.metrics import CONFIDENCE, N_RESAMPLES
+
+ALL = "all"
+_TAILS = (1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2
+
+
+def score_table(trials: pd.DataFrame, score: Score, rivals: Sequence[str] = ()) -> pd.DataFrame:
+    """A row for each case and method, and the case ``all``, in which every case counts the same.
+
+    ``difference`` is the score less that of ``best``, the best of `rivals` (by default, of all)
+    in that case. Intervals are percentile bootstraps that give all methods the same trials.
+    """
+    methods = list(trials["method"].unique())
+    cases = {str(case): rows for case, rows in trials.groupby("case", sort=False)}
+    means = {case: _resampled_means(rows, methods, score.power) for case, rows in cases.items()}
+    means[ALL], cases[ALL] = np.mean(list(means.values()), axis=0), trials
+    tables = []
+    for case, rows in cases.items():
+        draws = pd.DataFrame(means[case] ** (1 / score.power), columns=methods)
+        draws = draws.clip(0, 1) if score.is_share else draws
+        rival_scores = draws.iloc[0][list(rivals) or methods]
+        best = str(rival_scores.idxmax() if score.is_share else rival_scores.idxmin())
+        columns: dict[str, np.ndarray] = {}
+        for names, values in (
+            (("score", "low", "high"), draws),
+            (("difference", "difference_low", "difference_high"), draws.sub(draws[best], axis=0)),
+        ):
+            numbers = values.iloc[0].to_numpy(), *np.quantile(values.iloc[1:], _TAILS, axis=0)
+            columns |= dict(zip(names, numbers, strict=True))
+        table = pd.DataFrame({"method": methods, "case": case, **columns, "best": best})
+        tables.append(table.join(rows.groupby("method")[["failed", "answers"]].sum(), on="method"))
+    return pd.concat(tables, ignore_index=True)
+
+
+def _resampled_means(rows: pd.DataFrame, methods: list[str], power: int) -> np.ndarray:
+    """(1 + resamples, methods): the mean over the trials as they are, and then over resamples.
+
+    Every case starts from one seed, so cases that share their trials share their resamples.
+    """
+    values, weights = (
+        rows.pivot(index="trial", columns="method", values=name)[methods].to_numpy(float)
+        for name in ("score", "answers")
+    )
+    totals, n_trials, rng = weights * values**power, len(values), np.random.default_rng(0)
+    means = [totals.sum(axis=0) / weights.sum(axis=0)]
+    for _ in range(N_RESAMPLES):
+        counts = np.bincount(rng.integers(n_trials, size=n_trials), minlength=n_trials)
+        means.append(counts @ totals / (counts @ weights))
+    return np.array(means)

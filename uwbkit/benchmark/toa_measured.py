@@ -1,0 +1,84 @@
+"""First-path estimators on the apartment's repeated CIRs, beside the chip's own.
+
+No CIR has a known true arrival. An estimator that puts the first path t earlier than the chip did
+would have reported a range c t shorter, and that range can be held against the survey.
+"""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pydantic.dataclasses import dataclass
+
+from uwbkit.benchmark.parameters import CHECKED
+from uwbkit.benchmark.task import Entries, Method
+from uwbkit.benchmark.toa import ToaTask, answer_s, scored
+from uwbkit.datasets.apartment import load_apartment
+from uwbkit.io.captures import TAP_S, Captures
+from uwbkit.montecarlo import run_tasks
+from uwbkit.plots.colors import GREY
+from uwbkit.toa.align import align_frames
+from uwbkit.units import SPEED_OF_LIGHT_M_S
+
+GUARD_TAPS = 256
+SEARCH_TAPS = 64  # on each side of the strongest tap: 19 m, more than the apartment is long
+RECEIVER: dict[str, Any] = {
+    "sample_rate_hz": 1 / TAP_S,
+    "guard_s": GUARD_TAPS * TAP_S,
+    "pulse": None,
+}
+_ABOUT_THE_PULSE = ("correlation-peak", "auto-no-pulse")
+
+
+@dataclass(frozen=True, config=CHECKED)
+class ToaMeasured(ToaTask):
+    """The first path in a DW1000's repeated CIRs, on 36 static links. `pulse` is None."""
+
+    datasets = ("apartment",)
+
+    def methods(self) -> dict[str, Method]:
+        usable = {n: m for n, m in super().methods().items() if n not in _ABOUT_THE_PULSE}
+        return {"chip": Method(None, GREY, "-", "the chip"), **usable}
+
+    def play(self, entries: Entries) -> pd.DataFrame:
+        return link_errors(load_apartment(), entries).assign(case="apartment")
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class LinkFrames:
+    """One link's aligned frames, a guard and then the search window."""
+
+    frames: np.ndarray
+    chip_tap: float  # the chip's median first path, in taps from the end of the guard
+
+
+def link_frames(link: Captures) -> LinkFrames:
+    """Align one link's CIRs and cut them around the strongest tap, without the chip's help."""
+    aligned, delays = align_frames(link.cir / link.preamble_count[:, None])
+    start = int(np.mean(np.abs(aligned) ** 2, axis=0).argmax()) - SEARCH_TAPS
+    frames = aligned.take(range(start - GUARD_TAPS, start + 2 * SEARCH_TAPS), axis=1, mode="wrap")
+    return LinkFrames(frames, float(np.median(link.first_path_tap - delays)) - start)
+
+
+def link_errors(captures: Captures, entries: Entries) -> pd.DataFrame:
+    """Each link's range error by each method, less the median error of the other links."""
+    assert captures.group is not None
+    links = [(captures[captures.group == link], entries) for link in np.unique(captures.group)]
+    table = pd.concat(run_tasks(_errors, links, label="first paths"), ignore_index=True)
+    offset_m = table.groupby("method")["error_m"].transform(
+        lambda errors: [errors.drop(row).dropna().median() for row in errors.index]
+    )
+    return scored(table.assign(error_m=table["error_m"] - offset_m.fillna(0)))
+
+
+def _errors(link: Captures, entries: Entries) -> pd.DataFrame:
+    assert link.range_m is not None and link.true_range_m is not None and link.group is not None
+    cut = link_frames(link)
+    chip_s, chip_error_m = cut.chip_tap * TAP_S, np.nanmedian(link.range_m - link.true_range_m)
+    rows = []
+    for name, entry in entries.items():
+        toa_s, problem = (chip_s, "") if entry is None else answer_s(entry, cut.frames, RECEIVER)
+        error_m = chip_error_m + (toa_s - chip_s) * SPEED_OF_LIGHT_M_S
+        rows.append((name, link.group[0], link.true_range_m[0], error_m, problem))
+    return pd.DataFrame(rows, columns=["method", "trial", "true_m", "error_m", "problem"])

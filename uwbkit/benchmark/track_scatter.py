@@ -1,0 +1,284 @@
+"""Trackers in Zeng's scatter model. Every filter is tuned on trials that are never reported."""
+
+import dataclasses
+import pickle
+from collections.abc import Mapping
+from functools import lru_cache, partial
+from itertools import product
+from typing import Annotated, Any
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+from pydantic.dataclasses import dataclass
+from sklearn.base import clone
+
+from uwbkit.benchmark.parameters import CHECKED, DISTINCT, LISTED, MAX_TRIALS, TrialCount
+from uwbkit.benchmark.task import Entries, Method
+from uwbkit.benchmark.tracks import TrackTask, score_tracker
+from uwbkit.error_law import ErrorLaw
+from uwbkit.metrics import distance_m
+from uwbkit.montecarlo import run_tasks, run_trials
+from uwbkit.plots.colors import BEST, GREY, ORANGE, PAPER, PURPLE, REPAIRED, SKY
+from uwbkit.positioning import (
+    bias_corrected_least_squares,
+    linear_least_squares,
+    nonlinear_least_squares,
+)
+from uwbkit.positioning.svr import SVRPositioner
+from uwbkit.simulate.scatter import (
+    STATIONS_M,
+    STEP_S,
+    TrackShape,
+    World,
+    station_distances_m,
+    true_track_m,
+)
+from uwbkit.tracking import GameFilter, PrintedGameFilter, track_particles
+from uwbkit.tracking.particle import MIN_PARTICLES
+
+Filter = GameFilter | PrintedGameFilter
+Alpha = Annotated[float, Field(ge=1.01, le=5)]
+Alphas = Annotated[tuple[Alpha, ...], Field(min_length=1, max_length=20), LISTED, DISTINCT]
+
+# SVR's error on one axis at alpha 1.5. A filter's gains depend only on the ratios of its noises,
+# so this stays fixed and the others are tuned.
+FIX_SD_M = 33.0
+_UNIT_B = 1.0  # the paper's noises have unit variance, and it mentions no tuning
+
+# The paper's two steps: where each method's fixes come from, and the filter that follows, if any.
+TWO_STEP = {
+    "linearised least squares": Method(("linear", ""), GREY, "-."),
+    "least squares": Method(("nonlinear", ""), GREY, ":"),
+    "SVR": Method(("svr", ""), PAPER),
+    "SVRM": Method(("svrm", ""), PURPLE),
+    "corrected least squares": Method(("corrected", ""), GREY),
+    "SVR + printed Kalman": Method(("svr", "printed Kalman"), ORANGE, "-."),
+    "SVR + printed game": Method(("svr", "printed game"), PAPER, "-."),
+    "SVRM + printed game": Method(("svrm", "printed game"), PURPLE, "-."),
+    "SVR + usable Kalman": Method(("svr", "Kalman"), ORANGE, ":"),
+    "SVR + usable game": Method(("svr", "game"), SKY),
+    "SVRM + usable Kalman": Method(("svrm", "Kalman"), ORANGE, "--"),
+    "SVRM + usable game": Method(("svrm", "game"), REPAIRED),
+    "SVRM + RTS (offline)": Method(("svrm", "RTS"), REPAIRED, ":"),
+    "corrected + Kalman": Method(("corrected", "Kalman"), ORANGE, "--"),
+    "corrected + RTS (offline)": Method(("corrected", "RTS"), ORANGE, ":"),
+}
+
+
+def candidates() -> dict[str, list[Filter]]:
+    """The settings tried for each filter. Kalman and the game get one grid, the game with theta."""
+
+    def usable(*thetas: float) -> list[Filter]:
+        accelerations_m_s2, speeds_m_s = (
+            (0.3, 0.6, 1.2, 2.0, 3.5, 5.0, 8.0, 13.0),
+            (1.0, 2.0, 4.0, 10.0),
+        )
+        grid = product(accelerations_m_s2, thetas, speeds_m_s)
+        return [GameFilter(STEP_S, FIX_SD_M, *values) for values in grid]
+
+    def printed(*gs: float) -> list[Filter]:
+        return [PrintedGameFilter(STEP_S, b, g) for b, g in product((_UNIT_B, 0.1, 0.01), gs)]
+
+    return {
+        "printed Kalman": printed(0.0),
+        "printed game": printed(0.1, 0.3, 0.5),
+        "Kalman": usable(0.0),
+        "RTS": usable(0.0),
+        "game": usable(0.1, 0.3, 0.5, 0.8),
+    }
+
+
+def trackers(
+    positioner: SVRPositioner, tuned: Mapping[str, Mapping[float, Filter]], n_particles: int
+) -> dict[str, Method]:
+    """The built-in methods. `tuned` has each one's filter, by alpha."""
+    return {
+        name: dataclasses.replace(
+            method, entry=partial(_two_step, positioner, method.entry, tuned.get(name))
+        )
+        for name, method in TWO_STEP.items()
+    } | {"particle filter": Method(partial(_particles, n_particles), BEST)}
+
+
+@dataclass(frozen=True, config=CHECKED)
+class TrackScatter(TrackTask):
+    """A node among three stations, where every range is too long. A case is a value of alpha."""
+
+    n_trials: TrialCount = 10
+    n_tuning_trials: Annotated[int, Field(ge=1, le=1000)] = 10
+    alphas: Alphas = (1.5, 2.0, 2.5)
+    track_shape: TrackShape = "sine"
+    grid_step_m: Annotated[float, Field(ge=10, le=150)] = 30.0
+    position_svr_c: Annotated[float, Field(gt=0, le=10_000)] = 200.0
+    position_svr_epsilon_m: Annotated[float, Field(ge=0, le=100)] = 1.0
+    kernel_width_m: Annotated[float, Field(ge=1, le=10_000)] = 100.0
+    n_bootstraps: Annotated[int, Field(ge=1, le=1000)] = 25
+    n_particles: Annotated[int, Field(ge=MIN_PARTICLES, le=100_000)] = 2000
+
+    def methods(self) -> dict[str, Method]:
+        return trackers(self.positioner(), tuned_filters(self.tuning()), self.n_particles)
+
+    def play(self, entries: Entries) -> pd.DataFrame:
+        trials = self._run(partial(_trial, entries), self.n_trials, 0, "passes")
+        return trials.assign(case=trials["alpha"].map("alpha {:g}".format))
+
+    def positioner(self) -> SVRPositioner:
+        """The paper's ensemble with these settings, unfitted."""
+        return SVRPositioner(
+            self.n_bootstraps,
+            kernel_width_m=self.kernel_width_m,
+            C=self.position_svr_c,
+            epsilon_m=self.position_svr_epsilon_m,
+        )
+
+    def tuning(self) -> pd.DataFrame:
+        """Every candidate filter's mean error, on trials past the last that a run can report."""
+        trial = partial(_tuning_trial, self.positioner())
+        drawn = self._run(trial, self.n_tuning_trials, MAX_TRIALS, "tuning passes")
+        fixes = {
+            key: np.stack(list(rows)) for key, rows in drawn.groupby(["alpha", "source"])["fix_m"]
+        }
+        tasks = [(kind, fixes, true_track_m(self.track_shape)) for kind in candidates()]
+        return pd.concat(run_tasks(_try_candidates, tasks, label="tuning"), ignore_index=True)
+
+    def _run(self, trial: Any, n_trials: int, first_trial: int, label: str) -> pd.DataFrame:
+        return run_trials(
+            trial,
+            [World(alpha, self.track_shape, self.grid_step_m) for alpha in self.alphas],
+            n_trials=n_trials,
+            seed=self.seed,
+            label=label,
+            chunk_size=5,
+            first_trial=first_trial,
+        ).drop(columns=["shape", "grid_step_m"])
+
+
+def best_rows(tuning: pd.DataFrame) -> pd.DataFrame:
+    """The best candidate for each alpha and method. The printed filters keep unit noise."""
+    allowed = tuning[tuning["b"].isna() | (tuning["b"] == _UNIT_B)]
+    return tuning.loc[allowed.groupby(["alpha", "method"], sort=False)["error_m"].idxmin()]
+
+
+def tuned_filters(tuning: pd.DataFrame) -> dict[str, dict[float, Filter]]:
+    """The filters that `best_rows` names, by method and alpha."""
+    models, tuned = candidates(), dict[str, dict[float, Filter]]()
+    for row in best_rows(tuning).to_dict("records"):
+        tuned.setdefault(row["method"], {})[row["alpha"]] = models[row["filter"]][row["candidate"]]
+    return tuned
+
+
+def fixes_m(
+    source: str,
+    positioner: SVRPositioner,
+    range_m: np.ndarray,
+    grid_range_m: np.ndarray,
+    grid_m: np.ndarray,
+) -> np.ndarray:
+    """A position for each row of `range_m`, by one of the sources that `TWO_STEP` names."""
+    if source in ("linear", "nonlinear"):
+        solve = linear_least_squares if source == "linear" else nonlinear_least_squares
+        return solve(STATIONS_M, range_m)
+    if source == "corrected":
+        law = ErrorLaw.fit(grid_range_m, station_distances_m(grid_m))
+        return bias_corrected_least_squares(STATIONS_M, range_m, law)
+    model = clone(positioner).set_params(**({"n_bootstraps": 0} if source == "svr" else {}))
+    return model.fit(grid_range_m, grid_m).predict(range_m)
+
+
+@lru_cache(maxsize=8)
+def _remembered_fixes_m(arguments: bytes) -> np.ndarray:
+    """Up to five methods filter the same fixes, which take far longer to make than to filter."""
+    return fixes_m(*pickle.loads(arguments))
+
+
+def _seeded(positioner: SVRPositioner, rng: np.random.Generator) -> SVRPositioner:
+    return clone(positioner).set_params(random_state=int(rng.integers(2**32)))
+
+
+def _by_station(table: pd.DataFrame, column: str) -> np.ndarray:
+    return table[column].to_numpy().reshape(-1, len(STATIONS_M))
+
+
+def _filtered_m(kind: str, model: Filter, fix_m: np.ndarray) -> np.ndarray:
+    if isinstance(model, PrintedGameFilter):
+        return model.filter(fix_m).predicted_m
+    return model.smooth(fix_m) if kind == "RTS" else model.filter(fix_m).position_m
+
+
+def _track(log: pd.DataFrame, position_m: np.ndarray) -> pd.DataFrame:
+    return pd.DataFrame(position_m, columns=["x_m", "y_m"]).assign(time_s=log["time_s"].unique())
+
+
+def _two_step(
+    positioner: SVRPositioner,
+    steps: tuple[str, str],
+    by_alpha: Mapping[float, Filter] | None,
+    log: pd.DataFrame,
+    anchors: pd.DataFrame,
+    *,
+    height_m: None,
+    survey: pd.DataFrame,
+    rng: np.random.Generator,
+) -> pd.DataFrame:
+    source, kind = steps
+    grid_m = survey.drop_duplicates("point")[["x_m", "y_m"]].to_numpy()
+    arrays = _by_station(log, "range_m"), _by_station(survey, "range_m"), grid_m
+    position_m = _remembered_fixes_m(pickle.dumps((source, _seeded(positioner, rng), *arrays)))
+    if by_alpha:
+        # No method is told alpha, but the survey's longest detour comes very near it.
+        longest = (survey["range_m"] / survey["true_range_m"]).max()
+        model = by_alpha[min(by_alpha, key=lambda alpha: abs(alpha - longest))]
+        position_m = _filtered_m(kind, model, position_m)
+    return _track(log, position_m)
+
+
+def _particles(
+    n_particles: int,
+    log: pd.DataFrame,
+    anchors: pd.DataFrame,
+    *,
+    height_m: None,
+    survey: pd.DataFrame,
+    rng: np.random.Generator,
+) -> pd.DataFrame:
+    law = ErrorLaw.fit(_by_station(survey, "range_m"), _by_station(survey, "true_range_m"))
+    anchor_m = anchors.set_index("anchor").loc[log["anchor"]].to_numpy()
+    track = track_particles(
+        log["time_s"], anchor_m, log["range_m"], law, rng, n_particles=n_particles
+    )
+    return _track(log, track.position_m)
+
+
+def _trial(entries: Entries, world: World, rng: np.random.Generator) -> list[dict[str, Any]]:
+    run, survey = world.draw(rng).tables()
+    return [
+        {"method": name} | score_tracker(entry, run, survey, rng, n_stretches=1)[0]
+        for name, entry in entries.items()
+    ]
+
+
+def _tuning_trial(
+    positioner: SVRPositioner, world: World, rng: np.random.Generator
+) -> list[dict[str, Any]]:
+    drawn = world.draw(rng)
+    given = _seeded(positioner, rng), drawn.range_m, drawn.grid_range_m, drawn.grid_m
+    sources = sorted({method.entry[0] for method in TWO_STEP.values() if method.entry[1]})
+    return [{"source": source, "fix_m": fixes_m(source, *given)} for source in sources]
+
+
+def _try_candidates(
+    kind: str, fixes: Mapping[tuple[float, str], np.ndarray], track_m: np.ndarray
+) -> pd.DataFrame:
+    name_of = {method.entry: name for name, method in TWO_STEP.items()}
+    keys = [(alpha, source) for alpha, source in fixes if (source, kind) in name_of]
+    stacked_m = np.stack([fixes[key] for key in keys])
+    rows = []
+    for index, model in enumerate(candidates()[kind]):
+        errors_m = distance_m(_filtered_m(kind, model, stacked_m), track_m).mean(axis=(1, 2))
+        setting = {"filter": kind, "candidate": index, **dataclasses.asdict(model)}
+        rows += [
+            {"alpha": alpha, "method": name_of[source, kind], **setting, "error_m": error_m}
+            for (alpha, source), error_m in zip(keys, errors_m, strict=True)
+        ]
+    return pd.DataFrame(rows)

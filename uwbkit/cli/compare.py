@@ -1,0 +1,112 @@
+"""Score your own method beside the built-in ones, and write a figure and a table for a paper."""
+
+import argparse
+import ast
+import os
+import re
+import runpy
+import sys
+from pathlib import Path
+from typing import Any
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the command's arguments."""
+    # argparse would take the list -10,0,10 for an option.
+    parser._negative_number_matcher = re.compile(r"-\.?\d")
+    add = parser.add_argument
+    add("task", nargs="?", metavar="TASK", help="such as toa-yin")
+    add("--list", action="store_true", help="show the tasks, or one, with their settings")
+    add("--out", type=Path, metavar="DIR", help="the folder for the scores, figure and table")
+    add(
+        "--method",
+        action="append",
+        default=[],
+        metavar="FILE.py:NAME",
+        help="a function or scikit-learn estimator in a file, which is run; may be repeated",
+    )
+    add(
+        "-p",
+        dest="parameters",
+        nargs=2,
+        action="append",
+        default=[],
+        metavar=("NAME", "VALUE"),
+        help="set a parameter of the task or of your methods; write a list as CM1,CM2",
+    )
+    add("--sweep", nargs=2, metavar=("NAME", "V1,V2,..."), help="the same, at each value in turn")
+    add("--built-in", action="append", metavar="NAME", help="only this one; may be repeated")
+    add("--jobs", type=int, metavar="N", help="worker processes (default: one for each core)")
+    add("--scheduler", metavar="ADDRESS", help="a Dask scheduler, as tcp://HOST:PORT")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    """Check everything, compare, write the files and print the scores."""
+    from uwbkit import benchmark
+
+    if arguments.list:
+        for task in [arguments.task] if arguments.task else benchmark.TASKS:
+            facts = benchmark.describe(task)
+            print(f"{task}: {facts.pop('summary')}")
+            print(*(f"  {name:10}{fact}" for name, fact in facts.items()), sep="\n", end="\n\n")
+        return 0
+    if not arguments.task:
+        raise ValueError(f"name a task: {', '.join(benchmark.TASKS)}; --list describes them")
+    benchmark.describe(arguments.task)  # an unknown task is refused before any file is run
+    _check_out(arguments.out)
+    parameters = {name: _value(text) for name, text in arguments.parameters}
+    options = {name: getattr(arguments, name) for name in ("built_in", "jobs", "scheduler")}
+    if arguments.sweep:
+        name, values = arguments.sweep
+        options["sweep"] = {name: [_value(text) for text in values.split(",")]}
+    if reserved := set(parameters) & {*options, "sweep", "task", "methods"}:
+        raise ValueError(f"-p cannot set {min(reserved)}: see uwbkit compare --help")
+    result = benchmark.run(arguments.task, _methods(arguments.method), **options, **parameters)
+    result.save(arguments.out)
+    print(f"{result}\nThe scores, the figure and the table are in {arguments.out}")
+    return 0
+
+
+def _check_out(out: Path | None) -> None:
+    if out is None:
+        raise ValueError("give --out DIR, the folder for the results")
+    nearest = next(path for path in (out, *out.absolute().parents) if path.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise ValueError(f"--out {out}: {nearest} is not a folder that you can write to")
+
+
+def _value(text: str) -> Any:
+    """A number, a list or None where the text spells one, and otherwise the text."""
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError):
+        return text
+
+
+def _methods(addresses: list[str]) -> dict[str, Any]:
+    """Each method under its name, or under ``file:name`` if two share one."""
+    parts = [address.rpartition(":")[::2] for address in dict.fromkeys(addresses)]
+    names, methods = [name for _, name in parts], {}
+    for file, name in parts:
+        if not file or not name.isidentifier():
+            raise ValueError("write --method as FILE.py:NAME, such as mine.py:search_back")
+        methods[name if names.count(name) == 1 else f"{file}:{name}"] = _load(Path(file), name)
+    return methods
+
+
+def _load(path: Path, name: str) -> Any:
+    from uwbkit.benchmark.task import describe_error
+
+    if not (path := path.expanduser()).is_file():
+        raise ValueError(f"--method: there is no file {path}")
+    sys.path.append(str(path.resolve().parent))  # so that it can import the files beside it
+    try:
+        defined = runpy.run_path(str(path), run_name="uwbkit_method")
+    except (Exception, SystemExit) as error:
+        raise ValueError(f"--method: {path} does not run: {describe_error(error)}") from None
+    if name not in defined:
+        known = [key for key, value in defined.items() if callable(value) or hasattr(value, "fit")]
+        raise ValueError(
+            f"--method: {path} has no {name!r}; it has {', '.join(known) or 'no method'}"
+        )
+    return defined[name]

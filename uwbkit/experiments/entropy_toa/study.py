@@ -1,0 +1,199 @@
+"""Notebook 02's Monte Carlo studies. A method's range errors are a column, NaN for no detection."""
+
+import math
+from dataclasses import replace
+from functools import cache, partial
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from uwbkit.benchmark.scores import ALL, score_table
+from uwbkit.benchmark.task import entries
+from uwbkit.benchmark.toa import ToaDisturbed
+from uwbkit.channel import receive
+from uwbkit.experiments.entropy_toa import GridSettings, Settings
+from uwbkit.metrics import share_estimate, summarise
+from uwbkit.montecarlo import run_trials
+from uwbkit.pulse import YIN_PULSE
+from uwbkit.simulate.links import Arrival, Link, draw_arrival
+from uwbkit.toa import baselines, entropy
+from uwbkit.toa.bounds import printed_bound_m, single_path_bound_m
+from uwbkit.toa.entropy_series import EntropySeries, sample_entropy_series
+from uwbkit.toa.features import waveform_features
+from uwbkit.toa.first_path import FALSE_ALARM_RATE, first_path
+
+RULES = ("entropy-printed", "entropy")
+BASELINES = ("max-energy", "normalised-threshold", "correlation-peak")
+SWEPT_FACTORS = (0.1, 0.5, 1, 1.5, 2, 2.25, 2.5, 2.75, 3, 3.5, 4, 5, 6, 8, 10)
+THRESHOLD_SNRS_DB = (-10, -5, 0, 5, 10, 15)  # Yin's figure 3
+_NOISE_TRIALS_PER_STRESS_TRIAL = 20
+
+_template = cache(YIN_PULSE.template)
+
+
+def snr_study(settings: GridSettings, first_trial: int = 0) -> pd.DataFrame:
+    """Yin's grid: every estimator's error, and the waveform features."""
+    run = partial(run_trials, seed=settings.seed, label="models by SNRs", chunk_size=100)
+    return run(grid_trial, settings.links, n_trials=settings.n_trials, first_trial=first_trial)
+
+
+def threshold_study(settings: Settings) -> pd.DataFrame:
+    """Both entropy rules against the threshold factor."""
+    links = [settings.link(*cell) for cell in product(settings.models, THRESHOLD_SNRS_DB)]
+    run = partial(run_trials, seed=settings.seed, label="threshold factors")
+    return run(_threshold_trial, links, n_trials=settings.n_threshold_trials)
+
+
+def format_study(settings: Settings) -> pd.DataFrame:
+    """Other frame counts and sample rates on the same channels at 0 dB, with nothing retuned."""
+    links = [
+        replace(settings.link(model, 0), n_frames=n_frames, sample_rate_hz=rate_hz)
+        for rate_hz, n_frames, model in product(
+            (10e9, 30e9, 60e9), (40, 100, 200, 500), settings.models
+        )
+    ]
+    run = partial(run_trials, seed=settings.seed, label="frame formats", chunk_size=50)
+    return run(grid_trial, links, n_trials=settings.n_stress_trials)
+
+
+def disturbance_study(settings: Settings) -> pd.DataFrame:
+    """The scores of the task ``toa-disturbed``, in centimetres."""
+    shared = ("seed", "models", "n_frames", "sample_rate_hz", "threshold_factor")
+    task = ToaDisturbed(
+        n_trials=settings.n_stress_trials, **{n: getattr(settings, n) for n in shared}
+    )
+    scores = score_table(task.play(entries(task.methods())), task.score)
+    table = scores[scores["case"] != ALL].set_index(["case", "method", "failed"])
+    return (
+        (100 * table[["score", "low", "high"]]).rename(columns={"score": "rmse_cm"}).reset_index()
+    )
+
+
+def noise_only_study(settings: Settings) -> pd.DataFrame:
+    """How often each detector fires on noise alone, against the rate asked of it."""
+    n_trials = _NOISE_TRIALS_PER_STRESS_TRIAL * settings.n_stress_trials
+    run = partial(run_trials, seed=settings.seed, label="noise alone", chunk_size=200)
+    alarms = run(_noise_only_trial, [settings.link(settings.models[0], 0)], n_trials=n_trials)
+    by = ["method", "stated_rate", "trials"]
+    return summarise(alarms.assign(trials=n_trials), by, "rate", share_estimate)
+
+
+def bounds(settings: GridSettings) -> pd.DataFrame:
+    """Eq. 5 as printed, and the true single-path bound, at each SNR."""
+    snr_db = settings.snrs_db
+    n_samples = settings.n_frames * settings.links[0].frame_format.n_samples
+    curves = {
+        "eq. 5": printed_bound_m(snr_db),
+        "true bound": single_path_bound_m(snr_db, n_samples, YIN_PULSE),
+    }
+    return pd.concat(
+        pd.DataFrame({"snr_db": snr_db, "method": name, "rmse_cm": 100 * bound_m})
+        for name, bound_m in curves.items()
+    )
+
+
+def paper_trial(link: Link, rng: np.random.Generator) -> dict[str, float]:
+    """The paper's four estimators, the repaired rule and the waveform features."""
+    return _sampled_row(draw_arrival(link, rng), link, rng)
+
+
+def _sampled_row(arrival: Arrival, link: Link, rng: np.random.Generator) -> dict[str, float]:
+    """The paper's measurements, sampled without making the frames.
+
+    Each estimator sees a statistic whose law is known in white noise: threshold crossings,
+    noncentral chi-square bin energies, or the average frame. They do not share their noise.
+    """
+    n_guard, n_frames = arrival.frame_format.n_guard, link.n_frames
+    amplitude = np.abs(arrival.signal) / arrival.sd
+    edges = baselines.bin_edges(amplitude.size, n_guard, link.sample_rate_hz)
+    energies = rng.noncentral_chisquare(
+        2 * n_frames * np.diff(edges),
+        2 * n_frames * np.add.reduceat(amplitude[: edges[-1]] ** 2, edges[:-1]),
+    )
+    after_guard = arrival.signal[n_guard:]
+    average = receive(after_guard, rng, sd=arrival.sd / math.sqrt(n_frames), n_frames=1)[0]
+    series = sampled_series(amplitude, link, link.threshold_factor, rng)
+    starts = {
+        **entropy_starts(series, link),
+        "max-energy": baselines.max_energy(energies, edges),
+        "normalised-threshold": baselines.normalised_threshold(energies, edges),
+        "correlation-peak": n_guard
+        + baselines.correlation_peak(average, 0, _template(link.sample_rate_hz)),
+    }
+    one_frame = receive(after_guard, rng, sd=arrival.sd, n_frames=1)[0]
+    features = waveform_features(one_frame, link.sample_rate_hz)
+    return _errors(starts, arrival) | features
+
+
+def grid_trial(link: Link, rng: np.random.Generator) -> dict[str, float]:
+    """`paper_trial`, and ``auto`` on the average of the frames, given as one frame."""
+    arrival = draw_arrival(link, rng)
+    row = _sampled_row(arrival, link, rng)
+    average = receive(arrival.signal, rng, sd=arrival.sd / math.sqrt(link.n_frames), n_frames=1)
+    # In white noise the cleaning steps of `combine_frames` leave a frame as it is.
+    return row | _errors(_auto_starts(average[0], link), arrival)
+
+
+def _threshold_trial(link: Link, rng: np.random.Generator) -> list[dict[str, float]]:
+    """Both entropy rules at every threshold factor, on one channel."""
+    arrival = draw_arrival(link, rng)
+    amplitude = np.abs(arrival.signal) / arrival.sd
+    return [
+        {"threshold_factor": float(factor)}
+        | _errors(entropy_starts(sampled_series(amplitude, link, factor, rng), link), arrival)
+        for factor in SWEPT_FACTORS
+    ]
+
+
+def _noise_only_trial(link: Link, rng: np.random.Generator) -> list[dict[str, Any]]:
+    """Whether each detector reports an arrival when there is none."""
+    silence = np.zeros(link.frame_format.n_samples)
+    series = sampled_series(silence, link, link.threshold_factor, rng)
+    average = receive(silence, rng, sd=1, n_frames=1)[0]
+    rows: list[dict[str, Any]] = []
+    for rate in (0.1, 0.01, FALSE_ALARM_RATE):
+        starts = {
+            "entropy": entropy.first_drop(series, link.sample_rate_hz, rate),
+            **_auto_starts(average, link, rate),
+        }
+        rows += [
+            {"stated_rate": f"{rate:g}", "method": method, "rate": not math.isnan(start)}
+            for method, start in starts.items()
+        ]
+    return rows
+
+
+def sampled_series(
+    amplitude_over_sd: np.ndarray, link: Link, threshold_factor: float, rng: np.random.Generator
+) -> EntropySeries:
+    """The entropy series that the link's receiver would compute."""
+    return sample_entropy_series(
+        amplitude_over_sd,
+        rng,
+        n_frames=link.n_frames,
+        n_guard=link.frame_format.n_guard,
+        threshold_factor=threshold_factor,
+    )
+
+
+def entropy_starts(series: EntropySeries, link: Link) -> dict[str, float]:
+    """The sample at which each rule puts the arrival."""
+    return {
+        "entropy-printed": entropy.largest_step(series),
+        "entropy": entropy.first_drop(series, link.sample_rate_hz, FALSE_ALARM_RATE),
+    }
+
+
+def _auto_starts(frame: np.ndarray, link: Link, rate: float = FALSE_ALARM_RATE) -> dict[str, float]:
+    n_guard = link.frame_format.n_guard
+    return {
+        "auto": first_path(frame, n_guard, _template(link.sample_rate_hz), rate),
+        "auto-no-pulse": first_path(frame, n_guard, None, rate),
+    }
+
+
+def _errors(starts: dict[str, float], arrival: Arrival) -> dict[str, float]:
+    errors_m = {method: arrival.error_m(start) for method, start in starts.items()}
+    return {"true_m": arrival.true_m, **errors_m}

@@ -1,0 +1,81 @@
+"""Running notebooks two at a time, so that one computes while the other draws."""
+
+import threading
+import time
+from collections.abc import Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from datetime import UTC, datetime
+from pathlib import Path
+
+from tqdm import tqdm
+
+from uwbkit.experiments.runner.execute import execute, kill_kernels
+from uwbkit.experiments.runner.plan import Job
+from uwbkit.experiments.runner.record import NotebookRecord
+from uwbkit.montecarlo.progress import PROGRESS_FILE_VARIABLE, RemoteBar
+from uwbkit.montecarlo.workers import JOBS_VARIABLE, SCHEDULER_VARIABLE
+
+_POLL_S = 0.1
+_REUSES_TRIALS_OF = {"03_svr_mitigation": "02_entropy_toa"}
+
+
+def run_jobs(
+    jobs: Sequence[Job], staging: Path, n_jobs: int, scheduler: str | None
+) -> dict[str, NotebookRecord]:
+    """Run each job into its own folder under `staging`. A failure or Ctrl-C stops them all."""
+    chains: dict[str, list[Job]] = {}
+    for job in jobs:
+        chains.setdefault(_REUSES_TRIALS_OF.get(job.name, job.name), []).append(job)
+    n_lanes = min(2, n_jobs, len(chains))
+    bars = {job.name: RemoteBar(staging / f"{job.name}.progress", job.name[:2]) for job in jobs}
+    unstarted = set(bars)
+    finished: dict[str, NotebookRecord] = {}
+    stopping = threading.Event()
+
+    def run_chain(chain: list[Job]) -> None:
+        for job in chain:
+            if stopping.is_set():
+                return
+            unstarted.discard(job.name)
+            # The other lane falls idle during the last notebook, which so takes every core.
+            variables = {
+                JOBS_VARIABLE: str(n_jobs // n_lanes if unstarted else n_jobs),
+                SCHEDULER_VARIABLE: scheduler or "",
+                PROGRESS_FILE_VARIABLE: str(bars[job.name].path),
+            }
+            finished[job.name] = _run(job, staging / job.name, variables)
+
+    # In threads, papermill also leaves Ctrl-C to us. Its own handler waits for the running cell.
+    with ThreadPoolExecutor(n_lanes) as lanes:
+        running = {lanes.submit(run_chain, chain) for chain in chains.values()}
+        try:
+            while running:
+                done, running = wait(running, _POLL_S, FIRST_EXCEPTION)
+                for bar in bars.values():
+                    bar.update()
+                for lane in done:
+                    lane.result()
+        finally:
+            stopping.set()
+            while running:
+                kill_kernels(staging)
+                _, running = wait(running, _POLL_S)
+            for bar in bars.values():
+                bar.close()
+    return finished
+
+
+def _run(job: Job, folder: Path, variables: dict[str, str]) -> NotebookRecord:
+    tqdm.write(f"{job.name}: running")
+    start_s = time.perf_counter()
+    execute(job, folder, variables)
+    duration_s = round(time.perf_counter() - start_s, 1)
+    tqdm.write(f"{job.name}: done in {duration_s:.0f} s")
+    return NotebookRecord(
+        parameters=job.parameters,
+        departures=job.departures,
+        source=job.source,
+        finished=datetime.now(UTC).isoformat(timespec="seconds"),
+        duration_s=duration_s,
+        files=sorted(path.relative_to(folder).as_posix() for path in folder.glob("*/*")),
+    )

@@ -1,0 +1,52 @@
+"""Other people's code: never cached, and sent to workers as it is at this moment."""
+
+import pickle
+import sys
+from contextlib import ExitStack
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+
+import uwbkit
+from uwbkit.montecarlo.locations import is_installed
+
+
+class Outside:
+    """Marks a function or object of which nothing can prove that it has not changed.
+
+    It may read a file, a global or a notebook's variable. A task that holds one always runs.
+    """
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    @cached_property
+    def value(self) -> Any:
+        """On a worker it is unpacked at first use, so that the user of it sees any failure."""
+        return pickle.loads(self.packed)
+
+    @cached_property
+    def packed(self) -> bytes:
+        """A pickle that holds the code itself wherever a worker might import other code."""
+        with ExitStack() as stack:
+            for name, module in list(sys.modules.items()):
+                if _may_differ_on_a_worker(name, module):
+                    cloudpickle.register_pickle_by_value(module)
+                    stack.callback(cloudpickle.unregister_pickle_by_value, module)
+            return cloudpickle.dumps(self.value)
+
+    def __getstate__(self) -> dict[str, bytes]:
+        return {"packed": self.packed}
+
+
+def _may_differ_on_a_worker(name: str, module: Any) -> bool:
+    """A cluster lacks the user's own files, and a worker that stays alive keeps old imports."""
+    attributes = getattr(module, "__dict__", {})
+    path = Path(attributes.get("__file__") or "")
+    if attributes.get("__name__") != name or name.partition(".")[0] == uwbkit.__name__:
+        return False
+    if path.suffix != ".py" or name in cloudpickle.list_registry_pickle_by_value():
+        return False
+    return not is_installed(path) or (path.exists() and path.stat().st_mtime > uwbkit.IMPORTED_AT_S)
