@@ -34,7 +34,8 @@ def modules_named_by(value: Any) -> frozenset[str] | None:
     class Walker(pickle.Pickler):
         def reducer_override(self, item: Any) -> Any:
             is_code = inspect.isroutine(item) or inspect.isclass(item)  # compiled functions too
-            modules.add((is_code and getattr(item, "__module__", "")) or type(item).__module__)
+            own_module = getattr(item, "__module__", None) if is_code else None
+            modules.add(own_module or type(item).__module__)
             return (object, ()) if isinstance(item, Outside) else NotImplemented
 
     try:
