@@ -138,6 +138,80 @@ def test_batches_go_on_from_a_fit_and_a_bad_one_loses_nothing(draw):
     np.testing.assert_allclose(model.partial_fit(X[:100], y[:100]).coef_, MIBC().fit(X, y).coef_)
 
 
+def near_copies(rng, n_los_links, n_copies=50):
+    """Rows, labels and links: near copies of some LOS links, then 30 NLOS links of one row."""
+    link = np.r_[np.arange(n_los_links).repeat(n_copies), n_los_links + np.arange(30)]
+    y = link >= n_los_links
+    X = rng.normal(size=(link.max() + 1, 6))[link] + 0.1 * rng.normal(size=(len(link), 6))
+    return X + 1.3 * y[:, None], y, link
+
+
+@pytest.mark.parametrize("n_links", [2, 3, 5])
+@pytest.mark.parametrize("is_named", [True, False])
+def test_the_bound_holds_on_new_links_after_a_few(rng, n_links, is_named):
+    new, rates = rng.normal(size=(1000, 6)), []
+    for _ in range(80):
+        X, y, link = near_copies(rng, n_links)
+        model = MIBC(false_alarm=0.1).fit(X, y, link if is_named else None)
+        rates.append([model.predict(new).mean(), model.predict(new + 1.3).mean()])
+    false_alarm, recall = np.transpose(rates)
+    assert false_alarm.mean() < 0.1 + 2 * false_alarm.std() / np.sqrt(80)
+    assert recall.mean() > 0.25
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_the_stated_bound_is_that_of_refits_without_each_link(rng, kernel):
+    X, y, link = near_copies(rng, 8, n_copies=10)
+    squares = []
+    for held_out in range(8):
+        rest = MIBC(kernel).fit(X[link != held_out], y[link != held_out])
+        squares.append(np.mean((rest.decision_function(X[link == held_out]) + 1) ** 2))
+    expected = np.mean(squares) / (1 + np.mean(squares))
+    found = MIBC(kernel).fit(X, y, link).false_alarm_bound_
+    assert found == pytest.approx(expected, rel=1e-5 if kernel == "linear" else 0.15)
+
+
+def test_groups_bring_the_quantile_rule_closer_to_its_rate(rng):
+    new, model = rng.normal(size=(1000, 6)), MIBC(false_alarm=0.1, false_alarm_rule="quantile")
+    rates = [model.fit(*near_copies(rng, 10)).predict(new).mean() for _ in range(40)]
+    assert np.mean(rates) == pytest.approx(0.1, abs=0.05)
+
+
+@pytest.mark.parametrize("n_links", [3, 45])
+def test_batches_with_groups_give_the_model_of_one_fit(rng, n_links):
+    X, y, link = near_copies(rng, n_links, n_copies=10)
+    model = MIBC(false_alarm=0.1)
+    for batch in np.array_split(np.arange(len(X)), 7):
+        model.partial_fit(X[batch], y[batch], groups=link[batch])
+    expected = MIBC(false_alarm=0.1).fit(X, y, link).decision_function(X)
+    np.testing.assert_allclose(model.decision_function(X), expected, atol=1e-5)
+    assert len(model.link_moments_) == min(n_links, 20)
+
+
+def test_a_batch_without_groups_joins_the_links_that_were_found(rng):
+    X, y, link = near_copies(rng, 3)
+    model = MIBC(false_alarm=0.1).fit(X[::2], y[::2]).partial_fit(X[1::2], y[1::2])
+    expected = MIBC(false_alarm=0.1).fit(X, y, link).decision_function(X)
+    np.testing.assert_allclose(model.decision_function(X), expected, atol=1e-5)
+
+
+def test_a_model_saved_without_links_takes_more_batches(draw):
+    X, y = draw()
+    model = MIBC().fit(X[100:], y[100:])
+    del model.link_moments_
+    np.testing.assert_allclose(model.partial_fit(X[:100], y[:100]).coef_, MIBC().fit(X, y).coef_)
+
+
+def test_groups_that_cannot_serve_are_named(rng):
+    X, y, link = near_copies(rng, 1)
+    with pytest.raises(ValueError, match="two or more LOS groups"):
+        MIBC(false_alarm=0.1).fit(X, y, link)
+    with pytest.raises(ValueError, match="one name for each"):
+        MIBC().fit(X, y, link[1:])
+    with pytest.raises(ValueError, match="from the first batch on"):
+        MIBC().fit(X, y).partial_fit(X, y, groups=link)
+
+
 def test_text_labels_in_batches(draw):
     X, y = draw()
     X, labels = pd.DataFrame(X).add_prefix("f"), np.array(["LOS", "NLOS"])[y]

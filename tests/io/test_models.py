@@ -49,6 +49,14 @@ def test_identifiers_come_back_exactly(model, path):
     np.testing.assert_array_equal(restored.predict(FEATURES), model.predict(FEATURES))
 
 
+def test_the_links_of_an_identifier_come_back(path):
+    links = np.arange(120) // 10
+    model = identification.MIBC(false_alarm=0.1).fit(FEATURES, LABELS, links)
+    restored = reloaded(model, path).partial_fit(FEATURES, LABELS, groups=links)
+    model.partial_fit(FEATURES, LABELS, groups=links)
+    np.testing.assert_allclose(restored.intercept_, model.intercept_, rtol=1e-12)
+
+
 @pytest.mark.parametrize("make", [RangeErrorRegressor, paper_svr, SVRPositioner])
 def test_regressors_come_back_exactly(make, path):
     model = make().fit(FEATURES, FEATURES.a)

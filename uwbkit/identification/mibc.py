@@ -4,6 +4,7 @@ from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import stats
 from sklearn.utils import check_random_state, gen_batches
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import validate_data
@@ -17,6 +18,7 @@ from uwbkit.identification.base import (
     gaussian_kernel,
     two_classes,
 )
+from uwbkit.identification.links import checked_groups, deal_folds, evident_links, nearest_links
 from uwbkit.identification.moments import Moments, whitener
 from uwbkit.identification.solvers import SOLVERS
 
@@ -56,7 +58,8 @@ class MIBC(Identifier):
         The share of LOS links that may be called NLOS. None keeps the paper's threshold.
     false_alarm_rule
         ``"bound"`` holds that share for every distribution with the LOS moments. ``"quantile"``
-        holds it on the LOS training rows, and catches more NLOS links.
+        holds it on the LOS training rows, and catches more NLOS links. Where the links are known,
+        both allow for how much further a held-out link lies than those that were fitted.
     solver
         ``"dual"`` is fast. ``"cvxpy"`` solves the primal as it is written.
     random_state
@@ -67,10 +70,16 @@ class MIBC(Identifier):
     coef_ : (1, n_features), or one weight for each direction of a kernel map
         With ``intercept_`` (1,), the hyperplane: the score is ``x @ coef_[0] + intercept_[0]``.
     false_alarm_bound_
-        Chebyshev's bound on the false-alarm rate, if new links have the same LOS moments.
+        Chebyshev's bound on the false-alarm rate: from held-out links where they are known, and
+        otherwise for new links with the same LOS moments.
     los_moments_
         The count, mean and covariance of the LOS rows, which is all that is kept of them.
+    link_moments_
+        The same for each LOS link, or for 20 sets of links. Empty if the links are unknown.
     """
+
+    # Models saved without it fall back on this, which is never changed in place.
+    link_moments_: dict[str, Moments] = {}  # noqa: RUF012
 
     def __init__(
         self,
@@ -95,22 +104,41 @@ class MIBC(Identifier):
         self.solver = solver
         self.random_state = random_state
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Learn from features `X` (n, n_features) and labels `y` (n,), the greater being NLOS."""
+    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        """Learn from features `X` (n, n_features) and labels `y` (n,), the greater being NLOS.
+
+        `groups` (n,) names each row's link. Without it, rows are taken as independent, unless the
+        ``"bound"`` rule is in use and the LOS rows fall into a few clusters, taken for links.
+        """
         self._check_parameters()
         rows, is_nlos = self._training_rows(X, y)
         los_rows = rows.compress(~is_nlos, axis=0)
+        if groups is not None:
+            links: np.ndarray | None = checked_groups(groups, len(rows))[~is_nlos]
+        else:
+            is_bounded = self.false_alarm is not None and self.false_alarm_rule == "bound"
+            links = evident_links(los_rows) if is_bounded else None
+        if self.false_alarm is not None and links is not None and (links == links[0]).all():
+            raise ValueError("false_alarm needs two or more LOS groups: record another LOS link")
         self.los_moments_, self.nlos_rows_ = Moments.of(los_rows), rows[is_nlos]
-        self._solve(los_rows)
+        self.link_moments_ = {}
+        self._solve(los_rows, [] if links is None else self._add_links(los_rows, links))
         return self
 
     @available_if(_needs_only_moments)
-    def partial_fit(self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None = None) -> Self:
+    def partial_fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        classes: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """Add a batch, which may hold a single class. The result is that of one `fit` to them all.
 
         Memory does not grow with the LOS rows. The model can predict once it has seen both
         classes. `classes` names the two labels, if the first batch lacks one and they are not
-        0 and 1.
+        0 and 1. Give `groups` from the first batch on, unless the rows are independent: unlike
+        `fit`, this cannot look for clusters. Later rows without them join the nearest link.
         """
         self._check_parameters()
         if self.false_alarm is not None and self.false_alarm_rule == "quantile":
@@ -120,6 +148,11 @@ class MIBC(Identifier):
         known = _first_classes(labels, classes) if is_first else self.classes_
         if len(unknown := labels[~np.isin(labels, known)]):
             raise ValueError(f"the label {unknown[0]} is neither {known[0]} nor {known[1]}")
+        links = None if groups is None else checked_groups(groups, len(rows))[labels == known[0]]
+        if links is None and self.link_moments_:
+            links = nearest_links(rows[labels == known[0]], self.link_moments_)
+        elif not (links is None or is_first or self.link_moments_) and self.los_moments_.count:
+            raise ValueError("the earlier rows had no groups: give groups from the first batch on")
         if is_first:
             self.classes_, self.los_moments_, self.nlos_rows_ = (
                 known,
@@ -128,8 +161,11 @@ class MIBC(Identifier):
             )
         self.los_moments_ += Moments.of(rows[labels == known[0]])
         self.nlos_rows_ = np.vstack([self.nlos_rows_, rows[labels == known[1]]])
-        if self.los_moments_.count and len(self.nlos_rows_):
-            self._solve(los_rows=rows[:0])
+        if links is not None:
+            self._add_links(rows[labels == known[0]], links)
+        needs_a_link = self.false_alarm is not None and len(self.link_moments_) == 1
+        if self.los_moments_.count and len(self.nlos_rows_) and not needs_a_link:
+            self._solve(los_rows=rows[:0], by_link=[])
         return self
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -146,26 +182,67 @@ class MIBC(Identifier):
             if self.kernel == "modified-gaussian" and self.false_alarm_rule == "bound":
                 raise ValueError("this kernel has no bound: use false_alarm_rule='quantile'")
 
-    def _solve(self, los_rows: np.ndarray) -> None:
-        """Set the hyperplane. Only the rbf kernel and the quantile rule look at `los_rows`."""
+    def _add_links(self, los_rows: np.ndarray, links: np.ndarray) -> list[np.ndarray]:
+        """Add the rows to their links' moments, and return the rows of each."""
+        names, fold = deal_folds(links, list(self.link_moments_))
+        by_link, none = [los_rows[fold == k] for k in range(len(names))], Moments.of(los_rows[:0])
+        self.link_moments_ = {
+            name: self.link_moments_.get(name, none) + Moments.of(rows)
+            for name, rows in zip(names, by_link, strict=True)
+        }
+        return by_link
+
+    def _solve(self, los_rows: np.ndarray, by_link: list[np.ndarray]) -> None:
+        """Set the hyperplane. Only the rbf kernel and the quantile rule look at the rows."""
         centre, covariance = self._learn_map(los_rows)
-        offsets = self._mapped(self.nlos_rows_) - centre
-        weights, self.n_iter_ = SOLVERS[self.solver](
-            offsets, covariance, self.penalty / len(offsets)
-        )
+        weights, self.n_iter_ = self._weights(centre, covariance)
         variance = max(float(weights @ covariance @ weights), 0.0)
+        # The modified Gaussian uses no LOS moments after its map, so it has none to hold out.
+        n_links = len(self.link_moments_) if self.kernel != "modified-gaussian" else 0
+        if n_links > 1:
+            variance = max(variance, self._held_out_variance(by_link))
+        # A variance from few links is itself unsure, which gives a new one Student's tails.
+        student = stats.t(n_links - 1) if n_links > 1 else None
         if self.false_alarm is None:
             margin = _MARGIN
         elif self.false_alarm_rule == "bound":
-            margin = np.sqrt(variance * (1 - self.false_alarm) / self.false_alarm)
+            n_sds = np.sqrt((1 - self.false_alarm) / self.false_alarm)
+            margin = np.sqrt(variance) * max(n_sds, student.isf(self.false_alarm) if student else 0)
         else:
             scores = [(self._mapped(batch) - centre) @ weights for batch in _batches(los_rows)]
             margin = np.quantile(np.concatenate(scores), 1 - self.false_alarm, method="higher")
             margin += (1 - _MARGIN) * np.sqrt(variance)  # the row at the quantile stays LOS
+            if student:
+                margin = max(margin, np.sqrt(variance) * student.isf(self.false_alarm))
         self.coef_ = weights[None]
         self.intercept_ = np.array([-(weights @ centre) - margin])
-        bound = variance / (variance + margin**2) if margin > 0 else 1.0
+        bound = variance / (variance + margin**2) if margin > 0 and n_links != 1 else 1.0
+        if student and variance:
+            bound = max(bound, student.sf(margin / np.sqrt(variance)))
         self.false_alarm_bound_ = np.nan if self.kernel == "modified-gaussian" else float(bound)
+
+    def _weights(self, centre: np.ndarray, covariance: np.ndarray) -> tuple[np.ndarray, int]:
+        offsets = self._mapped(self.nlos_rows_) - centre
+        return SOLVERS[self.solver](offsets, covariance, self.penalty / len(offsets))
+
+    def _held_out_variance(self, by_link: list[np.ndarray]) -> float:
+        """The mean square score of each link, about the LOS mean of a fit to the others."""
+        links, ridge = list(self.link_moments_.values()), 0.0
+        if self.kernel == "rbf":
+            links, ridge = [self._mapped_moments(rows) for rows in by_link], self.ridge
+        squares = []
+        for index, link in enumerate(links):
+            first, *others = links[:index] + links[index + 1 :]
+            rest = sum(others, first)
+            weights, _ = self._weights(rest.mean, rest.covariance + ridge * np.eye(len(rest.mean)))
+            squares.append(
+                weights @ link.covariance @ weights + (weights @ (link.mean - rest.mean)) ** 2
+            )
+        return float(np.mean(squares))
+
+    def _mapped_moments(self, rows: np.ndarray) -> Moments:
+        first, *others = (Moments.of(self._mapped(batch)) for batch in _batches(rows))
+        return sum(others, first)
 
     def _learn_map(self, los_rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Choose the feature map, and return the LOS mean and covariance after it."""
@@ -181,8 +258,7 @@ class MIBC(Identifier):
         if self.kernel == "rbf":
             self.scaling_ = np.diag(1 / feature_scale(np.vstack([los_rows, self.nlos_rows_])))
             self._span(np.vstack([some(los_rows), some(self.nlos_rows_)]))
-            first, *others = (Moments.of(self._mapped(batch)) for batch in _batches(los_rows))
-            mapped = sum(others, first)
+            mapped = self._mapped_moments(los_rows)
             return mapped.mean, mapped.covariance + self.ridge * np.eye(len(mapped.mean))
         self.scaling_ = whitener(los.covariance)
         self._span(np.vstack([los.mean, some(self.nlos_rows_)]))

@@ -14,6 +14,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from uwbkit.identification.base import Identifier, check_between
+from uwbkit.identification.links import checked_groups
 
 N_FOLDS = 5
 MAX_GROUPS = 200  # more are merged, which keeps the folds quick to deal and splits no group
@@ -96,10 +97,7 @@ def _folds(is_nlos: np.ndarray, groups: ArrayLike | None) -> list[tuple[np.ndarr
     """Training and test rows, with both classes in every training part."""
     codes = np.arange(len(is_nlos))
     if groups is not None:
-        names = np.asarray(groups, dtype=object)
-        if names.shape != is_nlos.shape or pd.isna(names).any():
-            raise ValueError(f"groups needs one name for each of the {len(is_nlos)} rows")
-        codes = pd.factorize(names)[0] % MAX_GROUPS
+        codes = pd.factorize(checked_groups(groups, len(is_nlos)))[0] % MAX_GROUPS
     n_folds = min(N_FOLDS, *(len(np.unique(codes[is_nlos == side])) for side in (False, True)))
     if n_folds >= 2:
         splits = (
