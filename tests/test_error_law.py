@@ -157,3 +157,12 @@ def test_factory_errors_are_additive_and_rival_a_gaussian(need_data, label, leas
         score = law.log_likelihood(measured[held], true[held])
         gains.append(score - gaussian.logpdf((measured - true)[held]))
     assert np.concatenate(gains).mean() > least_gain
+
+
+def test_the_cumulative_is_the_integral_of_the_likelihood(rng):
+    law = ErrorLaw.fit(9 + rng.exponential(0.5, 2000), 9)
+    measured_m = np.linspace(8, 14, 6001)
+    integral = np.exp(law.log_likelihood(measured_m, 9)).cumsum() * 0.001
+    found = law.cumulative(measured_m, 9)
+    np.testing.assert_allclose(found - found[0], integral, atol=0.003)
+    np.testing.assert_allclose(law.cumulative([-1e9, 1e9], 9), [0, 1], atol=1e-9)

@@ -19,6 +19,7 @@ FLOOR_SHARE = 0.01  # probability kept for errors unlike any in the survey
 
 _N_BINS = 1024
 _BIN_WIDTH = 2 / _N_BINS
+_BIN_EDGES = np.linspace(-1, 1, _N_BINS + 1)
 _N_FOLDS = 8
 _N_BANDWIDTHS = 12
 _SPREAD_TAILS = (0.25, 0.05)  # the quartiles suit a narrow core, the wider span a broad law
@@ -80,6 +81,14 @@ class ErrorLaw:
         low = self.log_table.take(below, mode="clip")
         high = self.log_table.take(below + 1, mode="clip")
         return low + (place - below) * (high - low) - np.log(root * root * root * width_m)
+
+    def cumulative(self, measured_m: ArrayLike, true_m: ArrayLike) -> np.ndarray:
+        """The probability of reading no more than the measured range. They broadcast."""
+        true = np.asarray(true_m, dtype=float)
+        width_m = self.spread * _scale(true, self.is_proportional)
+        t = (np.asarray(measured_m, dtype=float) - true) / width_m - self.centre / self.spread
+        below = np.append(0, np.exp(self.log_table).cumsum() * _BIN_WIDTH)
+        return np.interp(t / np.sqrt(1 + t * t), _BIN_EDGES, below)
 
     def typical_log_likelihood(self, true_m: ArrayLike) -> np.ndarray:
         """What `log_likelihood` averages at the true position: the yardstick for a misfit."""

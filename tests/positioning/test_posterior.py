@@ -1,9 +1,15 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import special, stats
 
 from uwbkit.error_law import ErrorLaw
-from uwbkit.positioning import nonlinear_least_squares
+from uwbkit.positioning import (
+    NoFixWarning,
+    bias_corrected_least_squares,
+    linear_least_squares,
+    nonlinear_least_squares,
+)
 from uwbkit.positioning.posterior import posterior_position
 
 PLAN = np.array([[0, 0], [6, 0], [6, 5], [0, 5.0]])
@@ -33,9 +39,10 @@ def dense_grid_moments(log_likelihood, low, high):
 
 
 def test_a_mixture_matches_a_dense_grid(rng):
-    for _ in range(4):
+    for _ in range(6):
         tag, nlos = rng.uniform(1, 4, 2), rng.random(4)
-        ranges = distances(tag, PLAN) + (rng.random(4) < nlos) * rng.exponential(0.6, 4)
+        usual_m = rng.exponential(0.6, 4).clip(max=1)  # a poor fit would widen the covariance
+        ranges = distances(tag, PLAN) + (rng.random(4) < nlos) * usual_m
 
         def log_likelihood(points, ranges=ranges, nlos=nlos):
             clear, blocked = (
@@ -85,8 +92,7 @@ def test_ellipses_are_honest_and_least_squares_is_beaten(rng):
     ranges = distances(tags, anchors) + errors
     found = posterior_position(anchors, ranges, LOS, nlos_law=NLOS, nlos_probability=nlos)
     miss = found.mean_m - tags
-    squared = np.einsum("fi,fij,fj->f", miss, np.linalg.inv(found.covariance_m2), miss)
-    assert 0.9 <= np.mean(squared < stats.chi2.ppf(0.95, 2)) < 1
+    assert 0.9 <= coverage(found, tags) < 1
     plain = nonlinear_least_squares(anchors, ranges) - tags
     assert np.linalg.norm(miss, axis=1).mean() < 0.4 * np.linalg.norm(plain, axis=1).mean()
 
@@ -107,6 +113,95 @@ def test_an_antenna_delay_in_the_law_is_removed(offset_m):
 def test_a_tag_far_outside_its_anchors_is_found():
     found = posterior_position(PLAN, distances([40, -25], PLAN), LOS)
     np.testing.assert_allclose(found.mean_m, [40, -25], atol=0.15)
+
+
+SOLVERS = [
+    linear_least_squares,
+    nonlinear_least_squares,
+    lambda anchors, ranges: bias_corrected_least_squares(anchors, ranges, LOS),
+    lambda anchors, ranges: posterior_position(anchors, ranges, LOS).mean_m,
+]
+
+
+@pytest.mark.parametrize("solve", SOLVERS)
+@pytest.mark.parametrize("ids", [list("ABCD"), [0, 1, 2, 3], [7, 3, 9, 4]])
+def test_ranges_are_matched_to_anchors_by_label(solve, ids):
+    anchors = pd.DataFrame(PLAN, index=pd.Index(ids, name="anchor"))
+    ranges = pd.Series(distances([2, 1.5], PLAN), index=anchors.index)
+    for given in (
+        ranges[::-1],
+        ranges.iloc[[3, 0, 2]],
+        ranges.sort_index(),
+        ranges[::-1].to_frame().T,
+    ):
+        np.testing.assert_allclose(np.ravel(solve(anchors, given)), [2, 1.5], atol=0.01)
+
+
+@pytest.mark.parametrize("first_row", [0, 4, 8])
+def test_the_row_numbers_of_a_log_are_not_taken_for_ids(first_row):
+    anchors = pd.DataFrame(PLAN, index=[2, 1, 4, 3])
+    ranges = pd.Series(distances([2, 1.5], PLAN), index=first_row + np.arange(4))
+    np.testing.assert_allclose(posterior_position(anchors, ranges, LOS).mean_m, [2, 1.5], atol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("ids", "labels"),
+    [("ABCD", "ABCE"), ("ABCD", "ABCC"), (range(4), "ABCD"), ([2, 1, 0, 3], range(4))],
+)
+def test_labels_that_leave_the_pairing_open_are_refused(ids, labels):
+    with pytest.raises(ValueError, match="range_m is labelled"):
+        posterior_position(pd.DataFrame(PLAN, list(ids)), pd.Series(EXACT, list(labels)), LOS)
+
+
+def test_probabilities_are_matched_by_label_too():
+    ranges, nlos = distances([2, 1.5], PLAN) + np.eye(4)[3] / 10, np.array([0, 0, 0.1, 1])
+    expected = posterior_position(PLAN, ranges, LOS, nlos_law=NLOS, nlos_probability=nlos)
+    anchors, backwards = pd.DataFrame(PLAN, list("ABCD")), pd.Series(nlos, list("ABCD"))[::-1]
+    found = posterior_position(anchors, ranges, LOS, nlos_law=NLOS, nlos_probability=backwards)
+    np.testing.assert_array_equal(found.mean_m, expected.mean_m)
+
+
+@pytest.mark.parametrize(
+    ("unit", "unit_m"), [("feet", 0.3048), ("centimetres", 0.01), ("millimetres", 0.001)]
+)
+def test_ranges_in_another_unit_give_no_fix(unit, unit_m):
+    with pytest.warns(NoFixWarning, match=f"1 of 2 fixes .* better as {unit}"):
+        found = posterior_position(ROOM, [EXACT, EXACT / unit_m], LOS, height_m=1)
+    np.testing.assert_allclose(found.mean_m, [[2, 1.5], [np.nan] * 2], atol=0.01)
+    assert np.isnan(found.covariance_m2[1]).all()
+
+
+def ring(n_anchors):
+    angle_rad = 2 * np.pi * np.arange(n_anchors) / n_anchors
+    return 8 * np.c_[np.cos(angle_rad), np.sin(angle_rad)]
+
+
+def coverage(found, tags):
+    miss = found.mean_m - tags
+    squared = np.einsum("fi,fij,fj->f", miss, np.linalg.inv(found.covariance_m2), miss)
+    return np.mean(squared < stats.chi2.ppf(0.95, 2))
+
+
+def test_ranges_of_other_anchors_give_no_fix(rng):
+    with pytest.warns(NoFixWarning, match="no position fits"):
+        found = posterior_position(ring(12), rng.permutation(distances([4, 3], ring(12))), LOS)
+    assert np.isnan(found.mean_m).all()
+
+
+def test_errors_wider_than_the_law_widen_the_ellipse(rng):
+    tags = rng.uniform(-4, 4, (40, 2))
+    ranges = distances(tags, ring(10)) + rng.normal(0, 0.15, (40, 10))
+    found = posterior_position(ring(10), ranges, LOS)
+    assert coverage(found, tags) > 0.8
+    sd_m = np.sqrt(np.trace(found.covariance_m2, axis1=1, axis2=2))
+    assert np.median(sd_m) == pytest.approx(0.15 * np.sqrt(4 / 10), rel=0.3)
+
+
+def test_many_anchors_that_share_their_errors_do_not_shrink_the_ellipse(rng):
+    anchors, tags = ring(60), rng.uniform(-2, 2, (100, 2))
+    walls = rng.normal(0, 0.015, (100, 8))[:, np.arange(60) * 8 // 60]  # one for each octant
+    ranges = distances(tags, anchors) + walls + rng.normal(0, 0.026, (100, 60))
+    assert 0.88 < coverage(posterior_position(anchors, ranges, LOS), tags) < 1
 
 
 def test_a_mirror_image_is_nan_until_bounds_settle_it():

@@ -5,9 +5,10 @@ from uwbkit.positioning.least_squares import (
     linear_least_squares,
     nonlinear_least_squares,
 )
-from uwbkit.positioning.posterior import Posterior, posterior_position
+from uwbkit.positioning.posterior import NoFixWarning, Posterior, posterior_position
 
 __all__ = [
+    "NoFixWarning",
     "Posterior",
     "bias_corrected_least_squares",
     "linear_least_squares",

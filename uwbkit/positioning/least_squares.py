@@ -4,7 +4,7 @@ Every function takes anchors of shape (n_anchors, 2 or 3), or one such set for e
 of shape (..., n_anchors) with NaN where an anchor was not heard. With `height_m` (a number, or one
 for each fix), anchors have three coordinates and only x and y are solved for. The result has shape
 (..., 2 or 3). A fix whose heard anchors leave a mirror image, being too few or in a line or plane,
-is NaN.
+is NaN. Ranges with pandas labels are matched to the index of the anchors' DataFrame.
 """
 
 from dataclasses import dataclass
@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from uwbkit.error_law import ErrorLaw
+from uwbkit.positioning.labels import in_anchor_order
 
 _MAX_ITERATIONS = 200
 _STEP_TOLERANCE_M = 1e-6
@@ -55,7 +56,7 @@ def bias_corrected_least_squares(
     anchor_m: ArrayLike, range_m: ArrayLike, law: ErrorLaw, *, height_m: ArrayLike | None = None
 ) -> np.ndarray:
     """Nonlinear least squares on ranges rid of the law's mean error and weighted by its sd."""
-    unbiased_m = law.unbiased_range_m(range_m)
+    unbiased_m = law.unbiased_range_m(in_anchor_order(range_m, anchor_m, "range_m"))
     return nonlinear_least_squares(
         anchor_m, unbiased_m, sd_m=law.sd_error_m(unbiased_m), height_m=height_m
     )
@@ -75,6 +76,8 @@ class _Fixes:
     def checked(
         cls, anchor_m: ArrayLike, range_m: ArrayLike, sd_m: ArrayLike, height_m: ArrayLike | None
     ) -> Self:
+        range_m = in_anchor_order(range_m, anchor_m, "range_m")
+        sd_m = in_anchor_order(sd_m, anchor_m, "sd_m")
         anchors, ranges = np.asarray(anchor_m, dtype=float), np.asarray(range_m, dtype=float)
         if anchors.ndim < 2 or anchors.shape[-1] not in (2, 3) or not np.isfinite(anchors).all():
             raise ValueError("anchor_m must hold finite coordinates, as (n_anchors, 2 or 3)")

@@ -6,16 +6,23 @@ it, and a likelihood that knows so can discount a long range while it trusts a s
 The posterior is integrated on a grid that refines itself: each round splits the cells that hold
 the most probability. A cell is scored by the likelihood averaged over its width, so a peak of
 centimetres is not missed by cells of metres.
+
+Ranges that fit no position as well as the law expects are weighed under the widening of the law
+that explains them best, and the covariance takes in the other widenings by their probability. If
+none explains them, or another unit does so better, there is no fix.
 """
 
-from dataclasses import dataclass
+import warnings
+from collections import Counter
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import integrate, special
+from scipy import special
 
-from uwbkit.error_law import RESOLUTION_M, ErrorLaw
+from uwbkit.error_law import FLOOR_SHARE, RESOLUTION_M, ErrorLaw
+from uwbkit.positioning.labels import in_anchor_order
 from uwbkit.positioning.least_squares import linear_least_squares
 
 _FIRST_CELLS_A_SIDE = 16
@@ -23,9 +30,20 @@ _SPLITS_A_ROUND = {2: 64, 3: 256}  # by dimension; enough to follow a ridge or s
 _EXTRA_ROUNDS = 2  # after the finest cells reach the radios' resolution, to catch up on the tails
 _MARGIN_RANGES = 2.0  # the default area extends this many median ranges beyond the anchors
 _MIN_MARGIN_M = 1.0
-_TABLE_SPREADS = 1000.0  # an error larger than this says nothing about the position
-_TABLE_POINTS = 1501
-_LEAST_DENSITY_PER_M = 1e-10  # about where the table ends, and well above its rounding
+_LEAST_DENSITY_PER_M = 1e-10  # well above the rounding of a law's distribution function
+
+_USUAL_SHORTFALL = 1.0  # nats under the law's typical log likelihood, for each root of a range
+# That ranges do not belong to these anchors. Small, since that account is fitted to the ranges.
+_UNRELATED_ODDS = 1e-4
+_WIDENINGS = (1, 2, 4, 8, 16)  # each is taken to be a quarter as likely as the one before
+_OTHER_UNITS_M = {"feet": 0.3048, "centimetres": 0.01, "millimetres": 0.001}
+# Links that leave a tag in like directions cross the same obstacles. On `factory`, their errors
+# correlate by about 0.2 up to 20 degrees apart, and not at all beyond 30.
+_NEIGHBOUR_CORRELATION, _NEIGHBOUR_RAD = 0.25, np.radians(25)
+
+
+class NoFixWarning(UserWarning):
+    """Some sets of ranges fit no position."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,14 +64,18 @@ def posterior_position(
     height_m: ArrayLike | None = None,
     bounds_m: ArrayLike | None = None,
 ) -> Posterior:
-    """Posterior mean and covariance of each fix, for independent errors and a flat prior.
+    """Posterior mean and covariance of each fix, for a flat prior.
+
+    The covariance allows for errors wider than the law's, and for those that neighbouring links
+    share. A fix that no position explains is NaN, and a `NoFixWarning` says why.
 
     Parameters
     ----------
     anchor_m
         Shape (n_anchors, 2 or 3), or one such set for each fix.
     range_m
-        Raw ranges, shape (..., n_anchors), with NaN where an anchor was not heard.
+        Raw ranges, shape (..., n_anchors), with NaN where an anchor was not heard. Pandas labels
+        are matched to the index of the anchors' DataFrame.
     law
         The law of the error: of all ranges, or of the LOS ones if `nlos_law` is given.
     nlos_law, nlos_probability
@@ -65,65 +87,131 @@ def posterior_position(
         anchors leave a mirror image, being too few or in a line or plane, is NaN.
     """
     closed_form = linear_least_squares(anchor_m, range_m, height_m=height_m)  # checks the shapes
-    ranges = np.asarray(range_m, dtype=float)
+    ranges = np.asarray(in_anchor_order(range_m, anchor_m, "range_m"), dtype=float)
+    if nlos_probability is not None:
+        nlos_probability = in_anchor_order(nlos_probability, anchor_m, "nlos_probability")
     n_solved = closed_form.shape[-1]
     anchors = np.broadcast_to(anchor_m, (*ranges.shape, np.shape(anchor_m)[-1])).astype(float)
     rise = np.zeros(ranges.shape)
     if height_m is not None:
         rise += np.asarray(height_m)[..., None] - anchors[..., 2]
-    laws = [_Averaged(each) for each in (law, nlos_law) if each is not None]
+    laws = [each for each in (law, nlos_law) if each is not None]
     shares = _checked_shares(ranges, nlos_law, nlos_probability)
     bounds = None if bounds_m is None else _checked_bounds(bounds_m, n_solved)
 
     mean = np.full(closed_form.shape, np.nan)
     covariance = np.full((*closed_form.shape, n_solved), np.nan)
+    faults: Counter[str] = Counter()
     for index in np.ndindex(ranges.shape[:-1]):
         heard = np.isfinite(ranges[index])
         if not heard.any() or (bounds is None and np.isnan(closed_form[index]).any()):
             continue
         per_range = (anchors[..., :n_solved], rise, ranges, shares)
-        fix = _Fix(laws, *(values[index][heard] for values in per_range))
-        box = fix.surroundings() if bounds is None else bounds
-        mean[index], covariance[index] = fix.moments(box)
+        fit = _best_fit(_Fix(laws, bounds, *(values[index][heard] for values in per_range)))
+        if isinstance(fit, str):
+            faults[fit] += 1
+        else:
+            mean[index], covariance[index] = fit.mean_m, fit.covariance_m2
+    for fault, count in faults.items():
+        message = f"{count} of {mean.size // n_solved} fixes are NaN, since {fault}"
+        warnings.warn(message, NoFixWarning, stacklevel=2)
     return Posterior(mean, covariance)
 
 
-class _Averaged:
-    """A law's likelihood averaged over a window of ranges, from its distribution function."""
+@dataclass(frozen=True)
+class _Fit:
+    """A posterior, and how well it explains the ranges."""
 
-    def __init__(self, law: ErrorLaw) -> None:
-        self.law = law
-        steps = np.linspace(-1, 1, _TABLE_POINTS) * np.arcsinh(_TABLE_SPREADS)
-        # At a true range of 1 m, an error in metres is also an error as a share of the distance.
-        self.errors = law.centre + law.spread * np.sinh(steps)
-        density = np.exp(law.log_likelihood(1 + self.errors, 1.0))
-        self.cumulative = integrate.cumulative_trapezoid(density, self.errors, initial=0)
+    mean_m: np.ndarray
+    covariance_m2: np.ndarray
+    log_evidence: float
+    mean_log_likelihood: float
 
-    def __call__(self, range_m: np.ndarray, true_m: np.ndarray, width_m: np.ndarray) -> np.ndarray:
-        scale = self.law.sd_error_m(true_m) / self.law.sd
-        low, high = (
-            np.interp((range_m - true_m + side * width_m) / scale, self.errors, self.cumulative)
-            for side in (-0.5, 0.5)
-        )
-        return (high - low) / width_m
+
+def _best_fit(fix: "_Fix") -> _Fit | str:
+    """The posterior that the ranges bear out, or why there is none."""
+    fit = fix.fit()
+    shortfall = fix.typical_log_likelihood() - fit.mean_log_likelihood
+    is_usual = shortfall < _USUAL_SHORTFALL * np.sqrt(len(fix.range_m))
+    # While hypotheses are compared, any range may be wild, so that one cannot widen the law.
+    wary = replace(fix, wild_per_m=FLOOR_SHARE / np.ptp(fix.box_m(), axis=0).max())
+    rivals = [fit] if is_usual else [wary.widened(by).fit() for by in _WIDENINGS]
+    evidence = [rival.log_evidence for rival in rivals] - 2 * np.log(_WIDENINGS[: len(rivals)])
+    best = int(evidence.argmax())
+    unrelated = -np.inf if is_usual else fix.unrelated_log_evidence()
+    # Ranges in a smaller unit can fit a place far outside the anchors well.
+    is_inside = (fix.anchor_m.min(0) < fit.mean_m) & (fit.mean_m < fix.anchor_m.max(0))
+    if not (is_usual and is_inside.all()):
+        unit = fix.likeliest_other_unit()
+        rescaled = replace(wary, range_m=_OTHER_UNITS_M[unit] * fix.range_m).fit()
+        if rescaled.log_evidence > max(evidence[best], unrelated):
+            return f"the ranges fit better as {unit}: give them in metres"
+        if unrelated > evidence[best]:
+            return "no position fits the ranges: check their unit, their order and the anchors"
+    if best:
+        fit = fix.widened(_WIDENINGS[best]).fit()
+    about_mean_m2 = [
+        rival.covariance_m2 + np.outer(gap_m := rival.mean_m - fit.mean_m, gap_m)
+        for rival in rivals
+    ]
+    away_m = fix.anchor_m - fit.mean_m  # unrelated ranges leave the tag anywhere on the site
+    about_mean_m2.append(away_m.T @ away_m / len(away_m))
+    weights = special.softmax([*evidence, unrelated])
+    covariance_m2 = np.average(about_mean_m2, axis=0, weights=weights)
+    return replace(fit, covariance_m2=covariance_m2 * fix.redundancy(fit.mean_m))
 
 
 @dataclass(frozen=True)
 class _Fix:
     """The heard ranges of one fix. `shares` has a column for each law."""
 
-    laws: list[_Averaged]
+    laws: list[ErrorLaw]
+    bounds_m: np.ndarray | None
     anchor_m: np.ndarray
     rise_m: np.ndarray
     range_m: np.ndarray
     shares: np.ndarray
+    wild_per_m: float = _LEAST_DENSITY_PER_M
 
-    def surroundings(self) -> np.ndarray:
-        typical_m = float(np.median(self.laws[0].law.unbiased_range_m(self.range_m)))
+    def widened(self, by: float) -> "_Fix":
+        return replace(self, laws=[replace(law, spread=by * law.spread) for law in self.laws])
+
+    def box_m(self) -> np.ndarray:
+        if self.bounds_m is not None:
+            return self.bounds_m
+        typical_m = float(np.median(self.laws[0].unbiased_range_m(self.range_m)))
         margin_m = _MIN_MARGIN_M + _MARGIN_RANGES * max(typical_m, 0)
         return np.array([self.anchor_m.min(0) - margin_m, self.anchor_m.max(0) + margin_m])
 
-    def moments(self, box_m: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def likeliest_other_unit(self) -> str:
+        """The unit in which the ranges come closest to the size of the site."""
+        size_m = max(np.ptp(self.anchor_m, axis=0).max(), RESOLUTION_M)
+        ratio = max(np.median(self.range_m), RESOLUTION_M) / size_m
+        return min(_OTHER_UNITS_M, key=lambda unit: abs(np.log(ratio * _OTHER_UNITS_M[unit])))
+
+    def typical_log_likelihood(self) -> float:
+        each = [law.typical_log_likelihood(law.unbiased_range_m(self.range_m)) for law in self.laws]
+        return float(np.vdot(self.shares.T, each) - special.entr(self.shares).sum())
+
+    def unrelated_log_evidence(self) -> float:
+        """The evidence for ranges that scatter evenly, wherever in the box the tag is."""
+        scatter_m = max(np.ptp(self.range_m), np.ptp(self.anchor_m, axis=0).max() / 2, RESOLUTION_M)
+        prior = _UNRELATED_ODDS * np.ptp(self.box_m(), axis=0).prod()
+        return float(np.log(prior) - len(self.range_m) * np.log(scatter_m))
+
+    def redundancy(self, position_m: np.ndarray) -> float:
+        """The factor on the variance, from the error that neighbouring links share."""
+        sight = np.column_stack([position_m - self.anchor_m, self.rise_m])
+        sight /= np.maximum(np.linalg.norm(sight, axis=1, keepdims=True), RESOLUTION_M)
+        angle_rad = np.arccos(np.clip(sight @ sight.T, -1, 1))
+        correlation = _NEIGHBOUR_CORRELATION * np.exp(-((angle_rad / _NEIGHBOUR_RAD) ** 2))
+        np.fill_diagonal(correlation, 1)
+        gradient = sight[:, :-1]
+        ratio = np.linalg.pinv(gradient) @ correlation @ gradient
+        return max(1.0, float(np.trace(ratio)) / len(ratio))
+
+    def fit(self) -> _Fit:
+        box_m = self.box_m()
         n_solved = box_m.shape[1]
         first_side_m = (box_m[1] - box_m[0]) / _FIRST_CELLS_A_SIDE
         centres = box_m[0] + first_side_m * _lattice(np.arange(_FIRST_CELLS_A_SIDE) + 0.5, n_solved)
@@ -142,17 +230,26 @@ class _Fix:
         mass = special.softmax(log_mass)
         mean = mass @ centres
         offsets = centres - mean
-        return mean, (offsets.T * mass) @ offsets + np.diag(mass @ sides**2 / 12)
+        log_likelihood = log_mass - np.log(sides).sum(axis=1)
+        return _Fit(
+            mean,
+            (offsets.T * mass) @ offsets + np.diag(mass @ sides**2 / 12),
+            special.logsumexp(log_mass),
+            mass @ log_likelihood,
+        )
 
     def _log_mass(self, centres_m: np.ndarray, sides_m: np.ndarray) -> np.ndarray:
+        density = self._density(centres_m, sides_m) + self.wild_per_m
+        return np.log(density).sum(axis=0) + np.log(sides_m).sum(axis=1)
+
+    def _density(self, centres_m: np.ndarray, sides_m: np.ndarray) -> np.ndarray:
+        """Each range's likelihood in each cell, averaged over the cell's diagonal."""
         offsets = centres_m - self.anchor_m[:, None]
         true_m = np.sqrt(np.einsum("acd,acd->ac", offsets, offsets) + self.rise_m[:, None] ** 2)
         diagonal_m = np.linalg.norm(sides_m, axis=1)
-        density = sum(
-            share[:, None] * law(self.range_m[:, None], true_m, diagonal_m)
-            for law, share in zip(self.laws, self.shares.T, strict=True)
-        )
-        return np.log(density + _LEAST_DENSITY_PER_M).sum(axis=0) + np.log(sides_m).sum(axis=1)
+        ends_m = self.range_m[:, None] + np.multiply.outer([-0.5, 0.5], diagonal_m)[:, None]
+        within = [np.diff(law.cumulative(ends_m, true_m), axis=0)[0] for law in self.laws]
+        return np.einsum("al,lac->ac", self.shares, within) / diagonal_m
 
 
 def _lattice(steps: np.ndarray, n_dimensions: int) -> np.ndarray:
