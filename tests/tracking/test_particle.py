@@ -89,6 +89,33 @@ def test_a_broken_anchor_raises_the_alarm_but_keeps_the_track(rng, law):
     assert errors(track, truth)[200:].max() < 0.3
 
 
+def ceiling(step_m):
+    return np.c_[ROOM[:, :2], 2.5 + step_m * np.array([0, 1, 0, 1])]
+
+
+@pytest.mark.parametrize(("side_z_m", "z_m"), [(0, 1), (9, 4)])
+def test_a_side_settles_level_anchors(rng, law, side_z_m, z_m):
+    _, log = circuit(rng, ceiling(0), np.arange(150) / 20)
+    track = track_particles(*log, law, rng, side_m=[0, 0, side_z_m])
+    assert np.median(track.position_m[50:, 2]) == pytest.approx(z_m, abs=0.1)
+    assert not track.lost[50:].any()
+
+
+def test_the_ranges_settle_anchors_that_are_nearly_level(rng, law):
+    truth, (time_s, anchors, ranges) = circuit(rng, ceiling(0.6), np.arange(400) / 20)
+    image = truth * [1, 1, -1] + [0, 0, 5.6]
+    ranges[:100] = np.linalg.norm(image - anchors, axis=1)[:100] + 0.2  # a false start
+    track = track_particles(time_s, anchors, ranges, law, rng, recover=False)
+    assert track.position_m[99, 2] > 4
+    assert np.median(errors(track, truth)[300:]) < 0.15
+
+
+def test_online_fixes_under_level_anchors_are_lost(rng, law):
+    _, log = circuit(rng, ceiling(0), np.arange(100) / 20)
+    tracker = ParticleFilter(law, rng)
+    assert all(tracker.update(*row).lost for row in zip(*log, strict=True))
+
+
 def test_a_law_that_is_too_narrow_is_never_silent(rng):
     scenario = draw_scenario(2.0, rng)
     true = station_distances_m(scenario.grid_m)
@@ -131,6 +158,7 @@ def test_shuffled_rows_and_the_online_class_give_the_same_track(rng, law):
         (([0, 1], FIELD[:2], [1, 2]), {"height_m": 1.0}, "heights"),
         (([0, 1], ROOM[:2], [1, 2]), {"height_m": np.nan}, "height_m"),
         (([0, 1], FIELD[:2], [1, 2]), {"n_particles": 3}, "n_particles"),
+        (([0, 1], FIELD[:2], [1, 2]), {"side_m": [1, 2, 3]}, "side_m"),
     ],
 )
 def test_bad_logs_are_refused(rng, law, log, options, message):

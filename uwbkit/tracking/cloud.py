@@ -1,9 +1,12 @@
 """A weighted cloud of guesses at a moving tag's state: the particle filter's machinery."""
 
 from collections.abc import Callable
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
+
+from uwbkit.tracking.mirror import Mirror
 
 # Each particle carries its own process noise, so the ranges choose it. The span runs from a slow
 # robot to a car that swerves.
@@ -51,6 +54,17 @@ class Cloud:
         mean = self._state @ self._weight
         centred = self._state - mean[:, None]
         return mean, (centred * self._weight) @ centred.T
+
+    def mirrored(self, mirror: Mirror, side_m: np.ndarray | None = None) -> "Cloud":
+        """The cloud's image or, given a point, the cloud folded onto that point's side."""
+        position, velocity = self._state[: self._n_axes], self._state[self._n_axes :]
+        along = np.array([mirror.height_m(position.T), mirror.normal @ velocity])
+        if side_m is not None:
+            along *= along[0] * mirror.height_m(side_m) < 0
+        image = copy(self)
+        image._state = self._state - 2 * np.kron(along, mirror.normal[:, None])
+        image._root_noise = self._root_noise.copy()
+        return image
 
     def advance(self, step_s: float) -> None:
         """Move on at nearly constant velocity."""

@@ -2,6 +2,7 @@
 
 It needs no first position and no process noise. When the ranges keep surprising it, it says that
 it is lost and starts a second cloud from scratch, which takes over only if it predicts better.
+Where the anchors lie near one line or plane, the cloud's mirror image is such a rival too.
 """
 
 from dataclasses import dataclass
@@ -11,11 +12,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from uwbkit.error_law import ErrorLaw
+from uwbkit.positioning.labels import in_anchor_order
 from uwbkit.tracking.cloud import Cloud
+from uwbkit.tracking.mirror import Mirror, mirror_of
 
 N_PARTICLES = 2000
 MIN_PARTICLES = 100
 _SEARCH_MARGIN = 1.25  # ranges can read short, so a new cloud reaches a little beyond them
+_MAX_PLACES = 256  # of anchors, to judge their layout by: a moving one would add them for ever
 
 # Surprise is the shortfall, in nats a range, from the log likelihood that the law calls typical.
 _SURPRISE_ALLOWED = 0.5  # what a cloud of honest width falls short by, with room to spare
@@ -31,7 +35,7 @@ class ParticleFix(NamedTuple):
     position_m: np.ndarray
     velocity_m_s: np.ndarray
     covariance_m2: np.ndarray  # of the position
-    lost: bool  # the recent ranges do not fit: distrust this fix, or the law
+    lost: bool  # the recent ranges do not fit, or a mirror image fits them as well
     restarted: bool  # a new cloud took over at this update
 
 
@@ -52,6 +56,9 @@ class ParticleFilter:
 
     It tracks as many coordinates as the anchors have, or x and y alone if `height_m` is given.
     With `recover=False` it still reports a loss but does not act on it.
+
+    Anchors in or near one line or plane leave a mirror image. `side_m`, any point on the tag's
+    side of them, settles it. Without one, such fixes are `lost`.
     """
 
     def __init__(
@@ -60,6 +67,7 @@ class ParticleFilter:
         rng: np.random.Generator,
         *,
         height_m: float | None = None,
+        side_m: ArrayLike | None = None,
         n_particles: int = N_PARTICLES,
         recover: bool = True,
     ) -> None:
@@ -68,6 +76,9 @@ class ParticleFilter:
         if height_m is not None and not np.isfinite(height_m):
             raise ValueError("height_m must be a finite number, or None")
         self._law, self._rng, self._height_m = law, rng, height_m
+        self._side_m = None if side_m is None else np.asarray(side_m, dtype=float)
+        self._places: set[tuple[float, ...]] = set()
+        self._mirror: Mirror | None = None
         self._n_particles, self._recover = n_particles, recover
         self._time_s = -np.inf
         self._n_coordinates: int | None = None
@@ -80,8 +91,8 @@ class ParticleFilter:
     def update(self, time_s: float, anchor_m: ArrayLike, range_m: ArrayLike) -> ParticleFix:
         """Take one range and its anchor's position, or ranges (k,) and positions (k, 2 or 3)."""
         anchors = np.atleast_2d(np.asarray(anchor_m, dtype=float))
-        ranges = np.atleast_1d(np.asarray(range_m, dtype=float))
-        _check_ranges(anchors, ranges, self._height_m)
+        ranges = np.array(in_anchor_order(range_m, anchor_m, "range_m"), dtype=float, ndmin=1)
+        _check_ranges(anchors, ranges, self._height_m, self._side_m)
         if not (np.isfinite(time_s) and time_s >= self._time_s):
             raise ValueError(f"times must be finite and in order; {time_s} follows {self._time_s}")
         if self._n_coordinates not in (None, anchors.shape[1]):
@@ -90,6 +101,7 @@ class ParticleFilter:
         rise_m = np.zeros(ranges.size)
         if self._height_m is not None:
             rise_m, anchors = self._height_m - anchors[:, 2], anchors[:, :2]
+        self._note_layout(anchors)
 
         def log_likelihood(position_m: np.ndarray) -> np.ndarray:
             squared = rise_m[:, None] ** 2
@@ -120,7 +132,19 @@ class ParticleFilter:
             self._challenger = self._new_cloud(anchors, ranges)
             self._challenger.weigh(log_likelihood)
             self._lead, self._contest_ranges = 0.0, 0
+        elif self._mirror and not self._mirror.is_flat and self._side_m is None:
+            # A cloud picks its side by chance, and an image fits too well to raise the alarm.
+            self._challenger = self._cloud.mirrored(self._mirror)
+            self._lead, self._contest_ranges = 0.0, 0
         return self._fix(self._cloud, restarted)
+
+    def _note_layout(self, anchors: np.ndarray) -> None:
+        """Keep the mirror of the anchors heard so far, until they leave none."""
+        if (self._places and not self._mirror) or len(self._places) >= _MAX_PLACES:
+            return
+        if new := set(map(tuple, anchors.tolist())) - self._places:
+            self._places |= new
+            self._mirror = mirror_of(np.array(sorted(self._places)), self._law)
 
     def _new_cloud(self, anchors: np.ndarray, ranges: np.ndarray) -> Cloud:
         centre_m = anchors.mean(axis=0)
@@ -137,12 +161,15 @@ class ParticleFilter:
         self._surprise = min(max(total, 0.0), 1.5 * _ALARM)
 
     def _fix(self, cloud: Cloud, restarted: bool) -> ParticleFix:
+        mirror, side_m = self._mirror, self._side_m
+        if mirror and mirror.is_unique and side_m is not None and mirror.height_m(side_m):
+            self._cloud = cloud = cloud.mirrored(mirror, side_m)
+            mirror = None
         mean, covariance = cloud.moments()
         n_axes = mean.size // 2
-        lost = bool(self._surprise > _ALARM)
-        return ParticleFix(
-            mean[:n_axes], mean[n_axes:], covariance[:n_axes, :n_axes], lost, restarted
-        )
+        covariance_m2 = covariance[:n_axes, :n_axes]
+        lost = bool(self._surprise > _ALARM or (mirror and mirror.is_flat))
+        return ParticleFix(mean[:n_axes], mean[n_axes:], covariance_m2, lost, restarted)
 
 
 def track_particles(
@@ -153,22 +180,28 @@ def track_particles(
     rng: np.random.Generator,
     *,
     height_m: float | None = None,
+    side_m: ArrayLike | None = None,
     n_particles: int = N_PARTICLES,
     recover: bool = True,
 ) -> ParticleTrack:
     """Run a `ParticleFilter` over a log with one row a range, in any order.
 
     `time_s` and `range_m` have shape (n,). `anchor_m`, of shape (n, 2 or 3), is the position of
-    each range's anchor.
+    each range's anchor. Anchors that leave a mirror image make every fix `lost`, unless `side_m`
+    is given.
     """
     times, anchors, ranges = (np.asarray(a, dtype=float) for a in (time_s, anchor_m, range_m))
-    _check_ranges(anchors, ranges, height_m)
+    tracker = ParticleFilter(
+        law, rng, height_m=height_m, side_m=side_m, n_particles=n_particles, recover=recover
+    )
+    _check_ranges(anchors, ranges, height_m, tracker._side_m)
     if times.shape != ranges.shape or not np.isfinite(times).all():
         raise ValueError("give one finite time for each range")
-    tracker = ParticleFilter(law, rng, height_m=height_m, n_particles=n_particles, recover=recover)
+    n_axes = anchors.shape[1] if height_m is None else 2
+    tracker._note_layout(np.unique(anchors[:, :n_axes], axis=0))
     order = np.argsort(times, kind="stable")
     distinct_s, starts = np.unique(times[order], return_index=True)
-    n_times, n_axes = distinct_s.size, anchors.shape[1] if height_m is None else 2
+    n_times = distinct_s.size
     columns = (
         np.empty((n_times, n_axes)),
         np.empty((n_times, n_axes)),
@@ -184,7 +217,9 @@ def track_particles(
     return ParticleTrack(distinct_s, *columns)
 
 
-def _check_ranges(anchors: np.ndarray, ranges: np.ndarray, height_m: float | None) -> None:
+def _check_ranges(
+    anchors: np.ndarray, ranges: np.ndarray, height_m: float | None, side_m: np.ndarray | None
+) -> None:
     if ranges.ndim != 1 or ranges.size == 0:
         raise ValueError("give at least one range, in a flat array")
     if anchors.ndim != 2 or len(anchors) != ranges.size or anchors.shape[1] not in (2, 3):
@@ -193,3 +228,6 @@ def _check_ranges(anchors: np.ndarray, ranges: np.ndarray, height_m: float | Non
         raise ValueError("a known height needs the anchors' heights too")
     if not (np.isfinite(ranges).all() and np.isfinite(anchors).all()):
         raise ValueError("ranges and anchor positions must be finite: drop the rows with NaN")
+    n_axes = anchors.shape[1] if height_m is None else 2
+    if side_m is not None and not (side_m.shape == (n_axes,) and np.isfinite(side_m).all()):
+        raise ValueError(f"side_m must be a point of {n_axes} finite coordinates")
