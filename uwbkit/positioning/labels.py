@@ -25,7 +25,7 @@ def in_anchor_order(values: ArrayLike, anchor_m: ArrayLike, name: str) -> ArrayL
     if may_be_rows and not is_known.all():
         return values
     if is_known.all() and given.is_unique and known.is_unique and not may_be_rows:
-        return values.set_axis(given, axis=values.ndim - 1).reindex(known, axis=values.ndim - 1)
+        return values.T.set_axis(given).reindex(known).T
     raise ValueError(
         f"{name} is labelled {', '.join(given[:8])}, and the anchors {', '.join(known[:8])}: index "
         "both by the anchors' ids, under one name, or give arrays that are in one order"
