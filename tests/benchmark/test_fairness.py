@@ -1,6 +1,8 @@
 """Every method meets the same trials, and no trick improves a score."""
 
+import re
 import sys
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -56,11 +58,27 @@ def test_a_parameter_reaches_the_methods_that_have_it():
     def late(frames, *, by_s=0.0, **receiver):
         return estimate_toa(frames, **receiver) + by_s
 
+    @dataclass
+    class Late:
+        by_s: float = 0.0
+
+        def __call__(self, frames, **receiver):
+            return late(frames, by_s=self.by_s, **receiver)
+
+    mine = {"function": late, "class": Late, "instance": Late()}
     trials = benchmark.run(
-        "toa-yin", {"late": late}, sweep={"by_s": [0, 1e-9]}, built_in="auto", **TOA
+        "toa-yin", mine, sweep={"by_s": [0, 1e-9]}, built_in="auto", **TOA
     ).trials
-    error_m = trials.pivot_table("error_m", "method", "by_s")
-    assert error_m.diff(axis=1)[1e-9].tolist() == pytest.approx([0, 0.2998], abs=1e-4)
+    step_m = trials.pivot_table("error_m", "method", "by_s").diff(axis=1)[1e-9].to_dict()
+    assert step_m == pytest.approx({"auto": 0} | dict.fromkeys(mine, 0.2998), abs=1e-4)
+
+
+def test_a_failure_on_a_worker_says_where_it_happened():
+    def broken(frames, **receiver):
+        return 1 / 0
+
+    result = benchmark.run("toa-yin", {"mine": broken}, jobs=2, **TOA | {"snr_db": (0, 10)})
+    assert re.search(r"\((broken|test_fairness.py), line \d+\)$", result.problems["mine"])
 
 
 @pytest.mark.parametrize(

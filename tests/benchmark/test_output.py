@@ -59,6 +59,7 @@ def test_names_stay_text_and_the_users_settings_stay_theirs(sweep, tmp_path):
 def test_numbers_are_rounded_to_their_intervals():
     assert with_interval(0.93012, 0.9271, 0.9334) == "0.9301 [0.9271, 0.9334]"
     assert with_interval(123.4, 100.2, 151.9, "+") == "+123 [+100, +152]"
+    assert with_interval(40.18928, 40.18928, 40.18928 + 1e-14) == "40.189 [40.189, 40.189]"
 
 
 def test_a_measured_task_records_its_credits(need_data):
@@ -123,9 +124,9 @@ def test_the_list_has_every_task(capsys):
         ("toa-yin -p n_trials 1000000", "n_trials = 1000000"),
         ("toa-yin -p jobs 3", "-p cannot set jobs"),
         ("toa-yin --sweep n_frames 20,many", "n_frames = 'many'"),
-        ("toa-yin --sweep n_frames 20,20", "different values"),
-        ("toa-yin --built-in best", "one or more of: entropy-printed"),
-        ("toa-yin --jobs 0", "jobs must be from 1"),
+        ("toa-yin --jobs 0", "--jobs must be from 1"),
+        ("toa-yin --built-in best", "--built-in takes one or more of: entropy-printed"),
+        ("toa-yin --sweep seed 1,1", "--sweep takes 1 to 100 different values"),
         ("toa-yin --out mine.py/here", "not a folder"),
         ("toa-measured", "uwbkit data apartment"),
     ],
@@ -144,7 +145,7 @@ def test_a_bad_request_gets_one_line_and_writes_nothing(words, advice, mine, mon
         ({"auto": lambda frames, **_: 0}, "give yours another"),
         ({"two\nlines": lambda frames, **_: 0}, "printable"),
         ([LogisticRegression()], "dictionary"),
-        ({"mine": lambda frames, lock=threading.Lock(), **_: 0}, "set jobs to 1"),  # noqa: B008
+        ({"mine": lambda frames, lock=threading.Lock(), **_: 0}, "set `jobs` to 1"),  # noqa: B008
     ],
 )
 def test_bad_methods_are_refused(methods, advice):

@@ -89,7 +89,7 @@ def run(
         parameter of that name.
     """
     kind = task_type(task)
-    own = _checked_methods(kind, {} if methods is None else methods)
+    own = _checked_methods({} if methods is None else methods)
     swept, values = _checked_sweep(sweep, parameters)
     points = [parameters | {swept: value} for value in values] if swept else [parameters]
     prepared = [_prepared(kind, own, point) for point in points]
@@ -128,7 +128,7 @@ def run(
     return Result(scores, trials, record, kind.score, looks(table))
 
 
-def _checked_methods(kind: type[Task], methods: Mapping[str, Any]) -> dict[str, Any]:
+def _checked_methods(methods: Mapping[str, Any]) -> dict[str, Any]:
     if not isinstance(methods, Mapping):
         raise ValueError('methods must be a dictionary by name, such as {"mine": my_method}')
     for name in methods:
@@ -137,19 +137,7 @@ def _checked_methods(kind: type[Task], methods: Mapping[str, Any]) -> dict[str, 
             raise ValueError(
                 f"a method's name must be 1 to {MAX_NAME_LENGTH} printable characters, not {name!r}"
             )
-    # A class stands for its default instance, since a command line can name nothing else.
-    return {name: _accepted(kind, name, method, _instance) for name, method in methods.items()}
-
-
-def _instance(method: Any) -> Any:
-    return method() if isinstance(method, type) else method
-
-
-def _accepted(kind: type[Task], name: str, method: Any, check: Any) -> Any:
-    try:
-        return check(method)
-    except TypeError as error:
-        raise ValueError(f"the method {name!r} must be {kind.form}: {error}") from None
+    return dict(methods)
 
 
 def _checked_sweep(
@@ -158,11 +146,11 @@ def _checked_sweep(
     if sweep is None:
         return "", []
     if not isinstance(sweep, Mapping) or len(sweep) != 1:
-        raise ValueError('sweep takes one parameter and its values, such as {"seed": [0, 1]}')
+        raise ValueError('`sweep` takes one parameter and its values, such as {"seed": [0, 1]}')
     ((name, given),) = sweep.items()
     values = list(given) if pd.api.types.is_list_like(given) else [given]
     if not 1 <= len(values) <= MAX_SWEEP_VALUES or len(set(map(repr, values))) < len(values):
-        raise ValueError(f"sweep takes 1 to {MAX_SWEEP_VALUES} different values of {name}")
+        raise ValueError(f"`sweep` takes 1 to {MAX_SWEEP_VALUES} different values of {name}")
     if name in parameters:
         raise ValueError(f"{name} is both set and swept: choose one")
     if name in Result.COLUMNS:
@@ -175,8 +163,15 @@ def _prepared(
 ) -> tuple[Task, dict[str, Outside]]:
     """The task and the user's methods, each with the parameters that it has."""
     setting_names = [field.name for field in dataclasses.fields(kind)]
-    taken = {name: parameter_names(method) & set(parameters) for name, method in own.items()}
-    if unknown := set(parameters).difference(setting_names, *taken.values()):
+    outside, used = {}, set(setting_names)
+    for name, method in own.items():
+        try:
+            configured, taken = _with_parameters(method, parameters)
+            outside[name] = Outside(kind.accept(configured))
+        except TypeError as error:
+            raise ValueError(f"the method {name!r} must be {kind.form}: {error}") from None
+        used |= taken
+    if unknown := set(parameters) - used:
         raise ValueError(
             f"neither the task nor your methods have the parameter {min(unknown)!r}; "
             f"the task has {', '.join(setting_names)}"
@@ -185,17 +180,25 @@ def _prepared(
         settings = kind(**{name: parameters[name] for name in setting_names if name in parameters})
     except pydantic.ValidationError as error:
         raise ValueError(first_problem(error)) from None
-    outside = {}
-    for name, method in own.items():
-        changed = _with_parameters(method, {key: parameters[key] for key in taken[name]})
-        outside[name] = Outside(_accepted(kind, name, changed, kind.accept))
     return settings, outside
 
 
-def _with_parameters(method: Any, values: Mapping[str, Any]) -> Any:
+def _with_parameters(method: Any, parameters: Mapping[str, Any]) -> tuple[Any, set[str]]:
+    """The method with those of the parameters that it has, and their names."""
+    made_with: dict[str, Any] = {}
+    if isinstance(method, type):  # it stands for an instance, which a command line cannot make
+        made_with = {name: parameters[name] for name in parameter_names(method) & set(parameters)}
+        method = method(**made_with)
+    elif dataclasses.is_dataclass(method):
+        fields = {field.name for field in dataclasses.fields(method) if field.init}
+        made_with = {name: parameters[name] for name in fields & set(parameters)}
+        method = dataclasses.replace(method, **made_with) if made_with else method  # type: ignore[type-var]
+    values = {name: parameters[name] for name in parameter_names(method) & set(parameters)}
     if values and hasattr(method, "set_params"):
-        return copy.deepcopy(method).set_params(**values)
-    return partial(method, **values) if values else method
+        method = copy.deepcopy(method).set_params(**values)
+    elif values:
+        method = partial(method, **values)
+    return method, {*made_with, *values}
 
 
 def _checked_built_in(
@@ -207,7 +210,7 @@ def _checked_built_in(
         table if built_in is None else [built_in] if isinstance(built_in, str) else built_in
     )
     if not names or not set(names) <= set(table):
-        raise ValueError(f"built_in takes one or more of: {', '.join(table)}")
+        raise ValueError(f"`built_in` takes one or more of: {', '.join(table)}")
     return names
 
 
@@ -217,5 +220,5 @@ def _check_it_travels(name: str, entry: Outside) -> None:
     except Exception as error:  # an object's own pickling code can raise anything
         raise ValueError(
             f"the method {name!r} cannot be sent to a worker ({describe_error(error)}): "
-            "set jobs to 1"
+            "set `jobs` to 1"
         ) from None

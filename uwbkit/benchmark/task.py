@@ -103,7 +103,9 @@ def describe_error(error: BaseException) -> str:
     """One line, with the last place in the traceback that is the user's own code."""
     package = str(Path(__file__).parents[1])
     places = [
-        f" ({Path(frame.filename).name}, line {frame.lineno})"
+        # Code that was sent to a worker may have lost its file's name.
+        f" ({frame.name if frame.filename[0] == '<' else Path(frame.filename).name}, "
+        f"line {frame.lineno})"
         for frame in traceback.extract_tb(error.__traceback__)
         if not any(part in frame.filename for part in (package, "site-packages", "<frozen"))
     ]
@@ -112,8 +114,8 @@ def describe_error(error: BaseException) -> str:
 
 
 def parameter_names(method: Any) -> set[str]:
-    """The keyword parameters of a function, or the parameters of a scikit-learn estimator."""
-    if hasattr(method, "get_params"):
+    """The keyword parameters of a function or class, or those of a scikit-learn estimator."""
+    if hasattr(method, "get_params") and not isinstance(method, type):
         return set(method.get_params())
     parameters = inspect.signature(method).parameters.values() if callable(method) else []
     return {p.name for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}

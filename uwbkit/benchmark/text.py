@@ -7,6 +7,7 @@ import pandas as pd
 
 _MOST_DECIMALS = 5
 _LARGEST_PLAIN = 1e6
+_ROUNDING = 1e-12  # a narrower interval, relative to its value, is floating-point error
 _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
@@ -19,7 +20,8 @@ _LATEX = str.maketrans(
 def with_interval(value: float, low: float, high: float, sign: str = "") -> str:
     """``1.23 [1.10, 1.41]``, to the place of the second digit of the interval's width."""
     width = high - low
-    decimals = 1 - math.floor(math.log10(width)) if 0 < width < math.inf else 3
+    has_width = _ROUNDING * abs(value) < width < math.inf
+    decimals = 1 - math.floor(math.log10(width)) if has_width else 3
     form = f"{sign}z.{min(max(decimals, 0), _MOST_DECIMALS)}f"
     form = form if abs(value) < _LARGEST_PLAIN else f"{sign}.2g"
     return f"{value:{form}} [{low:{form}}, {high:{form}}]"

@@ -24,12 +24,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         module = importlib.import_module(f"uwbkit.cli.{name}")
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         module.add_arguments(command)
-        command.set_defaults(run=module.run)
+        command.set_defaults(run=module.run, flags=getattr(module, "FLAGS", {}))
     arguments = parser.parse_args(argv)
     try:
         return arguments.run(arguments)
     except (ValueError, OSError) as error:
-        print(f"uwbkit: error: {error}", file=sys.stderr)
+        message = str(error)
+        for parameter, flag in arguments.flags.items():  # the library's errors name its parameters
+            message = message.replace(f"`{parameter}`", flag)
+        print(f"uwbkit: error: {message}", file=sys.stderr)
         return _BAD_INPUT
     except KeyboardInterrupt:
         print("uwbkit: interrupted", file=sys.stderr)

@@ -9,6 +9,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
+FLAGS = {"built_in": "--built-in", "jobs": "--jobs", "sweep": "--sweep"}
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the command's arguments."""

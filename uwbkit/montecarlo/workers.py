@@ -19,7 +19,7 @@ _CHOSEN = ContextVar[tuple[int | None, str | None]]("workers", default=(None, No
 def chosen(jobs: int | None, scheduler: str | None) -> Iterator[None]:
     """Within the block, these take precedence over the environment's variables."""
     if jobs is not None and jobs not in range(1, MAX_JOBS + 1):
-        raise ValueError(f"jobs must be from 1 to {MAX_JOBS}, not {jobs}")
+        raise ValueError(f"`jobs` must be from 1 to {MAX_JOBS}, not {jobs}")
     if scheduler:
         connect(scheduler).close()
     token = _CHOSEN.set((jobs, scheduler))
