@@ -182,6 +182,16 @@ def coverage(found, tags):
     return np.mean(squared < stats.chi2.ppf(0.95, 2))
 
 
+def test_a_fix_from_feet_that_slips_through_is_not_sure(rng):
+    tags = rng.uniform(0, 5, (60, 2))
+    ranges_ft = (distances(tags, PLAN[:3]) + rng.normal(0, 0.03, (60, 3))) / 0.3048
+    with pytest.warns(NoFixWarning, match="feet"):
+        found = posterior_position(PLAN[:3], ranges_ft, LOS)
+    sd_m = np.sqrt(np.trace(found.covariance_m2, axis1=1, axis2=2))
+    assert np.isnan(sd_m).mean() > 0.8
+    assert not (sd_m < 2).any()
+
+
 def test_ranges_of_other_anchors_give_no_fix(rng):
     with pytest.warns(NoFixWarning, match="no position fits"):
         found = posterior_position(ring(12), rng.permutation(distances([4, 3], ring(12))), LOS)

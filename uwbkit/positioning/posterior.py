@@ -36,6 +36,7 @@ _USUAL_SHORTFALL = 1.0  # nats under the law's typical log likelihood, for each 
 # That ranges do not belong to these anchors. Small, since that account is fitted to the ranges.
 _UNRELATED_ODDS = 1e-4
 _WIDENINGS = (1, 2, 4, 8, 16)  # each is taken to be a quarter as likely as the one before
+_OTHER_UNIT_ODDS = 0.05  # at even odds, a few blocked ranges in metres can pass for feet
 _OTHER_UNITS_M = {"feet": 0.3048, "centimetres": 0.01, "millimetres": 0.001}
 # Links that leave a tag in like directions cross the same obstacles. On `factory`, their errors
 # correlate by about 0.2 up to 20 degrees apart, and not at all beyond 30.
@@ -144,7 +145,9 @@ def _best_fit(fix: "_Fix") -> _Fit | str:
     if not (is_usual and is_inside.all()):
         unit = fix.likeliest_other_unit()
         rescaled = replace(wary, range_m=_OTHER_UNITS_M[unit] * fix.range_m).fit()
-        if rescaled.log_evidence > max(evidence[best], unrelated):
+        rivals.append(rescaled)
+        evidence = np.append(evidence, rescaled.log_evidence + np.log(_OTHER_UNIT_ODDS))
+        if evidence[-1] > max(evidence[best], unrelated):
             return f"the ranges fit better as {unit}: give them in metres"
         if unrelated > evidence[best]:
             return "no position fits the ranges: check their unit, their order and the anchors"
