@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 from uwbkit.experiments import charts
-from uwbkit.experiments.chapter import OUTPUT_VARIABLE, Chapter
+from uwbkit.experiments.chapter import Chapter
+from uwbkit.experiments.runner import OUTPUT_VARIABLE
 
 CURVE = pd.DataFrame({"method": "a", "x": [1, 2], "y": [3.0, 4], "low": [2, 3], "high": [4, 5]})
 

@@ -5,6 +5,8 @@ import signal
 import sys
 from pathlib import Path
 
+from uwbkit.experiments.runner.collector import collect_less
+
 _MAX_JOBS = 1024
 
 
@@ -34,6 +36,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.jobs is not None and not 1 <= arguments.jobs <= _MAX_JOBS:
         raise ValueError(f"--jobs must be from 1 to {_MAX_JOBS}, not {arguments.jobs}")
 
+    collect_less()  # before the heavy imports
     from uwbkit.experiments.runner.execute import NotebookError
     from uwbkit.experiments.runner.plan import Request
     from uwbkit.experiments.runner.record import read_parameter_file, read_record

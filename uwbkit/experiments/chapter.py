@@ -19,12 +19,12 @@ from PIL import Image
 from uwbkit.experiments import claims as ledger
 from uwbkit.experiments.claims import departures
 from uwbkit.experiments.controls import Panel
+from uwbkit.experiments.runner import OUTPUT_VARIABLE
 from uwbkit.io.output import write_table
 from uwbkit.metrics import Estimate
 from uwbkit.montecarlo import remembered
 from uwbkit.plots.style import plain_log_labels, styled
 
-OUTPUT_VARIABLE = "UWBKIT_NOTEBOOK_OUTPUT"
 _DOTS_PER_INCH = 110
 
 Settings = TypeVar("Settings")

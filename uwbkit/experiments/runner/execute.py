@@ -16,8 +16,13 @@ from jupyter_core.utils import ensure_event_loop
 from nbclient.exceptions import DeadKernelError
 from traitlets.config import Config
 
-from uwbkit.experiments.chapter import OUTPUT_VARIABLE
+from uwbkit.experiments.runner import OUTPUT_VARIABLE, collector
 from uwbkit.experiments.runner.plan import Job
+
+_KERNEL_ARGUMENTS = [
+    "--IPKernelApp.log_level=CRITICAL",
+    f"--IPKernelApp.code_to_run=import {collector.__name__} as _c; _c.collect_less()",
+]
 
 
 class NotebookError(RuntimeError):
@@ -46,7 +51,7 @@ def execute(job: Job, folder: Path, variables: Mapping[str, str]) -> None:
                 progress_bar=False,
                 kernel_manager_class=Manager,
                 config=Config(KernelManager={"transport_encryption": "auto"}),
-                extra_arguments=["--IPKernelApp.log_level=CRITICAL"],
+                extra_arguments=_KERNEL_ARGUMENTS.copy(),
             )
     except papermill.PapermillExecutionError as error:
         first_line = error.source.strip().partition("\n")[0]
