@@ -40,7 +40,7 @@ def test_our_scorer_gives_the_published_figures_from_the_authors_tracks(runs):
 
 
 @pytest.mark.parametrize(
-    ("name", "most_m"), list(zip(outdoor.RUNS, [0.80, 0.30, 0.83, 0.33], strict=True))
+    ("name", "most_m"), list(zip(outdoor.RUNS, [0.55, 0.30, 0.55, 0.34], strict=True))
 )
 def test_outdoors_both_modes_beat_the_published_figures(name, most_m, runs):
     assert score(runs[name]).rmse_m < most_m

@@ -1,8 +1,12 @@
+import shutil
+
+import pandas as pd
 import pytest
 
 from tests.logtrack import room
 from uwbkit.experiments.your_own_log import study
 from uwbkit.logtrack import track_log
+from uwbkit.resources import DATA, NOTEBOOKS
 
 
 def test_a_users_log_gets_nothing_of_the_example(tmp_path):
@@ -22,3 +26,33 @@ def test_calibration_centres_the_examples_errors(seed):
     errors = study.range_errors(track_log(inputs.log, inputs.anchors, **inputs.options))
     assert errors.raw_m.median() > 0.3
     assert errors.calibrated_m.median() == pytest.approx(0, abs=0.01)
+
+
+def test_paths_work_as_a_reader_in_jupyterlab_types_them(tmp_path, monkeypatch):
+    monkeypatch.chdir(NOTEBOOKS)
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(tmp_path))
+    shutil.copy(DATA / "example" / "log.csv", tmp_path)
+    settings = study.Settings(
+        log_file="~/log.csv", anchors_file="data/example/anchors.csv", track_file="~/track.csv"
+    )
+    inputs = study.read_inputs(settings)
+    result = track_log(inputs.log, inputs.anchors, height_m=1.2)
+    study.save(result, settings.track_file)
+    pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "track.csv"), result.track)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"log_file": "absent.csv"}, "`log_file`: there is no file .*absent.csv"),
+        ({"log_file": DATA / "example" / "anchors.csv"}, "`columns`"),
+        ({"track_file": DATA / "example" / "log.csv"}, "already a file of this run"),
+    ],
+)
+def test_bad_input_gets_one_line_in_the_notebooks_terms(change, message):
+    files = {f"{name}_file": DATA / "example" / f"{name}.csv" for name in ("log", "anchors")}
+    with pytest.raises(study.Refusal, match=message) as refusal, study.short_messages():
+        study.read_inputs(study.Settings(**files | change))
+    (line,) = refusal.value._render_traceback_()
+    assert "\n" not in line and "--" not in line.replace(str(DATA), "")

@@ -1,18 +1,29 @@
 """A 6 by 5 m room with an anchor in each corner, 2.5 m up."""
 
+from string import ascii_uppercase
+
 import numpy as np
 import pandas as pd
+import pytest
+
+from uwbkit.logtrack import track_log
 
 NAMES = ["A", "B", "C", "D"]
 CORNERS_M = np.array([[0, 0, 2.5], [6, 0, 2.5], [6, 5, 2.5], [0, 5, 2.5]])
 EXACT_M = [2.9155, 4.5277, 5.5227, 4.3012]  # from (2, 1.5, 1)
 
+both_ways = pytest.mark.parametrize("online", [False, True], ids=["smoother", "online"])
+
 
 def anchors(position_m=CORNERS_M):
     table = pd.DataFrame(position_m, columns=["x_m", "y_m", "z_m"][: len(position_m[0])])
-    return table.assign(anchor=list("ABCDEFGH")[: len(table)]).iloc[
+    return table.assign(anchor=list(ascii_uppercase)[: len(table)]).iloc[
         :, np.r_[-1, 0 : table.shape[1]]
     ]
+
+
+def track(log, **options):
+    return track_log(log, anchors(), height_m=1.0, **options)
 
 
 def one_fix(range_m=EXACT_M):
@@ -40,7 +51,7 @@ def walk(path=circling, position_m=CORNERS_M, duration_s=40, round_hz=10, noise_
     log = pd.DataFrame(
         {
             "time_s": time_s.repeat(n_anchors),
-            "anchor": list("ABCDEFGH")[:n_anchors] * len(time_s),
+            "anchor": list(ascii_uppercase)[:n_anchors] * len(time_s),
             "range_m": range_m.ravel().round(4),
         }
     )

@@ -4,6 +4,7 @@ import pytest
 
 from tests.logtrack import room
 from uwbkit.logtrack import OnlineTracker, online, online_kernel, track_log
+from uwbkit.logtrack.pools import Pools
 from uwbkit.simulate.site import EXAMPLE, simulate_run
 from uwbkit.tracking import game_gain
 
@@ -71,18 +72,20 @@ def test_an_update_has_the_game_filters_gain(theta):
     tracker = OnlineTracker(room.anchors(), height_m=1, theta=theta)
     log, _ = room.walk(duration_s=5)
     tracker.update_many(log.time_s, log.anchor, log.range_m)
-    before = tracker._bank[3].copy()
-    away_m = np.r_[before[0, :2], 1] - room.CORNERS_M[0]
-    distance_m = np.linalg.norm(away_m)
-    jacobian = np.r_[away_m[:2] / distance_m, 0, 0][None]
-    expected = game_gain(before[1:], jacobian, np.array([[tracker.noise_m[0] ** 2]]), theta)
-    calibration = tracker.calibration
-    range_m = (distance_m + 0.01) * (1 + calibration.scale) + calibration.offset_m[0]
-    tracker.update(log.time_s.max(), "A", range_m)
-    np.testing.assert_allclose(
-        tracker._bank[3, 0] - before[0], 0.01 * expected.gain[:, 0], rtol=1e-3
-    )
-    np.testing.assert_allclose(tracker._bank[3, 1:], expected.covariance, rtol=1e-3, atol=1e-7)
+    beliefs, noise_m = tracker._bank[:-1].copy(), tracker.noise_m[0]
+    calibration, first = tracker.calibration, np.zeros(1, int)
+    here_m = calibration.site.sight(beliefs[:1, 0, :2], first)[0] + 0.01
+    pool = Pools(None, first, 0, *[None] * 4)
+    tracker.update(log.time_s.max(), "A", calibration.reading_m(here_m, pool)[0])
+    for before, after in zip(beliefs, tracker._bank, strict=False):
+        distance_m, direction = calibration.site.sight(before[:1, :2], first)
+        innovation_m = (here_m - distance_m)[0]
+        if abs(innovation_m) < 0.5 * noise_m:  # so that the loss gives it full weight
+            jacobian = np.c_[direction, 0, 0]
+            expected = game_gain(before[1:], jacobian, np.array([[noise_m**2]]), theta)
+            moved = innovation_m * expected.gain[:, 0]
+            np.testing.assert_allclose(after[0] - before[0], moved, rtol=0.01, atol=1e-5)
+            np.testing.assert_allclose(after[1:], expected.covariance, rtol=1e-3, atol=1e-7)
 
 
 def test_it_learns_the_noise_and_picks_a_process_noise_to_suit():

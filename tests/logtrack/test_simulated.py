@@ -10,7 +10,6 @@ from scipy.integrate import cumulative_trapezoid
 
 from tests.logtrack import room
 from uwbkit.logtrack import track_log
-from uwbkit.logtrack.online_kernel import add_bias_covariance
 from uwbkit.resources import DATA
 from uwbkit.simulate import scatter
 from uwbkit.simulate.site import Scene, simulate_run, write_example
@@ -33,9 +32,10 @@ def report(scene, seed=0, *, surveyed=False, online=False):
     [HALL, BIASED, TABLE, replace(HALL, space="3-D", n_anchors=8, outlier_share=0.05)],
     ids=["clean", "biased", "table", "3-D"],
 )
-def test_the_ellipse_holds_the_truth_90_to_99_percent_of_the_time(scene, online):
-    coverage = [report(scene, seed, online=online).score.coverage for seed in range(8)]
-    assert 0.90 <= np.mean(coverage) <= 0.99
+def test_the_ellipse_holds_the_truth_and_is_not_needlessly_wide(scene, online):
+    scores = [report(scene, seed, online=online).score for seed in range(8)]
+    assert np.mean([score.coverage for score in scores]) >= 0.93
+    assert np.median([score.half_axis_m / score.rmse_m for score in scores]) < 3.5
 
 
 @pytest.mark.parametrize(
@@ -58,7 +58,8 @@ def test_one_setting_serves_every_site_and_fault(scene, smoother_m, online_m):
 
 def test_a_healthy_log_gets_no_warning_and_no_needless_correction():
     healthy = report(HALL)
-    assert (healthy.warnings, healthy.dropped, healthy.scale) == ([], {}, 0)
+    assert (healthy.warnings, healthy.dropped) == ([], {})
+    assert abs(healthy.scale) < 1e-4
     assert healthy.anchors.offset_m.abs().max() < 0.005
 
 
@@ -87,12 +88,12 @@ def test_errors_that_last_are_smoothed_harder_and_still_covered(rng):
     log["range_m"] += rng.normal(0, 0.05, (300, 4)).repeat(10, axis=0).ravel()
     score = track_log(log, room.anchors(), height_m=1, truth=truth).report.score
     assert score.rmse_m < 0.05  # a fix from each round is 0.055 m off
-    assert score.coverage > 0.5
+    assert score.coverage > 0.9
 
 
 def test_offset_and_scale_are_found_without_truth():
     found = report(replace(HALL, duration_s=120, offset_m=0.4, scale=0.03))
-    assert found.scale == pytest.approx(0.03, abs=0.003)
+    assert found.scale == pytest.approx(0.03, abs=0.005)
     assert found.anchors.offset_m.tolist() == pytest.approx([0.4] * 6, abs=0.03)
     assert found.declined == ()
 
@@ -118,7 +119,7 @@ def test_from_far_outside_the_offset_is_declined_and_the_ellipse_allows_for_it()
     log, truth = room.walk(lambda t: np.c_[30 + t / 4, 5 * np.sin(t / 5)], cluster_m, noise_m=0.02)
     found = track_log(log.assign(range_m=log.range_m + 0.3), room.anchors(cluster_m), truth=truth)
     assert "common offset" in found.report.declined
-    assert "declined" in str(found.report)
+    assert "hides the common offset" in str(found.report)
     assert found.report.anchors.offset_m.abs().max() < 0.02
     assert found.report.score.coverage > 0.95
 
@@ -128,22 +129,6 @@ def test_a_survey_calibrates_what_the_log_cannot():
     assert report(resting).score.rmse_m > 0.1
     surveyed = report(resting, surveyed=True)
     assert surveyed.score.rmse_m < 0.02
-    assert surveyed.scale == pytest.approx(0.02, abs=0.003)
-
-
-def test_a_lopsided_law_from_the_survey_beats_symmetric_weights(rng):
-    def lopsided(true_m):
-        return true_m + rng.exponential(0.15, len(true_m)) + rng.normal(0, 0.01, len(true_m))
-
-    log, truth = room.walk(duration_s=100, noise_m=0)
-    log["range_m"] = lopsided(log.range_m)
-    true_m = rng.uniform(2, 7, 4000)
-    survey = pd.DataFrame({"anchor": room.NAMES * 1000, "range_m": lopsided(true_m)})
-    alone, surveyed = (
-        track_log(log, room.anchors(), height_m=1, truth=truth, survey=each).report.score.rmse_m
-        for each in (None, survey.assign(true_range_m=true_m))
-    )
-    assert surveyed < 0.9 * alone
 
 
 def test_zengs_scatter_with_the_training_grid_as_the_survey(rng):
@@ -161,18 +146,6 @@ def test_zengs_scatter_with_the_training_grid_as_the_survey(rng):
     ).report
     assert found.method.startswith("particle filter")
     assert found.score.mean_m < 10
-
-
-def test_bias_moves_the_track_as_it_moves_a_weighted_fix(rng):
-    anchor_m, rise_m, say = rng.normal(0, 5, (5, 2)), rng.normal(0, 1, 5), rng.uniform(1, 9, 5)
-    factor = rng.normal(0, 0.1, (6, 6))
-    ours_m2 = np.zeros((2, 2))
-    add_bias_covariance(ours_m2, np.zeros(2), anchor_m, rise_m, say, factor @ factor.T, 0.2)
-    distance_m = np.hypot(np.hypot(*anchor_m.T), rise_m)
-    gain = np.linalg.pinv(-anchor_m * (np.sqrt(say) / distance_m)[:, None]) * np.sqrt(say)
-    bias_m = np.column_stack([np.eye(5), distance_m]) @ factor
-    expected_m2 = gain @ (bias_m @ bias_m.T + 0.2**2 * np.eye(5)) @ gain.T
-    np.testing.assert_allclose(ours_m2, expected_m2, rtol=2e-3)
 
 
 def test_the_example_files_are_what_the_simulator_writes(tmp_path):

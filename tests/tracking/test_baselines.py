@@ -2,7 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from filterpy.common import Q_continuous_white_noise
-from filterpy.kalman import ExtendedKalmanFilter
+from filterpy.kalman import ExtendedKalmanFilter, rts_smoother
+from scipy.linalg import block_diag
 
 from uwbkit.logtrack import score_track
 from uwbkit.simulate.site import Scene, simulate_run
@@ -49,6 +50,27 @@ def test_the_ekf_is_filterpys(gate_sd):
         if abs(range_m - distance_m) <= gate_sd * np.sqrt(jacobian @ oracle.P @ jacobian.T + 0.01):
             oracle.update(range_m, lambda _, h=jacobian: h, lambda _, d=distance_m: d)
     np.testing.assert_allclose(last_position_m(gate_sd=gate_sd), oracle.x[:2], atol=1e-9)
+
+
+def test_the_offset_state_and_the_smoother_are_filterpys():
+    oracle, history = ExtendedKalmanFilter(5, 1), []
+    oracle.x, oracle.P, oracle.R = (
+        np.r_[START_M, 0, 0, 0],
+        np.diag([START_SD**2] * 4 + [0.09]),
+        0.01,
+    )
+    for transition, noise, anchor, range_m in steps():
+        oracle.F, oracle.Q = block_diag(transition, 1), block_diag(noise, 0)
+        oracle.predict()
+        distance_m, jacobian = distance_and_jacobian(oracle.x, anchor)
+        oracle.update(range_m, lambda _, h=jacobian: np.c_[h, 1], lambda x, d=distance_m: d + x[4])
+        history.append((oracle.x, oracle.P, oracle.F, oracle.Q))
+    np.testing.assert_allclose(last_position_m(offset_sd_m=0.3), oracle.x[:2], atol=1e-9)
+    states, covariances, transitions, noises = map(np.array, zip(*history, strict=True))
+    expected = rts_smoother(states, covariances, transitions[1:], noises[1:])[0]
+    given = {"noise_levels": [(0.1, 0.3)], "start_m": START_M, "height_m": RUN.height_m}
+    track = kalman_track(RUN.log, RUN.anchors, offset_sd_m=0.3, smooth=True, **given)
+    np.testing.assert_allclose(track[["x_m", "y_m"]], expected[:, :2], atol=1e-6)
 
 
 def test_the_game_filter_has_the_gain_of_the_general_one():

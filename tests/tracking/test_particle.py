@@ -93,6 +93,22 @@ def ceiling(step_m):
     return np.c_[ROOM[:, :2], 2.5 + step_m * np.array([0, 1, 0, 1])]
 
 
+@pytest.mark.parametrize(
+    ("anchors", "options", "message"),
+    [
+        (ceiling(0), {}, "one plane.*height_m"),
+        (ceiling(0.1), {}, "one plane"),
+        (ceiling(0), {"side_m": [1, 1, 2.5]}, "one plane"),
+        (FIELD * [1, 0], {}, "one line.*side_m"),
+        (ROOM * [1, 0, 1], {"height_m": 1.0}, "one line"),
+        (ROOM * [1, 0, 0], {"side_m": [0, 1, 1]}, "circle"),
+    ],
+)
+def test_anchors_that_leave_a_mirror_image_are_refused(rng, law, anchors, options, message):
+    with pytest.raises(ValueError, match=message):
+        track_particles(*circuit(rng, anchors, np.arange(20) / 20)[1], law, rng, **options)
+
+
 @pytest.mark.parametrize(("side_z_m", "z_m"), [(0, 1), (9, 4)])
 def test_a_side_settles_level_anchors(rng, law, side_z_m, z_m):
     _, log = circuit(rng, ceiling(0), np.arange(150) / 20)
@@ -110,10 +126,14 @@ def test_the_ranges_settle_anchors_that_are_nearly_level(rng, law):
     assert np.median(errors(track, truth)[300:]) < 0.15
 
 
-def test_online_fixes_under_level_anchors_are_lost(rng, law):
-    _, log = circuit(rng, ceiling(0), np.arange(100) / 20)
+def test_online_fixes_under_level_anchors_hold_both_images(rng, law):
+    truth, log = circuit(rng, ceiling(0), np.arange(100) / 20)
     tracker = ParticleFilter(law, rng)
-    assert all(tracker.update(*row).lost for row in zip(*log, strict=True))
+    fix = [tracker.update(*row) for row in zip(*log, strict=True)][-1]
+    assert fix.lost
+    for z_m in (1, 4):
+        miss_m = fix.position_m - [*truth[-1, :2], z_m]
+        assert miss_m @ np.linalg.solve(fix.covariance_m2, miss_m) < 12
 
 
 def test_a_law_that_is_too_narrow_is_never_silent(rng):

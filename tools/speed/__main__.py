@@ -31,6 +31,9 @@ def main() -> int:
         speeds = [compare(pair) for module in modules for pair in module.comparisons()]
         print_table(speeds)
         print_table([grow(growth) for module in modules for growth in module.growths()])
+        for module in modules:
+            for remark in getattr(module, "remarks", list)():
+                print(remark)
     return int(any(row["Agree"] != "yes" for row in speeds))
 
 

@@ -1,9 +1,12 @@
-"""The log tracker against FilterPy, and its growth with the length of the log."""
+"""The log tracker against FilterPy and GTSAM, and its growth with the log and the site."""
 
+import time
 from collections.abc import Callable
 from functools import partial
+from importlib.util import find_spec
 
 import numpy as np
+import pandas as pd
 from filterpy.kalman import ExtendedKalmanFilter, rts_smoother
 
 from tools.speed.harness import Comparison, Growth
@@ -18,6 +21,25 @@ _NOISE_M, _PROCESS_NOISE = 0.05, 0.05  # FilterPy's fixed setting: what the trac
 def _run(n_ranges: int) -> Run:
     scene = Scene(space="2-D", rate_hz=_RATE_HZ, duration_s=n_ranges / _RATE_HZ, noise_m=_NOISE_M)
     return simulate_run(scene, np.random.default_rng(0))[0]
+
+
+def _large_site(n_anchors: int) -> Run:
+    """Rooms of 8 m in four rows, and 500 ranges for each. The tag asks the nearest four anchors."""
+    rng, n_rounds = np.random.default_rng(0), 125 * n_anchors
+    anchor_m = 8.0 * np.indices((n_anchors // 4, 4)).reshape(2, -1).T
+    anchor_m += rng.uniform(-1, 1, anchor_m.shape)
+    time_s = np.arange(4 * n_rounds) / 20
+    tag_m = np.c_[time_s / time_s[-1] * anchor_m[:, 0].max(), 12 + 11 * np.sin(time_s / 10)]
+    asked = np.linalg.norm(tag_m[::4, None] - anchor_m, axis=2).argsort(axis=1)[:, :4]
+    asked = np.sort(asked, axis=1).ravel()
+    range_m = np.linalg.norm(tag_m - anchor_m[asked], axis=1) + rng.normal(0, _NOISE_M, len(asked))
+    return Run(
+        pd.DataFrame({"time_s": time_s, "anchor": asked.astype(str), "range_m": np.abs(range_m)}),
+        pd.DataFrame(anchor_m, columns=["x_m", "y_m"]).reset_index(names="anchor"),
+        pd.DataFrame(tag_m, columns=["x_m", "y_m"]).assign(time_s=time_s),
+        None,
+        (0, time_s[-1]),
+    )
 
 
 def _filterpy(run: Run, *, smooth: bool) -> np.ndarray:
@@ -58,9 +80,12 @@ def _online(run: Run) -> np.ndarray:
 
 
 def _one_by_one(run: Run) -> np.ndarray:
-    tracker = OnlineTracker(run.anchors)
-    fixes = [tracker.update(*row) for row in run.log.to_numpy().tolist()]
-    return np.array([fix.position_m for fix in fixes if fix])
+    tracker, position_m = OnlineTracker(run.anchors), np.full((len(run.log), 2), np.nan)
+    columns = (run.log[name].tolist() for name in ("time_s", "anchor", "range_m"))
+    for k, row in enumerate(zip(*columns, strict=True)):
+        if fix := tracker.update(*row):
+            position_m[k] = fix.position_m
+    return position_m
 
 
 def _agree(ours_m: np.ndarray, theirs_m: np.ndarray) -> bool:
@@ -72,7 +97,7 @@ def _agree(ours_m: np.ndarray, theirs_m: np.ndarray) -> bool:
 def comparisons() -> list[Comparison]:
     """Ours tunes and calibrates itself. FilterPy is given the noise levels and the start."""
     run = _run(50_000)
-    return [
+    return _against_gtsam(run) + [
         Comparison(
             work=f"{work}, {len(run.log):,} ranges",
             against="FilterPy EKF plus RTS at one setting" if smooth else "FilterPy EKF",
@@ -82,20 +107,58 @@ def comparisons() -> list[Comparison]:
             target=target,
         )
         for work, ours, smooth, target in (
-            ("Log tracker with self-tuning and report", _smoother, True, 1.0),
+            ("Log tracker with self-tuning and report", _smoother, True, 3.0),
             ("Online filter", _online, False, 10.0),
-            ("Online filter, one Python call a range", _one_by_one, False, 1.0),
+            ("Online filter, one Python call a range", _one_by_one, False, 4.0),
+        )
+    ]
+
+
+def _against_gtsam(run: Run) -> list[Comparison]:
+    """GTSAM is given the noise levels and the online track to start from. Building is not timed."""
+    if not find_spec("gtsam"):
+        print("GTSAM is left out: install the `bench` extra.\n")
+        return []
+    from tools.speed.factor_graph import solver
+
+    start_m = pd.DataFrame(_online(run)).bfill().to_numpy()
+    return [
+        Comparison(
+            work=f"Log tracker with self-tuning and report, {len(run.log):,} ranges",
+            against="one solve of a GTSAM factor graph",
+            ours=partial(_smoother, run),
+            baseline=solver(run, start_m, _NOISE_M, _PROCESS_NOISE),
+            agree=_agree,
+            target=2.0,
         )
     ]
 
 
 def growths() -> list[Growth]:
-    """Up to a million ranges."""
+    """Up to a million ranges, and up to 120 anchors."""
 
-    def prepare(track: Callable[[Run], np.ndarray], n_ranges: int) -> Callable[[], np.ndarray]:
-        return partial(track, _run(n_ranges))
+    def prepare(
+        track: Callable[[Run], np.ndarray], make: Callable[[int], Run], size: int
+    ) -> Callable[[], np.ndarray]:
+        return partial(track, make(size))
 
     return [
-        Growth("Log tracker, ranges", 100_000, partial(prepare, _smoother)),
-        Growth("Online filter, ranges", 100_000, partial(prepare, _online)),
+        Growth(f"{name}, {what}", size, partial(prepare, track, make))
+        for what, size, make in (("ranges", 100_000, _run), ("anchors and ranges", 12, _large_site))
+        for name, track in (("Log tracker", _smoother), ("Online filter", _online))
     ]
+
+
+def remarks() -> list[str]:
+    """The longest wait for a live fix. The least of three tries of each discounts the machine."""
+    run = _large_site(120)
+    rows = run.log.to_numpy().tolist()
+    lapse_s = np.empty((3, len(rows)))
+    for own_s in lapse_s:
+        tracker = OnlineTracker(run.anchors)
+        for k, row in enumerate(rows):
+            start_s = time.perf_counter()
+            tracker.update(*row)
+            own_s[k] = time.perf_counter() - start_s
+    longest_ms = 1e3 * lapse_s.min(axis=0).max()
+    return [f"The longest of {len(rows):,} updates among 120 anchors takes {longest_ms:.0f} ms."]

@@ -17,11 +17,11 @@ from uwbkit.datasets.run import Run
 from uwbkit.datasets.trolley import N_TAGS, load_trolley
 from uwbkit.logtrack import track_log
 from uwbkit.montecarlo import run_tasks
-from uwbkit.plots.colors import BEST, GREY, ORANGE, PURPLE, REPAIRED, SKY
+from uwbkit.plots.colors import BEST, GREY, ORANGE, PAPER, PURPLE, REPAIRED, SKY
 from uwbkit.tracking.baselines import kalman_track, least_squares_track
 
 N_STRETCHES = 12  # errors last for seconds, so a trial is a whole stretch of a run
-_GATE_SD = 3.0
+_GATE_SD, _OFFSET_SD_M = 3.0, 0.3
 
 
 @dataclass(frozen=True, config=CHECKED)
@@ -36,11 +36,16 @@ class TrackMeasured(TrackTask):
 
     def methods(self) -> dict[str, Method]:
         online = partial(_our_track, online=True)
+        gated = partial(kalman_track, gate_sd=_GATE_SD)
+        offset = partial(gated, offset_sd_m=_OFFSET_SD_M)
         return {
             "least squares": Method(least_squares_track, GREY, ":"),
             "EKF": Method(kalman_track, ORANGE, "--"),
             "game filter": Method(partial(kalman_track, theta=self.game_theta), REPAIRED),
-            "gated EKF": Method(partial(kalman_track, gate_sd=_GATE_SD), PURPLE),
+            "gated EKF": Method(gated, PURPLE),
+            "gated EKF + offset": Method(offset, PURPLE, "--"),
+            "gated EKF + RTS": Method(partial(gated, smooth=True), PAPER),
+            "gated EKF + offset + RTS": Method(partial(offset, smooth=True), PAPER, "--"),
             "online": Method(online, SKY),
             "online, game": Method(partial(online, theta=self.game_theta), SKY, "--"),
             "smoother": Method(_our_track, BEST),

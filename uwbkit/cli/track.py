@@ -6,6 +6,16 @@ from pathlib import Path
 
 _PICTURE_SUFFIXES = (".png", ".pdf", ".svg")
 _DECIMALS = 5  # a hundredth of a millimetre
+FLAGS = {
+    "columns": "--column",
+    "height_m": "--height",
+    "online": "--online",
+    "side": "--side",
+    "tag": "--tag",
+    "theta": "--game",
+    "time_unit": "--time-unit",
+    "unit": "--unit",
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,9 +42,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--time-unit",
         choices=["s", "ms", "us", "ns"],
-        default="s",
-        help="of times (default: s); dates and counts since 1970 need none",
+        help="of times (default: s, if plausible); dates and counts since 1970 need none",
     )
+    parser.add_argument("--tag", metavar="ID", help="follow only this tag of a log of several")
     parser.add_argument(
         "--column",
         action="append",
@@ -75,6 +85,7 @@ def run(arguments: argparse.Namespace) -> int:
         side=arguments.side,
         unit=arguments.unit,
         time_unit=arguments.time_unit,
+        tag=arguments.tag,
         survey=survey,
         truth=truth,
         online=arguments.online,
@@ -94,22 +105,12 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _check_outputs(arguments: argparse.Namespace) -> None:
     """Refuse before the work, so that no input is overwritten and no time is wasted."""
+    from uwbkit.io.output import check_output
+
     if arguments.plot and arguments.plot.suffix.lower() not in _PICTURE_SUFFIXES:
         raise ValueError(f"--plot must end in one of {', '.join(_PICTURE_SUFFIXES)}")
     taken = [arguments.log, arguments.anchors, arguments.survey, arguments.truth]
     for flag, path in (("--out", arguments.out), ("--plot", arguments.plot)):
-        if path is None:
-            continue
-        if path.exists() and not path.is_file():
-            raise ValueError(f"{flag} {path} is not a plain file: give a file's name")
-        if not path.resolve().parent.is_dir():
-            raise ValueError(f"the folder of {flag} {path} does not exist: create it first")
-        if any(_same_file(path, other) for other in taken if other):
-            raise ValueError(f"{flag} {path} is already a file of this run: choose another name")
-        taken.append(path)
-
-
-def _same_file(first: Path, second: Path) -> bool:
-    if first.exists() and second.exists():
-        return first.samefile(second)
-    return first.resolve() == second.resolve()
+        if path is not None:
+            check_output(path, flag, taken)
+            taken.append(path)

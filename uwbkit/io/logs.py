@@ -12,7 +12,7 @@ import pandas as pd
 from uwbkit.io.tables import Header, name_key, read_header, read_table
 
 MAX_RANGES = 10_000_000
-TAG_COLUMNS = ("tag", "tag_id")  # read only so that a log of several tags can be refused
+TAG_COLUMNS = ("tag", "tag_id", "tag_name", "tid", "device", "device_id", "node", "node_id")
 
 File = str | PathLike[str]
 Columns = Mapping[str, str] | None
@@ -21,11 +21,13 @@ Columns = Mapping[str, str] | None
 def read_log(path: File, columns: Columns = None) -> pd.DataFrame:
     """A long log (``time_s, anchor, range_m``), or a wide one with a column for each anchor."""
     header, spelling = _header(path, ["time_s", "anchor", "range_m"], columns)
-    tags = [name for name in TAG_COLUMNS if header.find(name)]
+    taken = {name_key(name) for name in spelling.values()}
+    tags = ["tag"] if "tag" in spelling else []
+    tags = tags or [n for n in TAG_COLUMNS if header.find(n) and name_key(n) not in taken]
     if header.find(spelling["anchor"], spelling["range_m"]):
         return _read(header, spelling, ["time_s"], ["anchor", *tags], ["range_m"])
-    taken = {name_key(name) for name in (*spelling.values(), *tags)}
-    renamed = [name for name in columns or {} if name != "time_s" and header.find(spelling[name])]
+    taken |= set(map(name_key, tags))
+    renamed = [n for n in columns or {} if n not in ("time_s", "tag") and header.find(spelling[n])]
     anchors = [name for name in header.columns if name_key(name) not in taken]
     return _read(header, spelling, ["time_s"], tags, renamed + anchors)
 
@@ -54,9 +56,9 @@ def column_names(pairs: Sequence[str]) -> dict[str, str]:
     for pair in pairs:
         ours, _, theirs = (part.strip() for part in pair.partition("="))
         if not (ours and theirs):
-            raise ValueError(f"--column takes OURS=YOURS, such as time_s=stamp, not {pair!r}")
+            raise ValueError(f"`columns` takes OURS=YOURS, such as time_s=stamp, not {pair!r}")
         if columns.setdefault(ours, theirs) != theirs:
-            raise ValueError(f"--column names {ours!r} twice: use one name in all the files")
+            raise ValueError(f"`columns` names {ours!r} twice: use one name in all the files")
     return columns
 
 
@@ -74,7 +76,7 @@ def _axes(header: Header, spelling: dict[str, str]) -> list[str]:
     if height := header.find("z", "height", "height_m"):  # ignoring it would flatten the site
         raise ValueError(
             f"{header.path.name} has a column {height!r} but no 'z_m': rename or remove it, or "
-            f"give --column z_m={height}"
+            f"give `columns` z_m={height}"
         )
     return ["x_m", "y_m"]
 
@@ -91,9 +93,9 @@ def _read(
         try:
             theirs[name] = header.require(spelling.get(name, name))
         except ValueError as error:
-            raise ValueError(f"{error}. Name the right one with --column {name}=NAME") from None
+            raise ValueError(f"{error}. Name the right one with `columns` {name}=NAME") from None
     if len(set(theirs.values())) < len(theirs):
-        raise ValueError(f"one column of {header.path.name} is given two meanings: check --column")
+        raise ValueError(f"one column of {header.path.name} is given two meanings: check `columns`")
     table = read_table(
         header,
         times=[theirs[name] for name in times],

@@ -2,7 +2,7 @@
 
 import uuid
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -44,3 +44,19 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
     safe.columns = safe.columns.astype(str).str.replace(_FORMULA_START, "'", regex=True)
     with replacing(path) as scratch:
         safe.to_csv(scratch, index=False, lineterminator="\n")
+
+
+def check_output(path: Path, name: str, taken: Iterable[Path | None]) -> None:
+    """Refuse a place that cannot be written, or that is `taken` by another file of the same job."""
+    if path.exists() and not path.is_file():
+        raise ValueError(f"{name} {path} is not a plain file: give a file's name")
+    if not path.resolve().parent.is_dir():
+        raise ValueError(f"the folder of {name} {path} does not exist: create it first")
+    if any(_same_file(path, other) for other in taken if other):
+        raise ValueError(f"{name} {path} is already a file of this run: choose another name")
+
+
+def _same_file(first: Path, second: Path) -> bool:
+    if first.exists() and second.exists():
+        return first.samefile(second)
+    return first.resolve() == second.resolve()

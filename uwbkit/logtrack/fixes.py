@@ -2,22 +2,27 @@
 
 A window of ranges can have several solutions: a mirror image, or one that believes a wrong
 anchor. Each window keeps several, and the Viterbi algorithm picks the chain that fits best and
-jumps least.
+jumps least. The chain may also pass over windows, as when all ranges are wild for a while.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
+from uwbkit.compiling import compiled
+from uwbkit.geometry import depth_behind, sight_one
+from uwbkit.kalman import invert
+from uwbkit.logtrack.loss import CAUCHY_WIDTH, cauchy_weight, loss
 from uwbkit.logtrack.ranges import Ranges
 
 _ROUNDS_IN_A_WINDOW = 3  # enough to outvote a single wild range of each anchor
 LEAST_TOLERANCE_M = 0.1  # a healthy, uncalibrated radio is this far off
 _MOST_WINDOWS_A_SECOND = 4  # denser starting points add time and nothing else
+_FASTEST_M_S = 10.0  # of a dash; a tag that always goes faster sets its own pace
 _MAX_STEPS = 12
 _JUMP_COST = 2.0  # a jump costs as much as a misfit of that size in this many whole windows
-_PATIENCE = 20.0  # summed loss by which the stubborn solution may trail before it gives up
+_SKIP_COST = 8.0  # a window is passed over if its mean loss is this far above the usual
+_PATIENCE = 60.0  # summed loss by which the stubborn solution may trail before it gives up
 # Starting points lie in these directions from the nearest anchor. None is level or along an axis.
 _BEARINGS = {
     2: np.array([[0.94, 0.34], [-0.34, 0.94], [-0.94, -0.34], [0.34, -0.94]]),
@@ -36,9 +41,8 @@ _BEARINGS = {
 
 @dataclass(frozen=True)
 class Fixes:
-    """One position (W, D) for each window, its middle row, and the ranges' usual misfit (W,)."""
+    """One position (W, D) for each window, and the ranges' usual misfit (W,)."""
 
-    row: np.ndarray
     position_m: np.ndarray
     misfit_m: np.ndarray
 
@@ -54,37 +58,51 @@ def windows(ranges: Ranges) -> np.ndarray:
     return _windows(ranges.anchor, edges, length, stride, ranges.site.n_needed)
 
 
-def find_fixes(
-    ranges: Ranges, bounds: np.ndarray, *, chained: bool = True, tolerance_m: float | None = None
-) -> Fixes:
-    """Solve each of the `windows` in `bounds`. Unless `chained`, each stands alone.
+def find_fixes(ranges: Ranges, bounds: np.ndarray, tolerance_m: float) -> Fixes:
+    """The best fix of each window in `bounds`. Misfits beyond the tolerance count less."""
+    candidate_m, cost = _candidates(ranges, bounds, np.full(len(bounds), tolerance_m))
+    best = np.arange(len(bounds)), cost.argmin(axis=1)
+    return Fixes(candidate_m[best], misfit_of(cost[best], tolerance_m))
 
-    Misfits well beyond `tolerance_m` count as outliers. By default it follows the log.
-    """
+
+def rough_track(ranges: Ranges) -> tuple[np.ndarray, np.ndarray]:
+    """The times (W,) and positions (W, D) of the cheapest chain of fixes."""
+    bounds, usual_m = windows(ranges), tolerance_of(ranges)
+    # A dash in a calm log is no fault, so what is tolerated follows the pace near each window.
+    near = bounds[:, :1] + np.arange(-2 * ranges.round_length, 5 * ranges.round_length)
+    pace_m = np.median(ranges.changes_m.take(near, mode="clip"), axis=1)
+    tolerance_m = pace_m.clip(usual_m, max(usual_m, _FASTEST_M_S * ranges.round_s))
+    candidate_m, cost = _candidates(ranges, bounds, tolerance_m)
+    best_m = candidate_m[np.arange(len(bounds)), cost.argmin(axis=1)]
+    moved_m = np.linalg.norm(np.diff(best_m, axis=0, append=best_m[-1:]), axis=1)
+    stride_m = 2 * max(float(np.median(moved_m)), usual_m) * (2 * tolerance_m / usual_m - 1)
+    chosen = _cheapest_chain(candidate_m, cost, stride_m, np.median(cost.min(axis=1)) + _SKIP_COST)
+    kept = np.flatnonzero(chosen < cost.shape[1])
+    return ranges.time_s[bounds[kept].sum(axis=1) // 2], candidate_m[kept, chosen[kept]]
+
+
+def tolerance_of(ranges: Ranges) -> float:
+    """How far the ranges of a window may differ from those of one position, with nothing wrong."""
+    return max(LEAST_TOLERANCE_M, ranges.change_m)
+
+
+def misfit_of(mean_loss: np.ndarray, tolerance_m: float) -> np.ndarray:
+    """The error, in metres, that has this loss."""
+    return tolerance_m * np.sqrt(np.expm1(2 * mean_loss / CAUCHY_WIDTH**2))
+
+
+def _candidates(
+    ranges: Ranges, bounds: np.ndarray, tolerance_m: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     site = ranges.site
-    tolerance_m = tolerance_m or max(LEAST_TOLERANCE_M, ranges.change_m)
-    candidate_m, cost = _solve_windows(
-        (0,) * site.n_axes,
-        site.position_m[ranges.anchor],
-        site.rise_m[ranges.anchor],
-        np.ascontiguousarray(ranges.range_m),
-        np.ascontiguousarray(bounds),
-        _BEARINGS[site.n_axes],
-        tolerance_m,
-        site.centre_m,
-        np.zeros(site.n_axes) if site.side is None else site.side,
+    anchor, range_m, bounds = map(np.ascontiguousarray, (ranges.anchor, ranges.range_m, bounds))
+    axes, bearings = (0,) * site.n_axes, _BEARINGS[site.n_axes]
+    return _solve_windows(
+        axes, site.anchor_m, anchor, range_m, bounds, bearings, tolerance_m, site.plane
     )
-    chosen = cost.argmin(axis=1)
-    if chained and len(bounds) > 1:
-        best_m = candidate_m[np.arange(len(bounds)), chosen]
-        stride_m = float(np.median(np.linalg.norm(np.diff(best_m, axis=0), axis=1)))
-        chosen = _cheapest_chain(candidate_m, cost, 2 * max(stride_m, tolerance_m))
-    each = np.arange(len(bounds))
-    misfit_m = tolerance_m * np.sqrt(np.expm1(cost[each, chosen]))
-    return Fixes(bounds.sum(axis=1) // 2, candidate_m[each, chosen], misfit_m)
 
 
-@njit(cache=True)
+@compiled
 def _windows(
     anchor: np.ndarray, edges: np.ndarray, length: int, stride: int, n_needed: int
 ) -> np.ndarray:
@@ -108,30 +126,29 @@ def _windows(
     return bounds[:count]
 
 
-@njit(cache=True, error_model="numpy")
+@compiled
 def _solve_windows(
     axes: tuple[int, ...],
     anchor_m: np.ndarray,
-    rise_m: np.ndarray,
+    anchor: np.ndarray,
     range_m: np.ndarray,
     bounds: np.ndarray,
     bearings: np.ndarray,
-    tolerance_m: float,
-    centre_m: np.ndarray,
-    side: np.ndarray,
+    tolerances_m: np.ndarray,
+    plane: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Local minima (W, S, D) of the mean Cauchy loss, and that loss (W, S).
+    """Local minima (W, S, D) of the mean loss, and that loss (W, S).
 
-    From each bearing, Gauss-Newton steps tighten the loss from wide to `tolerance_m`. Two more
+    From each bearing, Gauss-Newton steps tighten the loss from wide to the tolerance. Two more
     starts take the tight loss at once: the previous window's best, and a stubborn one that follows
     its own last solution, and so keeps ignoring an anchor that has gone wrong for a while.
     """
     d, n_starts = len(axes), len(bearings) + 2
-    candidate_m, cost = np.empty((len(bounds), n_starts, d)), np.empty((len(bounds), n_starts))
-    x, away, system = np.empty(d), np.empty(d), np.empty((d, d + 1))
+    candidate_m, cost = np.empty((len(bounds), n_starts, d)), np.zeros((len(bounds), n_starts))
+    x, direction, pull, normal = np.empty(d), np.empty(d), np.empty(d), np.empty((d, d))
     best, trailing = 0, 0.0
     for w in range(len(bounds)):
-        first, end = bounds[w, 0], bounds[w, 1]
+        first, end, tolerance_m = bounds[w, 0], bounds[w, 1], tolerances_m[w]
         nearest = second = first
         for k in range(first + 1, end):
             if range_m[k] < range_m[nearest]:
@@ -143,78 +160,78 @@ def _solve_windows(
             width_m = range_m[origin] + tolerance_m
             for i in range(d):
                 if s < len(bearings):
-                    x[i] = anchor_m[origin, i] + range_m[origin] * bearings[s, i]
+                    x[i] = anchor_m[anchor[origin], i] + range_m[origin] * bearings[s, i]
                 else:
                     stubborn = s == n_starts - 1 and w > 1 and trailing < _PATIENCE
                     x[i] = candidate_m[max(w - 1, 0), s if stubborn else best, i]
                     width_m = tolerance_m
             shrink = (tolerance_m / width_m) ** (1.5 / _MAX_STEPS)
             for _ in range(_MAX_STEPS):
-                for i in range(d):
-                    for j in range(d + 1):
-                        system[i, j] = 0.0
+                pull[:], normal[:] = 0.0, 0.0
                 for k in range(first, end):
-                    squared = rise_m[k] * rise_m[k] + 1e-18
+                    error_m = range_m[k] - sight_one(d, x, anchor_m, anchor[k], direction)
+                    say = cauchy_weight(error_m * (CAUCHY_WIDTH / width_m))
                     for i in range(d):
-                        away[i] = x[i] - anchor_m[k, i]
-                        squared += away[i] * away[i]
-                    distance = np.sqrt(squared)
-                    error = range_m[k] - distance
-                    weight = 1 / ((width_m * width_m + error * error) * squared)
-                    for i in range(d):
-                        system[i, d] += weight * away[i] * error * distance
-                        system[i, i] += 1e-4 * weight * squared  # damps a blind direction
+                        pull[i] += say * direction[i] * error_m
+                        normal[i, i] += 1e-4 * say  # damps a blind direction
                         for j in range(d):
-                            system[i, j] += weight * away[i] * away[j]
-                for c in range(d):
-                    for i in range(d):
-                        if i != c:
-                            factor = system[i, c] / system[c, c]
-                            for j in range(d + 1):
-                                system[i, j] -= factor * system[c, j]
-                step_m = depth_m = 0.0
+                            normal[i, j] += say * direction[i] * direction[j]
+                invert(d, normal)
+                step_m2 = 1e-18
                 for i in range(d):
-                    step_m += (system[i, d] / system[i, i]) ** 2
-                step_m = np.sqrt(step_m)
-                trust = min(1.0, (range_m[second] + tolerance_m) / (step_m + 1e-18))
+                    direction[i] = 0.0
+                    for j in range(d):
+                        direction[i] += normal[i, j] * pull[j]
+                    step_m2 += direction[i] ** 2
                 for i in range(d):
-                    x[i] += trust * system[i, d] / system[i, i]
-                    depth_m += (x[i] - centre_m[i]) * side[i]
+                    x[i] += (
+                        min(1, (range_m[second] + tolerance_m) / np.sqrt(step_m2)) * direction[i]
+                    )
+                depth_m = depth_behind(d, x, plane)
                 for i in range(d):
-                    x[i] -= 2 * min(depth_m, 0.0) * side[i]
-                if width_m == tolerance_m and step_m < 0.02 * tolerance_m:
+                    x[i] += 2 * depth_m * plane[1, i]
+                if width_m == tolerance_m and step_m2 < (0.02 * tolerance_m) ** 2:
                     break
                 width_m = max(tolerance_m, width_m * shrink)
-            loss = 0.0
             for k in range(first, end):
-                squared = rise_m[k] * rise_m[k]
-                for i in range(d):
-                    squared += (x[i] - anchor_m[k, i]) ** 2
-                loss += np.log1p(((range_m[k] - np.sqrt(squared)) / tolerance_m) ** 2)
-            cost[w, s] = loss / (end - first)
+                error_m = range_m[k] - sight_one(d, x, anchor_m, anchor[k], direction)
+                cost[w, s] += loss(error_m * (CAUCHY_WIDTH / tolerance_m)) / (end - first)
             for i in range(d):
                 candidate_m[w, s, i] = x[i]
         best = int(np.argmin(cost[w]))
         behind = cost[w, -1] - cost[w, best]
-        trailing = trailing + behind if behind > 0.01 else 0.0
+        trailing = trailing + behind if behind > 0.03 else 0.0
     return candidate_m, cost
 
 
-@njit(cache=True)
-def _cheapest_chain(candidate_m: np.ndarray, cost: np.ndarray, stride_m: float) -> np.ndarray:
-    n_windows, n_starts, d = candidate_m.shape
-    total, came_from = cost.copy(), np.zeros(cost.shape, np.int64)
-    for w in range(1, n_windows):
-        for s in range(n_starts):
-            least = np.inf
-            for before in range(n_starts):
-                squared = 0.0
-                for i in range(d):
-                    squared += (candidate_m[w, s, i] - candidate_m[w - 1, before, i]) ** 2
-                price = total[w - 1, before] + _JUMP_COST * np.log1p(squared / stride_m**2)
+@compiled
+def _cheapest_chain(
+    candidate_m: np.ndarray, cost: np.ndarray, stride_m: np.ndarray, skip_cost: float
+) -> np.ndarray:
+    """Each window's candidate. One past the last means none: the chain waits where it was."""
+    n_windows, skip, d = candidate_m.shape
+    total, came_from = np.empty((n_windows, skip + 1)), np.zeros((n_windows, skip + 1), np.int64)
+    waiting_m, n_waited = np.zeros(d), np.inf
+    for w in range(n_windows):
+        for s in range(skip + 1):
+            least = np.inf if w else 0.0
+            for before in range(skip + 1 if w else 0):
+                price = total[w - 1, before]
+                if s < skip and price < least:
+                    from_m = waiting_m if before == skip else candidate_m[w - 1, before]
+                    squared_m2 = 0.0
+                    for i in range(d):
+                        squared_m2 += (candidate_m[w, s, i] - from_m[i]) ** 2
+                    strides = (
+                        np.sqrt(squared_m2) / stride_m[w] / (1 + n_waited if before == skip else 1)
+                    )
+                    price += _JUMP_COST * loss(CAUCHY_WIDTH * strides)
                 if price < least:
                     least, came_from[w, s] = price, before
-            total[w, s] += least
+            total[w, s] = least + (cost[w, s] if s < skip else skip_cost)
+        n_waited += 1
+        if w and came_from[w, skip] < skip:
+            waiting_m, n_waited = candidate_m[w - 1, came_from[w, skip]], 1.0
     chosen = np.empty(n_windows, np.int64)
     chosen[-1] = np.argmin(total[-1])
     for w in range(n_windows - 1, 0, -1):

@@ -1,18 +1,11 @@
-"""Checking the users' tables: their columns, numbers, anchor ids and clocks."""
+"""Checking the users' tables: their columns, numbers and anchor ids."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
 
-from uwbkit.io import cells
 from uwbkit.io.tables import name_key
-
-TimeUnit = Literal["s", "ms", "us", "ns"]
-_TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
-_EPOCH_S = (5e8, 5e9)  # 1985 to 2128: a count in this span, in some unit, is time since 1970
 
 
 def columns_of(
@@ -27,7 +20,7 @@ def columns_of(
         if alike:
             found[name] = table.iloc[:, alike[0]].reset_index(drop=True)
         elif name in required:
-            raise ValueError(f"the {what} has no column {name!r}: it has {quoted(table.columns)}")
+            raise ValueError(f"the {what} has no column {name!r}: it has {quoted([*table])}")
     return pd.DataFrame(found, copy=False).dropna(how="all")
 
 
@@ -64,58 +57,3 @@ def quoted(names: Sequence[object]) -> str:
     """A short list of users' names that is safe to print on one line."""
     shown = ", ".join(repr(str(name)[:40]) for name in names[:10])
     return (shown or "none") + (", ..." if len(names) > 10 else "")
-
-
-def as_stamps(column: pd.Series, what: str) -> pd.Series:
-    """A time column as numbers or dates, parsed if it is text."""
-    if column.dtype.kind in "iufM":
-        return column
-    if column.dtype.kind == "m":
-        return column.dt.total_seconds()
-    try:
-        return cells.to_times(column.astype(str).where(column.notna()).astype(object), ".")
-    except ValueError as error:
-        raise ValueError(f"the {what}'s times cannot be read: {error}") from None
-
-
-@dataclass(frozen=True)
-class Clock:
-    """Turns time stamps into seconds from a nearby whole second, so that no digit is lost.
-
-    `unit` is that of plain numbers. Dates, and counts since 1970, show their own.
-    """
-
-    origin_s: int
-    unit: TimeUnit = "s"
-
-    @classmethod
-    def of(cls, stamps: pd.Series, unit: TimeUnit = "s") -> Self:
-        """The clock of these stamps. A few wild ones do not disturb it."""
-        if unit not in _TICKS_PER_SECOND:
-            raise ValueError(f"the time unit must be s, ms, us or ns, not {unit!r}")
-        seconds = cls(0, unit).seconds(stamps)
-        seconds = seconds[np.isfinite(seconds)]
-        middle_s = np.quantile(seconds, 0.5, method="lower") if seconds.size else 0
-        return cls(int(middle_s) if 1e6 < abs(middle_s) < 1e15 else 0, unit)
-
-    def seconds(self, stamps: pd.Series) -> np.ndarray:
-        """Seconds from the origin, with NaN for a missing stamp."""
-        known = stamps.notna().to_numpy()
-        seconds = np.full(len(stamps), np.nan)
-        if not known.any():
-            return seconds
-        if stamps.dtype.kind == "M":
-            ticks, per_second = pd.DatetimeIndex(stamps[known]).as_unit("ns").asi8, 10**9
-        else:
-            ticks = stamps[known].to_numpy(dtype=float if stamps.dtype.kind == "f" else np.int64)
-            middle = float(np.median(ticks))
-            epochs = (
-                n for n in _TICKS_PER_SECOND.values() if _EPOCH_S[0] < middle / n < _EPOCH_S[1]
-            )
-            per_second = _TICKS_PER_SECOND[self.unit]
-            per_second = next(epochs, 1) if self.unit == "s" else per_second
-        whole, part = np.divmod(np.where(np.isfinite(ticks), ticks, 0), per_second)
-        seconds[known] = np.where(
-            np.isfinite(ticks), (whole - self.origin_s) + part / per_second, np.nan
-        )
-        return seconds

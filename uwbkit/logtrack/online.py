@@ -8,32 +8,28 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from uwbkit.logtrack import online_kernel as kernel
-from uwbkit.logtrack.calibration import Calibration, calibrate, uncalibrated
-from uwbkit.logtrack.fixes import find_fixes, windows
+from uwbkit.logtrack.calibration import Calibration, uncalibrated
+from uwbkit.logtrack.fitting import LEAST_ROUNDS, calibrate
+from uwbkit.logtrack.fixes import LEAST_TOLERANCE_M, find_fixes, misfit_of
 from uwbkit.logtrack.frames import anchor_indices
-from uwbkit.logtrack.geometry import (
-    THIN_M,
+from uwbkit.logtrack.loss import CAUCHY_WIDTH, loss
+from uwbkit.logtrack.online_kernel import RANGE, RESIDUAL, STATE, SURPRISE, TIME
+from uwbkit.logtrack.pools import Pools, joined, pool_log
+from uwbkit.logtrack.ranges import LONGEST_RANGE_M, Ranges
+from uwbkit.logtrack.site import (
     Side,
+    Site,
     check_layout,
-    flatness,
-    mirror_error,
+    check_side_is_known,
     read_site,
     spans_space,
 )
-from uwbkit.logtrack.online_kernel import ANCHOR, RANGE, RESIDUAL, STATE, SURPRISE, TIME
-from uwbkit.logtrack.pools import POOLED_SD, pool_log
-from uwbkit.logtrack.ranges import LONGEST_RANGE_M, Ranges
-from uwbkit.logtrack.smoother import CAUCHY_WIDTH, IGNORED_SD, first_fit, refine, smooth
 from uwbkit.logtrack.survey import learn_survey
+from uwbkit.logtrack.terms import FADE, SCALE
 
-_CAPACITY = 32_768  # ranges remembered; older ones are thinned, so memory is bounded
+_CAPACITY = 16_384  # ranges remembered; older ones are thinned, so memory is bounded
 _LONGEST_ROUND = 8  # a tag seldom asks more anchors in turn than this
-_CHECKED_ROUNDS = 12  # how far back a check looks
-_CLEAR_LOSS = 0.5  # mean loss that marks a misfit; a healthy fit has 0.15
-_QUICK_PASSES = 4
-_ROUNDS_BETWEEN_CHECKS = 100
-_FIRST_CALIBRATION_ROUNDS = 10  # and then each time the log has doubled
-_LARGE_CORRECTION_M, _MAX_REPEATS = 0.5, 5
+_MOST_CALIBRATED = 24  # anchors, the last heard: more would hold up an update
 _START_NOISE_M, _START_SPEED_M_S = 0.15, 2.0  # before anything has been learned
 
 
@@ -46,11 +42,25 @@ class Fix(NamedTuple):
     covariance_m2: np.ndarray
 
 
-class OnlineTracker:
-    """Follows a tag as its ranges arrive, using nothing from the future.
+class FixSeries(NamedTuple):
+    """The fields of `Fix` for n ranges, NaN before the first fix, and each range's misfit.
 
-    It needs no starting point and no noise levels, calibrates itself as the tag moves, and
-    restarts if it loses the tag. Memory is bounded.
+    `residual_m` (n,) is the calibrated range less its prediction, and `surprise` (n,) the same in
+    standard deviations.
+    """
+
+    position_m: np.ndarray
+    velocity_m_s: np.ndarray
+    covariance_m2: np.ndarray
+    residual_m: np.ndarray
+    surprise: np.ndarray
+
+
+class OnlineTracker:
+    """Follows one tag as its ranges arrive, using nothing from the future.
+
+    It needs no starting point and no noise levels, calibrates itself as the tag moves, skips stale
+    ranges, and finds the tag again if it loses it. Memory is bounded.
 
     Parameters
     ----------
@@ -76,92 +86,103 @@ class OnlineTracker:
         survey: pd.DataFrame | None = None,
         theta: float = 0.0,
     ) -> None:
+        site = check_layout(read_site(anchors, height_m), side)
+        check_side_is_known(site)
+        start = uncalibrated(site)
+        surveyed = [] if survey is None else [learn_survey(survey, site, site.names).pools]
+        self._set_up(calibrate(surveyed[0], start) if surveyed else start, surveyed, theta)
+
+    @classmethod
+    def from_calibration(
+        cls, start: Calibration, surveyed: list[Pools], theta: float
+    ) -> "OnlineTracker":
+        """A tracker for a site that has been checked already."""
+        tracker = cls.__new__(cls)
+        tracker._set_up(start, surveyed, theta)
+        return tracker
+
+    def _set_up(self, start: Calibration, surveyed: list[Pools], theta: float) -> None:
         if not 0 <= theta < 1:
             raise ValueError(f"theta must be at least 0 and below 1, not {theta}")
-        self.site = site = check_layout(read_site(anchors, height_m), side)
-        layout = flatness(site.position_m)
-        if (
-            site.n_axes == 3
-            and site.side is None
-            and layout.is_thin
-            and layout.thickness_m < THIN_M
-        ):
-            raise mirror_error(site)
-        self._survey = None if survey is None else learn_survey(survey, site, site.names)
-        self._index: dict[object, int] = {name: k for k, name in enumerate(site.names)}
+        self.site: Site = start.listed
         self.restarts_s: list[float] = []
-
-        d, n_anchors, n_filters = site.n_axes, len(site.names), len(kernel.PROCESS_NOISES)
-        self._round = min(n_anchors, _LONGEST_ROUND)
+        self._surveyed = surveyed
+        self._index: dict[object, int] = {name: a for a, name in enumerate(self.site.names)}
+        d, n_anchors, n_filters = self.site.n_axes, len(self._index), len(kernel.PROCESS_NOISES)
+        self._d, self._round = d, min(n_anchors, _LONGEST_ROUND)
         self._rows = np.empty((_CAPACITY, STATE + 2 * d + d * d))
+        self._beliefs = self._rows[:, STATE:].reshape(_CAPACITY, 2 + d, d)  # a view
+        self._anchor = np.empty(_CAPACITY, np.intp)
+        self._bank = np.zeros((n_filters + 1, 2 * d + 1, 2 * d))
+        self._filters = np.full((3, n_filters), 1 / n_filters)
+        self._status = np.zeros(kernel.BIAS + d * d)
+        self._table = np.zeros((kernel.N_FACTS, n_anchors))
+        self._status[[kernel.THETA, kernel.ROUND, kernel.TICK]] = theta, self._round, np.inf
+        self._status[kernel.NOISE] = _START_NOISE_M
+        self._table[kernel.RISE], self._table[kernel.LAST] = self.site.rise_m, np.nan
         self._n_rows = self._n_taken = self._calm_until = 0
-        self._last_s, self._started, self._doubted = -math.inf, False, False
-        self._check_at, self._calibrate_at = 0, _FIRST_CALIBRATION_ROUNDS * self._round
-        self._bank, self._score = np.zeros((n_filters, 2 * d + 1, 2 * d)), np.zeros(n_filters)
-        self._status, self._table = np.zeros(kernel.N_STATUS), np.zeros((kernel.N_FACTS, n_anchors))
-        self._status[[kernel.THETA, kernel.ROUND]] = theta, self._round
-        self._status[kernel.POOLED_NOISE] = self._table[kernel.NOISE] = _START_NOISE_M
-        self._bias_covariance = np.zeros((n_anchors + 1, n_anchors + 1))
-        plane = np.array([site.centre_m, np.zeros(d) if site.side is None else site.side])
-        self._axes = (0,) * d
-        self._memory = (
-            *(self._bank, self._score, self._status, self._table),
-            *(site.position_m, site.rise_m, plane, self._bias_covariance, np.zeros((d, d))),
-        )
-        self._adopt(
-            self._survey.calibration if self._survey else uncalibrated(n_anchors, site.span_m)
-        )
+        self._calibrate_at = LEAST_ROUNDS * self._round
+        self._adopt(start)
+        self.restart()
 
     @property
     def noise_m(self) -> np.ndarray:
-        """The present estimate of each anchor's range noise."""
-        return np.maximum(self._table[kernel.NOISE], self._status[kernel.POOLED_NOISE])
+        """The present estimate of the range noise, which all anchors (A,) share."""
+        return np.full(len(self.site.names), self._status[kernel.NOISE])
 
     @property
     def process_noise(self) -> float:
         """The process noise, in m^2/s^3, that has lately predicted best."""
-        return float(kernel.PROCESS_NOISES[self._score.argmax()])
+        return float(kernel.PROCESS_NOISES[self._filters[kernel.SHARE].argmax()])
+
+    def restart(self) -> None:
+        """Forget the time and the tag's place, as after a reboot, and keep the calibration."""
+        self._last_s = -math.inf
+        self._waiting: dict[int, tuple[float, float]] | None = {}
 
     def update(self, time_s: float, anchor: object, range_m: float) -> Fix | None:
         """Take one range. Returns None until enough anchors have been heard for a first fix.
 
-        A range that is NaN, zero or negative is skipped, and the fix is a prediction.
+        A range that is NaN, zero, negative or stale is skipped, and the fix is a prediction.
         """
-        if anchor not in self._index:
-            self._index[anchor] = int(self._indices([anchor])[0])
-        if not self._last_s <= time_s < math.inf or time_s == -math.inf:
-            raise ValueError(f"times must be finite and in order: {time_s} follows {self._last_s}")
+        a = self._index.get(anchor)
+        if a is None:
+            a = self._index[anchor] = int(self._indices([anchor])[0])
+        if not (self._last_s <= time_s and math.isfinite(time_s)):
+            raise _disorder(time_s, self._last_s)
         self._last_s = time_s
-        row = self._rows[self._n_rows]
-        row[TIME], row[ANCHOR] = time_s, self._index[anchor]
-        row[RANGE] = range_m if 0 < range_m <= LONGEST_RANGE_M else math.nan
-        self._take(1)
-        belief, d = row[STATE:].copy(), len(self._axes)
-        started = self._started
-        self._tend()
-        if not started:
+        if self._waiting is not None and not self._try_to_start(time_s, a, range_m):
             return None
-        return Fix(time_s, belief[:d], belief[d : 2 * d], belief[2 * d :].reshape(d, d))
+        k = self._n_rows
+        is_lost = kernel.take_one(float(time_s), a, float(range_m), k, *self._memory)
+        belief = self._beliefs[k].copy()
+        self._advance(1, is_lost)
+        return Fix(time_s, belief[0], belief[1], belief[2:])
 
-    def update_many(self, time_s: ArrayLike, anchor: ArrayLike, range_m: ArrayLike) -> "FixSeries":
+    def update_many(self, time_s: ArrayLike, anchor: ArrayLike, range_m: ArrayLike) -> FixSeries:
         """The same as `update` on each range in turn, only faster. Arguments are (n,)."""
-        times_s, ranges_m = np.asarray(time_s, dtype=float), np.asarray(range_m, dtype=float)
-        ranges_m = np.where((ranges_m > 0) & (ranges_m <= LONGEST_RANGE_M), ranges_m, np.nan)
-        given = np.column_stack([times_s, self._indices(anchor), ranges_m])
-        if not (np.isfinite(times_s).all() and (np.diff(times_s, prepend=self._last_s) >= 0).all()):
-            raise ValueError("times must be finite and in order: sort the ranges")
-        out, done = np.empty((len(given), self._rows.shape[1])), 0
-        while done < len(given):
-            first = self._n_rows
-            due = min(self._check_at, self._calibrate_at) - self._n_taken if self._started else 1
-            count = min(due, len(given) - done, _CAPACITY - first)
-            self._rows[first : first + count, :RESIDUAL] = given[done : done + count]
-            count = self._take(count)
-            out[done : done + count] = self._rows[first : first + count]
+        times_s, ranges_m = np.array(time_s, dtype=float), np.array(range_m, dtype=float)
+        indices = self._indices(anchor)
+        if not times_s.shape == ranges_m.shape == indices.shape:
+            raise ValueError("times, anchors and ranges must be equally many")
+        earlier_s = np.r_[self._last_s, times_s[:-1]]
+        for k in np.flatnonzero(~(np.isfinite(times_s) & (times_s >= earlier_s)))[:1]:
+            raise _disorder(times_s[k], earlier_s[k])
+        out, done, d = np.full((len(times_s), self._rows.shape[1]), np.nan), 0, self._d
+        while done < len(out):
+            first, count = self._n_rows, 1
+            if self._waiting is None or self._try_to_start(
+                times_s[done], indices[done], ranges_m[done]
+            ):
+                due = slice(done, done + min(self._calibrate_at - self._n_taken, _CAPACITY - first))
+                n_calm = self._calm_until - self._n_taken - 1
+                count, is_lost = kernel.take_many(
+                    times_s[due], indices[due], ranges_m[due], first, n_calm, *self._memory
+                )
+                out[done : done + count] = self._rows[first : first + count]
+                self._advance(count, is_lost)
             done += count
             self._last_s = float(times_s[done - 1])
-            self._tend()
-        d = len(self._axes)
         position_m, velocity_m_s, flat_m2 = np.split(out[:, STATE:], [d, 2 * d], axis=1)
         covariance_m2 = flat_m2.reshape(-1, d, d)
         return FixSeries(
@@ -174,165 +195,108 @@ class OnlineTracker:
             raise ValueError("a range has no anchor id: give each range one")
         return indices
 
-    def _take(self, count: int) -> int:
-        """Run the filters over up to `count` new rows, and return how many they took."""
-        first = self._n_rows
-        if not self._started:
-            self._rows[first, RESIDUAL:] = np.nan
-            self._try_to_start(first + 1)
-        if self._started:
-            alarmed = self._status[kernel.ALARM]
-            end = kernel.take_ranges(self._axes, self._rows, first, first + count, *self._memory)
-            count = end - first
-            if self._status[kernel.ALARM] != alarmed:
-                soon = max(self._n_taken + count + 2 * self._round, self._calm_until)
-                self._check_at = min(self._check_at, soon)
+    def _advance(self, count: int, is_lost: bool) -> None:
+        """Count the ranges just taken, and do whatever rare work is due."""
         self._n_rows += count
         self._n_taken += count
-        return count
-
-    def _tend(self) -> None:
-        """Do whatever rare work is due."""
-        if self._started and self._n_taken >= self._check_at:
-            self._check()
-        if self._started and self._n_taken >= self._calibrate_at:
+        if self._n_taken >= self._calibrate_at:
             self._calibrate()
+        if is_lost and self._n_taken >= self._calm_until:
+            self._check()
         if self._n_rows == _CAPACITY:
             # Thin by runs of rows: every other row could be every other anchor.
             keep = np.arange(_CAPACITY)[::-1] // (8 * self._round) % 2 == 0
             self._n_rows = int(keep.sum())
-            self._rows[: self._n_rows] = self._rows[keep]
+            self._rows[: self._n_rows], self._anchor[: self._n_rows] = (
+                self._rows[keep],
+                self._anchor[keep],
+            )
 
-    def _as_ranges(self, rows: np.ndarray) -> Ranges:
-        return Ranges(rows[:, TIME], rows[:, ANCHOR].astype(np.intp), rows[:, RANGE], self.site)
+    def _remembered(self, count: int) -> tuple[Ranges, np.ndarray]:
+        """The usable ranges among the last `count`, calibrated, and their rows."""
+        recent = slice(max(self._n_rows - count, 0), self._n_rows)
+        usable = ~np.isnan(self._rows[recent, RANGE])
+        rows, anchor = self._rows[recent][usable], self._anchor[recent][usable]
+        return self.calibration.applied_to(
+            Ranges(rows[:, TIME], anchor, rows[:, RANGE], self.site)
+        ), rows
 
-    def _recent(self, end: int, n_rounds: int) -> np.ndarray:
-        """The latest rows that hold a usable range."""
-        rows = self._rows[max(end - n_rounds * self._round, 0) : end]
-        return rows[~np.isnan(rows[:, RANGE])]
-
-    def _can_fix(self, ranges: Ranges) -> bool:
-        heard_m = self.site.position_m[np.unique(ranges.anchor)]
+    def _can_fix(self, anchor: np.ndarray) -> bool:
+        heard_m = self.site.position_m[np.unique(anchor)]
         return spans_space(heard_m if self.site.side is None else heard_m[:, :2])
 
-    def _try_to_start(self, end: int) -> None:
-        ranges = self._as_ranges(self._recent(end, _ROUNDS_BETWEEN_CHECKS))
-        if not self._can_fix(ranges):
-            return
-        latest = np.sort([rows[-1] for rows in ranges.by_anchor if len(rows)])
-        ranges = self.calibration.applied_to(ranges.select(latest))
-        position_m = find_fixes(ranges, np.array([[0, len(ranges)]])).position_m[0]
-        self._restart(ranges, position_m, np.zeros_like(position_m))
-        self._started, self._check_at = True, self._n_taken + self._round
-        self._calibrate_at += self._n_taken
+    def _try_to_start(self, time_s: float, a: int, range_m: float) -> bool:
+        """Start once the anchors' latest ranges allow a fix."""
+        assert self._waiting is not None
+        if 0 < range_m <= LONGEST_RANGE_M:
+            self._waiting[a] = time_s, range_m
+        anchor = np.array(list(self._waiting), np.intp)
+        if not self._can_fix(anchor):
+            return False
+        times_s, ranges_m = np.array(list(self._waiting.values())).T
+        ranges = self.calibration.applied_to(Ranges(times_s, anchor, ranges_m, self.site))
+        fix = find_fixes(ranges, np.array([[0, len(ranges)]]), _START_NOISE_M)
+        self._place(ranges, fix.position_m[0])
+        self._waiting, self._status[[kernel.NOW, kernel.AGE]] = None, (time_s, 0)
+        return True
 
-    def _restart(self, ranges: Ranges, position_m: np.ndarray, velocity_m_s: np.ndarray) -> None:
-        """Put every filter at this state, with the doubt of one round of ranges."""
-        d = len(self._axes)
-        direction = self.site.sight(position_m[None], np.unique(ranges.anchor))[1]
+    def _place(self, ranges: Ranges, position_m: np.ndarray) -> None:
+        """Put every filter at a fix of these ranges, with the doubt of one round."""
+        d, heard = self._d, np.unique(ranges.anchor)
+        direction = ranges.site.sight(np.tile(position_m, (len(heard), 1)), heard)[1]
         information = direction.T @ direction / _START_NOISE_M**2 + np.eye(d) / ranges.reach_m**2
         self._bank[:] = 0
-        self._bank[:, 0] = np.r_[position_m, velocity_m_s]
+        self._bank[:, 0, :d] = position_m
         self._bank[:, 1 : 1 + d, :d] = np.linalg.inv(information)
         self._bank[:, 1 + d :, d:] = _START_SPEED_M_S**2 * np.eye(d)
-        self._status[[kernel.NOW, kernel.REJECTED]] = ranges.time_s[-1], 0.0
-        self._table[kernel.SUSPECT] = 0.0
-        self._table[kernel.SAY, ranges.anchor] += 1 / _START_NOISE_M**2
+        self._status[kernel.REJECTED] = 0.0
 
     def _check(self) -> None:
-        """Restart if smoothing the latest ranges afresh finds a track that fits them far better.
-
-        Without an alarm it takes two such checks in a row: one anchor may be briefly wrong.
-        """
-        alarmed, self._status[kernel.ALARM] = self._status[kernel.ALARM], 0.0
-        doubted, self._doubted = self._doubted, False
-        wait = _ROUNDS_BETWEEN_CHECKS * self._round
-        age = self._status[kernel.COUNT]
-        self._check_at = self._n_taken + int(min(age, wait))
-        rows, d = self._recent(self._n_rows, _CHECKED_ROUNDS), len(self._axes)
-        ranges = self.calibration.applied_to(self._as_ranges(rows))
-        judged = slice(-2 * self._round, None)
-        our_m = self.site.sight(rows[:, STATE : STATE + d], ranges.anchor)[0]
-        our_loss = _loss((ranges.range_m - our_m)[judged], self._status[kernel.POOLED_NOISE])
-        if not (our_loss > _CLEAR_LOSS and self._can_fix(ranges) and len(windows(ranges))):
+        """Move to a fresh fix of the last rounds, if that fits them and the filters do not."""
+        self._calm_until = self._n_taken + self._round
+        age = int(self._status[kernel.AGE])
+        ranges, rows = self._remembered(min(2 * self._round, age))
+        if not self._can_fix(ranges.anchor):
             return
-        fit = refine(ranges, ranges.range_m, first_fit(ranges), _QUICK_PASSES)
-        if (
-            our_loss - _loss(fit.residual_m[judged], self._status[kernel.POOLED_NOISE])
-            < _CLEAR_LOSS
-        ):
-            self._calm_until = self._n_taken + _CHECKED_ROUNDS * self._round
-        elif alarmed or doubted or age < wait:
-            self._restart(ranges, *np.split(smooth(ranges, ranges.range_m, fit)[0].state[-1], 2))
-            if age > _CHECKED_ROUNDS * self._round:
-                self.restarts_s.append(self._last_s)
-        else:
-            self._doubted, self._check_at = True, self._n_taken + wait // 4
+        tolerance_m = max(LEAST_TOLERANCE_M, self._status[kernel.CHANGE])
+        fix = find_fixes(ranges, np.array([[0, len(ranges)]]), tolerance_m)
+        ours_m = misfit_of(loss(CAUCHY_WIDTH / tolerance_m * rows[:, RESIDUAL]).mean(), tolerance_m)
+        if 2 * fix.misfit_m[0] < min(ours_m, 4 * tolerance_m):
+            moved_m = math.dist(fix.position_m[0], self._bank[-1, 0, : self._d])
+            if age > 3 * LEAST_ROUNDS * self._round and moved_m > 10 * tolerance_m:
+                self.restarts_s.append(float(self._status[kernel.NOW]))
+            self._place(ranges, fix.position_m[0])
+            self._calm_until += 2 * self._round
 
     def _calibrate(self) -> None:
-        self._calibrate_at = self._n_taken + min(self._n_taken, _CAPACITY)
-        d, rows = len(self._axes), self._rows[: self._n_rows]
-        # At first the filters may have believed the wrong anchors, so their track is not used.
-        refit = self._status[kernel.COUNT] < 3 * _FIRST_CALIBRATION_ROUNDS * self._round
-        for _ in range(_MAX_REPEATS):
-            if refit:
-                self._refit(rows)
-            kept = rows[np.abs(rows[:, SURPRISE]) < POOLED_SD]
-            if len(kept) < _FIRST_CALIBRATION_ROUNDS * self._round / 2:
-                return
-            ranges, before = self._as_ranges(kept), self.calibration
-            pools = pool_log(ranges, kept[:, STATE : STATE + d], self.noise_m, scale=before.scale)
-            pools = pools.joined(self._survey.pools if self._survey else None)
-            self._adopt(calibrate(pools, len(self.site.names)))
-            moved_m2 = np.mean((self.calibration.correct(ranges) - before.correct(ranges)) ** 2)
-            self._bank[:, 1 : 1 + d, :d] += moved_m2 * np.eye(d)
-            refit = moved_m2 > _LARGE_CORRECTION_M**2
-            if not refit:
-                return
-
-    def _refit(self, rows: np.ndarray) -> None:
-        """Smooth the remembered ranges afresh, under the present calibration."""
-        usable = np.flatnonzero(~np.isnan(rows[:, RANGE]))
-        ranges = self.calibration.applied_to(self._as_ranges(rows[usable]))
-        if len(windows(ranges)):
-            fit = refine(ranges, ranges.range_m, first_fit(ranges), _QUICK_PASSES)
-            rows[usable, STATE : STATE + len(self._axes)] = fit.position_m
-            rows[usable, SURPRISE] = fit.surprise
-            state = smooth(ranges, ranges.range_m, fit)[0].state[-1]
-            if (
-                np.abs(state - self._bank[self._score.argmax(), 0])[: len(self._axes)].max()
-                > _LARGE_CORRECTION_M
-            ):
-                self._restart(ranges, *np.split(state, 2))
-            self._status[kernel.POOLED_NOISE] = self._table[kernel.NOISE] = fit.noise_m.min()
+        """Calibrate on the remembered ranges, about the places at which the filters had the tag."""
+        self._calibrate_at = self._n_taken + min(self._n_taken // 2, _CAPACITY)
+        ranges, rows = self._remembered(_CAPACITY)
+        if len(ranges) < LEAST_ROUNDS:
+            return
+        d, before = self._d, self.calibration
+        pools = before.undone(pool_log(ranges, rows[:, STATE : STATE + d], self.noise_m))
+        pools = joined([pools, *self._surveyed])
+        anchors = np.sort(pd.unique(ranges.anchor[::-1])[:_MOST_CALIBRATED])
+        pools = Pools(*(each[np.isin(pools.anchor, anchors)] for each in pools))
+        pools = pools._replace(anchor=np.searchsorted(anchors, pools.anchor))
+        part = calibrate(pools, before.of_anchors(anchors), n_steps=2, n_draws=2000)
+        self._adopt(part.among(self.site, anchors))
 
     def _adopt(self, calibration: Calibration) -> None:
-        self.calibration = calibration
+        self.calibration, site = calibration, calibration.site
         self._table[kernel.OFFSET] = calibration.offset_m
-        self._status[[kernel.SCALE, kernel.LOCAL_BIAS]] = (
-            calibration.scale,
-            calibration.local_bias_m,
+        self._status[[kernel.SCALE, kernel.FADE]] = calibration.mean[[SCALE, FADE]]
+        self._status[kernel.LOCAL_BIAS] = calibration.local_bias_m
+        self._status[kernel.HIDDEN] = calibration.hidden_m
+        self._memory = (
+            *((0,) * self._d, self._rows, self._anchor, self._bank, self._filters, self._status),
+            *(self._table, site.anchor_m, site.plane, calibration.covariance),
         )
-        self._bias_covariance[:] = calibration.covariance
 
 
-def _loss(residual_m: np.ndarray, noise_m: float) -> float:
-    """Mean Cauchy loss, capped so that one wild range cannot outvote the rest."""
-    squared = np.square(residual_m[~np.isnan(residual_m)] / min(noise_m, _START_NOISE_M))
-    return float(np.log1p(np.minimum(squared, IGNORED_SD**2) / CAUCHY_WIDTH**2).sum()) / max(
-        len(squared), 1
+def _disorder(time_s: float, earlier_s: float) -> ValueError:
+    return ValueError(
+        f"times must be finite and in order, but {time_s} follows {earlier_s}: sort the ranges, "
+        "or call restart() where the clock restarts"
     )
-
-
-class FixSeries(NamedTuple):
-    """The fields of `Fix` for n ranges, NaN before the first fix, and each range's misfit.
-
-    `residual_m` (n,) is the calibrated range less its prediction, and `surprise` (n,) the same in
-    standard deviations.
-    """
-
-    position_m: np.ndarray
-    velocity_m_s: np.ndarray
-    covariance_m2: np.ndarray
-    residual_m: np.ndarray
-    surprise: np.ndarray

@@ -5,18 +5,20 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from uwbkit.logtrack.calibration import Calibration, uncalibrated
 from uwbkit.logtrack.causal import filter_log, filter_scatter
-from uwbkit.logtrack.diagnosis import check_units, settle_side, suspect_swaps
-from uwbkit.logtrack.frames import TimeUnit
-from uwbkit.logtrack.geometry import MAX_ANCHORS, Side, flatness, read_site
+from uwbkit.logtrack.clock import TimeUnit, as_stamps, stretches
+from uwbkit.logtrack.diagnosis import diagnose
+from uwbkit.logtrack.fitting import calibrate
+from uwbkit.logtrack.frames import columns_of
 from uwbkit.logtrack.offline import smooth_log
-from uwbkit.logtrack.online import OnlineTracker
-from uwbkit.logtrack.prepare import PreparedLog, Unit, prepare_log
 from uwbkit.logtrack.report import Report, make_report
-from uwbkit.logtrack.scoring import score_track
-from uwbkit.logtrack.smoother import interpolate
+from uwbkit.logtrack.scoring import Score, score_track
+from uwbkit.logtrack.screening import Piece, ScreenedLog, Unit, screen_log
+from uwbkit.logtrack.site import Side, Site, read_site
 from uwbkit.logtrack.solution import Solution
 from uwbkit.logtrack.survey import learn_survey
+from uwbkit.metrics import interpolate
 
 
 @dataclass(frozen=True)
@@ -26,14 +28,15 @@ class TrackResult:
     Attributes
     ----------
     track
-        One row for each distinct time, ascending: ``time_s`` as the log wrote it, ``x_m, y_m``,
-        ``sd_x_m, sd_y_m, corr_xy``, ``vx_m_s, vy_m_s``, and ``elapsed_s`` from the first usable
-        range. In 3-D also ``z_m, sd_z_m, vz_m_s``.
+        One row for each distinct time: ``time_s`` as the log wrote it, ``x_m, y_m``,
+        ``sd_x_m, sd_y_m, corr_xy``, ``vx_m_s, vy_m_s``, and ``elapsed_s``, which ascends from the
+        first usable range. In 3-D also ``z_m, sd_z_m, vz_m_s``. Several tags follow one another,
+        and a last column, ``tag``, names them.
     ranges
         Each usable range: ``elapsed_s, anchor, range_m``, the track's ``distance_m`` to that
         anchor, the calibrated range's ``residual_m``, and whether it was ``rejected``.
     anchors
-        ``anchor, x_m, y_m`` of the anchors that were heard.
+        ``anchor, x_m, y_m`` of the anchors that were heard, as fitted.
     report
         What was wrong with the log. Print it.
     """
@@ -51,7 +54,8 @@ def track_log(
     height_m: float | None = None,
     side: Side | None = None,
     unit: Unit = "m",
-    time_unit: TimeUnit = "s",
+    time_unit: TimeUnit | None = None,
+    tag: object = None,
     survey: pd.DataFrame | None = None,
     truth: pd.DataFrame | None = None,
     online: bool = False,
@@ -62,7 +66,8 @@ def track_log(
     Parameters
     ----------
     log
-        ``time_s, anchor, range_m``, or ``time_s`` and a column for each anchor, in any order.
+        ``time_s, anchor, range_m``, or ``time_s`` and a column for each anchor. A column such
+        as ``tag``, ``tid`` or ``device`` tells several tags apart.
     anchors
         ``anchor, x_m, y_m`` and perhaps ``z_m``. Without ``z_m`` the track is in 2-D.
     height_m
@@ -72,7 +77,10 @@ def track_log(
     unit
         That of the log's ranges: "m", "cm" or "mm". Every other table is in metres.
     time_unit
-        That of times which are plain numbers. Dates, and counts since 1970, show their own.
+        That of times which are plain numbers: seconds, if that is plausible. Dates, and counts
+        since 1970, show their own.
+    tag
+        The id of the one tag to follow, in a log of several.
     survey
         ``anchor, range_m, true_range_m``: ranges of known length, to calibrate on.
     truth
@@ -88,67 +96,105 @@ def track_log(
         With one line that says what to do, if the tables cannot give a trustworthy track.
     """
     if theta and not online:
-        raise ValueError("the game filter is causal: ask for it together with --online")
-    whole_site = read_site(anchors, height_m)
-    prepared = prepare_log(log, whole_site, side, unit, time_unit)
-    ranges = prepared.ranges
-    learned = None if survey is None else learn_survey(survey, ranges.site, whole_site.names)
-    corrected = learned.calibration.applied_to(ranges) if learned else ranges
-    check_units(corrected, unit)
-    site, mirror_m = settle_side(corrected)
-    ranges = replace(ranges, site=site)
+        raise ValueError("the game filter is causal: give `theta` together with `online`")
+    listed = read_site(anchors, height_m)
+    screened = screen_log(log, listed, side, unit, time_unit, tag)
+    if truth is not None and screened.tags:
+        raise ValueError("a truth is one tag's, and the log has several: choose one with `tag`")
+    longest = max((piece.ranges for piece in screened.pieces), key=len)
+    learned = None if survey is None else learn_survey(survey, longest.site, listed.names)
+    scatter, surveyed = (learned.scatter, [learned.pools]) if learned else (None, [])
+    if scatter and theta:
+        raise ValueError(
+            "the survey's errors are so wide that the particle filter must track this log, and "
+            "that has no game option: leave out `theta`"
+        )
+    start = uncalibrated(longest.site, max(len(screened.tags), 1))
+    start = calibrate(learned.pools, start) if learned else start
+    reading = diagnose(replace(start.applied_to(longest), site=longest.site), unit)
 
-    scatter = learned.scatter if learned else None
-    if scatter:
-        solution = filter_scatter(ranges, scatter)
-    elif online:
-        if len(whole_site.names) > MAX_ANCHORS:
-            raise ValueError(
-                f"--online takes {MAX_ANCHORS} anchors at most: list only those in use"
-            )
-        tracker = OnlineTracker(anchors, height_m=height_m, side=side, survey=survey, theta=theta)
-        method = f"online game filter (theta {theta:g})" if theta else "online robust filter"
-        solution = filter_log(ranges, prepared.idle_s, tracker, method)
-    else:
-        solution = smooth_log(ranges, prepared.idle_s, learned)
-    if mirror_m:
-        normal = flatness(site.position_m).normal
-        doubt_m2 = mirror_m**2 / 2 * np.outer(normal, normal)
-        solution = replace(solution, covariance_m2=solution.covariance_m2 + doubt_m2)
+    def solve(site: Site) -> tuple[list[Solution], Calibration]:
+        guess = replace(start.shifted(reading.offset_m), listed=site)
+        if scatter:
+            return filter_scatter(screened.pieces, guess, scatter)
+        if online:
+            return filter_log(screened.pieces, guess, surveyed, theta)
+        return smooth_log(screened.pieces, guess, surveyed)
 
-    track = _track_table(prepared, solution)
+    (solutions, calibration), *rivals = map(solve, reading.sites)
+    for others, _ in rivals:
+        solutions = list(map(_widened, solutions, others))
+    parts = list(zip(screened.pieces, solutions, strict=True))
+    track = pd.concat([_track_table(screened, *part) for part in parts], ignore_index=True)
+    fates = [_fate_table(screened, calibration.site, *part) for part in parts]
+    method = f"online game filter (theta {theta:g})" if theta else "online robust filter"
     report = make_report(
-        prepared,
-        solution,
+        screened,
+        reading,
+        solutions,
+        calibration,
+        method="particle filter on the survey's error law (causal)"
+        if scatter
+        else method
+        if online
+        else "robust smoother",
         n_surveyed=learned.n_ranges if learned else 0,
-        unheard=sorted(set(whole_site.names) - set(site.names)),
-        swaps=[] if scatter else suspect_swaps(ranges, solution),
-        mirror_m=mirror_m,
-        score=None if truth is None else score_track(track, truth, time_unit=time_unit),
+        unheard=sorted(set(listed.names) - set(longest.site.names)),
+        score=None if truth is None else _score(screened, track, truth),
     )
-    fates = {
-        "elapsed_s": ranges.time_s - ranges.time_s[0],
-        "anchor": pd.Categorical.from_codes(ranges.anchor, site.names),
-        "range_m": ranges.range_m,
-        "distance_m": site.sight(
-            interpolate(ranges.time_s, solution.time_s, solution.position_m), ranges.anchor
-        )[0],
-        "residual_m": solution.residual_m,
-        "rejected": solution.rejected,
-    }
-    heard = {"anchor": site.names, "x_m": site.position_m[:, 0], "y_m": site.position_m[:, 1]}
-    return TrackResult(track, pd.DataFrame(fates), pd.DataFrame(heard), report)
+    site = calibration.site
+    fitted = {"anchor": site.names, "x_m": site.position_m[:, 0], "y_m": site.position_m[:, 1]}
+    return TrackResult(track, pd.concat(fates, ignore_index=True), pd.DataFrame(fitted), report)
 
 
-def _track_table(log: PreparedLog, solution: Solution) -> pd.DataFrame:
+def _widened(solution: Solution, rival: Solution) -> Solution:
+    """The solution with an ellipse that also holds a rival which fits as well."""
+    if not len(rival.time_s):
+        return solution
+    apart_m = interpolate(solution.time_s, rival.time_s, rival.position_m) - solution.position_m
+    doubt_m2 = apart_m[:, :, None] * apart_m[:, None] / 2
+    return replace(solution, covariance_m2=solution.covariance_m2 + doubt_m2)
+
+
+def _track_table(log: ScreenedLog, piece: Piece, solution: Solution) -> pd.DataFrame:
     axes = "xyz"[: solution.position_m.shape[1]]
     sd_m = np.sqrt(np.einsum("nii->ni", solution.covariance_m2))
-    stamps = log.stamps.iloc[np.searchsorted(log.stamps.index, solution.time_s)]
+    stamps = piece.stamps.iloc[np.searchsorted(piece.stamps.index, solution.time_s)]
     return pd.DataFrame(
         {"time_s": stamps.reset_index(drop=True)}
         | {f"{axis}_m": solution.position_m[:, k] for k, axis in enumerate(axes)}
         | {f"sd_{axis}_m": sd_m[:, k] for k, axis in enumerate(axes)}
         | {"corr_xy": solution.covariance_m2[:, 0, 1] / (sd_m[:, 0] * sd_m[:, 1])}
         | {f"v{axis}_m_s": solution.velocity_m_s[:, k] for k, axis in enumerate(axes)}
-        | {"elapsed_s": solution.time_s - log.ranges.time_s[0]}
+        | {"elapsed_s": solution.time_s - log.start_s}
+        | ({"tag": log.tags[piece.ranges.tag]} if log.tags else {})
+    )
+
+
+def _fate_table(log: ScreenedLog, site: Site, piece: Piece, solution: Solution) -> pd.DataFrame:
+    ranges, distance_m = piece.ranges, np.full(len(piece.ranges), np.nan)
+    if len(solution.time_s):
+        position_m = interpolate(ranges.time_s, solution.time_s, solution.position_m)
+        distance_m = site.sight(position_m, ranges.anchor)[0]
+    return pd.DataFrame(
+        {
+            "elapsed_s": ranges.time_s - log.start_s,
+            "anchor": pd.Categorical.from_codes(ranges.anchor, pd.Index(site.names)),
+            "range_m": ranges.range_m,
+            "distance_m": distance_m,
+            "residual_m": solution.residual_m,
+            "rejected": solution.rejected,
+        }
+        | ({"tag": log.tags[ranges.tag]} if log.tags else {})
+    )
+
+
+def _score(log: ScreenedLog, track: pd.DataFrame, truth: pd.DataFrame) -> Score:
+    """Score on the ranges' clock. If the log's clock restarts, the truth's may do so too."""
+    truth = columns_of(truth, "truth", ["time_s", "x_m", "y_m"], ["z_m"]).dropna(subset="time_s")
+    true_s = log.clock.seconds(as_stamps(truth["time_s"], "truth"))
+    if log.restarts_s:
+        true_s += log.shift_s.take(stretches(true_s, np.zeros(len(true_s), int)), mode="clip")
+    return score_track(
+        track.assign(time_s=track["elapsed_s"]), truth.assign(time_s=true_s - log.start_s)
     )

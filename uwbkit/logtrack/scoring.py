@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from uwbkit.logtrack.frames import Clock, TimeUnit, as_stamps, columns_of, numbers
+from uwbkit.logtrack.clock import Clock, TimeUnit, as_stamps
+from uwbkit.logtrack.frames import columns_of, numbers
 from uwbkit.metrics import ELLIPSE_95, distance_m, inside_ellipse, interpolate, rmse
 
 REACH_S = 0.3  # a row answers for times this near it, so one row a round of the anchors will do
@@ -50,7 +51,7 @@ def score_track(
 
     To compare trackers, give `at_s`: see `track_errors`.
     """
-    pair = _Pair(track if at_s is None else _resampled(track, at_s), truth, time_unit)
+    pair = _Pair(_rows_to_score(track, at_s), truth, time_unit)
     errors = pair.errors()
     error_m = errors["error_m"].to_numpy()
     shift_s, gain = pair.best_shift()
@@ -82,7 +83,7 @@ def track_errors(
     A time is `missing` if the track's nearest row holds NaN, or is farther off than both `REACH_S`
     and the usual step of `at_s`. Its error is the diagonal of the true track's bounding box.
     """
-    return _Pair(track if at_s is None else _resampled(track, at_s), truth, time_unit).errors()
+    return _Pair(_rows_to_score(track, at_s), truth, time_unit).errors()
 
 
 def ellipses(track: pd.DataFrame) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -96,6 +97,17 @@ def ellipses(track: pd.DataFrame) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     radius = np.hypot(half_gap, cross)
     long_m, short_m = (ELLIPSE_95 * np.sqrt(np.maximum(mean + s * radius, 0)) for s in (1, -1))
     return long_m, short_m, np.arctan2(cross, half_gap) / 2
+
+
+def _rows_to_score(track: pd.DataFrame, at_s: ArrayLike | None) -> pd.DataFrame:
+    if "tag" in track and track["tag"].nunique() > 1:
+        raise ValueError("the track holds several tags: score the rows of one")
+    ascends = "elapsed_s" in track and track["elapsed_s"].is_monotonic_increasing
+    if ascends and not track["time_s"].is_monotonic_increasing:
+        raise ValueError(
+            "the track's clock restarts: score on its elapsed_s, or give the truth to track_log"
+        )
+    return track if at_s is None else _resampled(track, at_s)
 
 
 def _resampled(track: pd.DataFrame, at_s: ArrayLike) -> pd.DataFrame:

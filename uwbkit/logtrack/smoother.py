@@ -5,37 +5,23 @@ each anchor's noise and the process noise. A range is judged by what the rest of
 for it, so a track that has bent to meet an outlier does not hide it.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import ndimage
 
-from uwbkit.logtrack.fixes import find_fixes, windows
-from uwbkit.logtrack.kalman import Smoothed, smooth_linear
-from uwbkit.logtrack.ranges import NOISE_FLOOR_M, Ranges, robust_sd
+from uwbkit.geometry import on_side
+from uwbkit.kalman import Smoothed, smooth_linear
+from uwbkit.logtrack.fixes import rough_track
+from uwbkit.logtrack.loss import MEAN_WEIGHT, robust_sd, weight
+from uwbkit.logtrack.ranges import NOISE_FLOOR_M, Ranges
+from uwbkit.metrics import interpolate
 
-CAUCHY_WIDTH = 2.4  # in standard deviations: 95% efficient when errors are Gaussian
-MEAN_WEIGHT = 0.87  # of Gaussian errors: dividing by it gives healthy ranges their full say
-OUTLIER_SD = 5.0  # a range this far from its prediction is counted as rejected
-IGNORED_SD = 12.0  # the weight tapers to nothing here, so a wild range leaves no trace
-# A quarter of a smoother's variance allows for a track as rough as the motion model's. Most tracks
-# are far smoother, and reporting this share keeps the ellipse honest for both kinds.
-SMOOTHNESS = 0.85
 _FREEDOM_PER_ESTIMATE = 40.0  # degrees of freedom behind each local process noise: good to 25%
 _LOCAL_RATIO = (1e-2, 10.0)  # how far a local process noise may stray from the whole log's
-_STRAY_STRIDES = 3  # a fix this many usual strides from its neighbours is replaced by theirs
 _LEAST_RANGES_FOR_OWN_NOISE = 30
 _NOISIEST, _NOISIEST_M = 5, 0.3  # an anchor worse than both is faulty, not noisy: it is rejected
 _USUAL_NOISE_M, _USUAL_NOISE_WORTH = 0.05, 2  # in ranges: it matters only in a tiny log
-
-Weigh = Callable[[np.ndarray], np.ndarray]
-"""From errors in standard deviations to weights between 0 and 1."""
-
-
-def cauchy_weight(surprise: np.ndarray) -> np.ndarray:
-    """The weights that Cauchy's law implies."""
-    return 1 / (1 + np.square(surprise / CAUCHY_WIDTH))
 
 
 @dataclass(frozen=True)
@@ -60,21 +46,14 @@ class Fit:
 
 def first_fit(ranges: Ranges) -> Fit:
     """Join rough fixes by straight lines, and take loose noise levels from them."""
-    fixes = find_fixes(ranges, windows(ranges))
-    fix_m = fixes.position_m
-    if len(fix_m) > 4:
-        middle_m = ndimage.median_filter(fix_m, size=(3, 1), mode="mirror")
-        stride_m = np.median(np.linalg.norm(np.diff(fix_m, axis=0), axis=1))
-        stray = np.linalg.norm(fix_m - middle_m, axis=1) > _STRAY_STRIDES * stride_m
-        fix_m = np.where(stray[:, None], middle_m, fix_m)
-    position_m = interpolate(ranges.time_s, ranges.time_s[fixes.row], fix_m)
+    position_m = interpolate(ranges.time_s, *rough_track(ranges))
     residual_m = ranges.range_m - ranges.site.sight(position_m, ranges.anchor)[0]
     noise_m = max(2 * robust_sd(residual_m), _USUAL_NOISE_M)  # a fix hides part of the noise
     return Fit(
         position_m=position_m,
         residual_m=residual_m,
         surprise=residual_m / noise_m,
-        weight=tapered(cauchy_weight, residual_m / noise_m),
+        weight=weight(residual_m / noise_m),
         noise_m=np.full(len(ranges.site.names), noise_m),
         # Start agile: the track may stray by a noise's worth in each round. Too stiff a start
         # would take corners for outliers, and then see no reason to loosen.
@@ -84,12 +63,10 @@ def first_fit(ranges: Ranges) -> Fit:
     )
 
 
-def refine(
-    ranges: Ranges, range_m: np.ndarray, fit: Fit, n_passes: int, weigh: Weigh = cauchy_weight
-) -> Fit:
-    """Make `n_passes` over the calibrated ranges `range_m`."""
+def refine(ranges: Ranges, fit: Fit, n_passes: int) -> Fit:
+    """Make `n_passes` over the ranges."""
     for _ in range(n_passes):
-        fit = _one_pass(ranges, range_m, fit, weigh)
+        fit = _one_pass(ranges, fit)
     return fit
 
 
@@ -111,7 +88,7 @@ def allow_for_correlation(ranges: Ranges, fit: Fit) -> Fit:
     return replace(fit, redundancy=max(seen / independent, 1.0)) if independent else fit
 
 
-def smooth(ranges: Ranges, range_m: np.ndarray, fit: Fit) -> tuple[Smoothed, np.ndarray]:
+def smooth(ranges: Ranges, fit: Fit) -> tuple[Smoothed, np.ndarray]:
     """One Gauss-Newton step at the fit's weights, and the directions (n, D) that it used."""
     site = ranges.site
     distance_m, direction = site.sight(fit.position_m, ranges.anchor)
@@ -119,7 +96,7 @@ def smooth(ranges: Ranges, range_m: np.ndarray, fit: Fit) -> tuple[Smoothed, np.
     smoothed = smooth_linear(
         ranges.time_s,
         direction,
-        range_m - distance_m + np.einsum("nd,nd->n", direction, guess_m),
+        ranges.range_m - distance_m + np.einsum("nd,nd->n", direction, guess_m),
         _precision(ranges, fit),
         fit.process_noise,
         guess_m,
@@ -127,29 +104,18 @@ def smooth(ranges: Ranges, range_m: np.ndarray, fit: Fit) -> tuple[Smoothed, np.
         speed_sd_m_s=ranges.reach_m / ranges.round_s / 3,
     )
     position_m = smoothed.state[:, : site.n_axes]
-    position_m[:] = site.on_side(position_m + site.centre_m)
+    position_m[:] = on_side(position_m + site.centre_m, site.plane)
     return smoothed, direction
-
-
-def interpolate(time_s: np.ndarray, known_s: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Linear interpolation of an array whose first axis is time."""
-    columns = [np.interp(time_s, known_s, column) for column in values.reshape(len(values), -1).T]
-    return np.column_stack(columns).reshape(len(time_s), *values.shape[1:])
 
 
 def _precision(ranges: Ranges, fit: Fit) -> np.ndarray:
     return fit.weight / (MEAN_WEIGHT * fit.redundancy * fit.noise_m**2)[ranges.anchor]
 
 
-def tapered(weigh: Weigh, surprise: np.ndarray) -> np.ndarray:
-    """The weights, brought down to nothing for a wild range."""
-    return weigh(surprise) * np.maximum(1 - np.square(surprise / IGNORED_SD), 0)
-
-
-def _one_pass(ranges: Ranges, range_m: np.ndarray, fit: Fit, weigh: Weigh) -> Fit:
-    smoothed, direction = smooth(ranges, range_m, fit)
+def _one_pass(ranges: Ranges, fit: Fit) -> Fit:
+    smoothed, direction = smooth(ranges, fit)
     position_m = smoothed.state[:, : ranges.site.n_axes].copy()
-    residual_m = range_m - ranges.site.sight(position_m, ranges.anchor)[0]
+    residual_m = ranges.range_m - ranges.site.sight(position_m, ranges.anchor)[0]
     spread_m2 = np.einsum("nde,nd,ne->n", smoothed.covariance_m2, direction, direction).clip(0)
     spare = np.maximum(1 - spread_m2 * _precision(ranges, fit), 1e-3)  # one less the leverage
     left_out_m2 = fit.noise_m[ranges.anchor] ** 2 + spread_m2 / spare / fit.redundancy
@@ -161,7 +127,7 @@ def _one_pass(ranges: Ranges, range_m: np.ndarray, fit: Fit, weigh: Weigh) -> Fi
         position_m=position_m,
         residual_m=residual_m,
         surprise=surprise,
-        weight=0.3 * fit.weight + 0.7 * tapered(weigh, surprise),  # undamped, neighbours see-saw
+        weight=0.3 * fit.weight + 0.7 * weight(surprise),  # undamped, neighbours see-saw
         noise_m=noise_m,
         process_noise=_revised_process_noise(ranges, fit.process_noise, smoothed),
         freedom=float(len(ranges) - spare.sum()),

@@ -1,23 +1,23 @@
 """What each estimator hands to the report."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from uwbkit.logtrack.calibration import Calibration
+from uwbkit.logtrack.steps import Step
 
 
 @dataclass(frozen=True)
 class Solution:
-    """A track, and how the ranges fitted it.
+    """The track of one piece of a log, and how its ranges fitted.
 
     `time_s` (T,) is distinct and ascending, `position_m` and `velocity_m_s` are (T, D), and
     `covariance_m2` (T, D, D) includes bias. `residual_m` and `rejected` have one entry for each
     usable range; the residual is NaN before the first fix. `noise_m` is (A,). `restarts_s` holds
-    the times at which a causal filter lost the tag and found it again.
+    the times at which a causal filter lost the tag and found it again. The smoother has taken out
+    the `step`, and the delay of the rows that were `blocked`.
     """
 
-    method: str
     time_s: np.ndarray
     position_m: np.ndarray
     velocity_m_s: np.ndarray
@@ -26,8 +26,9 @@ class Solution:
     rejected: np.ndarray
     noise_m: np.ndarray
     process_noise: float
-    calibration: Calibration
     restarts_s: tuple[float, ...] = ()
+    step: Step | None = None
+    blocked: np.ndarray = field(default_factory=lambda: np.empty(0, int))
 
 
 def last_of_each_time(time_s: np.ndarray) -> np.ndarray:

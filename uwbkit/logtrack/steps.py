@@ -1,67 +1,84 @@
-"""Finding an anchor whose ranges jump and stay off, as when it is knocked or blocked."""
+"""Finding where an anchor's ranges jump and stay off, as when something comes in between."""
+
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import ndimage
 
-from uwbkit.logtrack.calibration import Step
-from uwbkit.logtrack.ranges import Ranges, robust_sd
+from uwbkit.logtrack.loss import OUTLIER_SD, robust_sd
+from uwbkit.logtrack.ranges import Ranges
 
-LEAST_STEP_M = 0.2  # smaller shifts come and go with the antenna's bearing
-_N_BLOCKS = 40
-_LEAST_BLOCK = 3  # ranges; a block's median then ignores a lone outlier
-_LEAST_SIDE = 5  # blocks on each side of a step
-_STEADY = 0.8  # the share of each side's blocks that must lie nearer their own level
-_JUMP_RANGES = 5  # averaged on each side of a jump
-_NEAR_ROUNDS = 60  # a jump is sought this near the change of level, or within two blocks
-_SUDDEN = 5.0  # standard deviations that make a jump
-_CLEAR = 3.0  # a step must be this many times the scatter of the blocks about their two levels
+NOTABLE_M = 0.2  # smaller errors come and go with the antenna's bearing
+_LEAST_RANGES = 50
+_THICKEST_M = 3.0  # no obstacle delays a range by more
 
 
-def suspect_steps(ranges: Ranges, residual_m: np.ndarray) -> list[Step]:
-    """The clearest change of level in each anchor's residuals, where there is one, largest first.
+class Step(NamedTuple):
+    """From `time_s` on, an anchor reads `size_m` longer than before."""
 
-    A track splits one anchor's fault among its neighbours, so these are only suspects, and
-    changes of half the least size count.
+    size_m: float
+    time_s: float
+    anchor: int
+
+    def rows(self, ranges: Ranges) -> np.ndarray:
+        """Whether each range is affected."""
+        return (ranges.anchor == self.anchor) & (ranges.time_s >= self.time_s)
+
+
+def find_step(ranges: Ranges, residual_m: np.ndarray) -> Step | None:
+    """The one lasting change of level. If several anchors shift alike, none is to blame."""
+    steps = [Step(0.0, 0.0, 0)] * 2
+    for a, rows in enumerate(ranges.by_anchor):
+        if len(rows) > _LEAST_RANGES:
+            size_m, k = _change_of_level(residual_m[rows])
+            steps.append(Step(size_m, float(ranges.time_s[rows[k]]), a))
+    first, second = sorted(steps, key=lambda step: -abs(step.size_m))[:2]
+    return first if abs(first.size_m) > max(NOTABLE_M, 2 * abs(second.size_m)) else None
+
+
+def find_blockages(ranges: Ranges) -> np.ndarray:
+    """What each range (n,) seems to have gained between a sudden rise and a like fall.
+
+    Two blocked links can mimic a move of the tag, but no move is that sudden.
     """
-    found = []
-    for anchor, rows in enumerate(ranges.by_anchor):
-        size = max(len(rows) // _N_BLOCKS, _LEAST_BLOCK)
-        n_blocks = len(rows) // size
-        if n_blocks < 2 * _LEAST_SIDE + 1:
+    excess_m = np.zeros(len(ranges))
+    for rows in ranges.by_anchor:
+        if len(rows) <= _LEAST_RANGES:
             continue
-        level_m = np.median(residual_m[rows[: n_blocks * size]].reshape(n_blocks, size), axis=1)
-        n_before = np.arange(_LEAST_SIDE, n_blocks - _LEAST_SIDE + 1)
-        excess_m = np.cumsum(level_m - level_m.mean())[n_before - 1]
-        split = n_before[np.argmax(excess_m**2 / (n_before * (n_blocks - n_before)))]
-        before_m, after_m = np.median(level_m[:split]), np.median(level_m[split:])
-        scatter_m = robust_sd(np.r_[level_m[:split] - before_m, level_m[split:] - after_m])
-        wander_m = max(
-            np.quantile(np.abs(side_m - np.median(side_m)), _STEADY)
-            for side_m in np.split(level_m, [split])
-        )
-        if abs(after_m - before_m) > max(LEAST_STEP_M / 2, _CLEAR * scatter_m, 2 * wander_m):
-            # Each range votes for the nearer level. The step is where the tally turns.
-            vote = np.clip((residual_m[rows] - before_m) / (after_m - before_m), 0, 1) - 0.5
-            first = rows[min(int(np.cumsum(vote).argmin()) + 1, len(rows) - 1)]
-            found.append(Step(anchor, float(ranges.time_s[first]), float(after_m - before_m)))
-    return sorted(found, key=lambda step: -abs(step.size_m))
+        change_m = np.diff(ranges.range_m[rows])
+        pace_m = ndimage.median_filter(change_m, 9)
+        least_m = max(OUTLIER_SD * robust_sd(change_m - pace_m), 1.5 * NOTABLE_M)
+        jump_m = (change_m - pace_m) * (np.diff(ranges.time_s[rows]) < 3 * ranges.round_s)
+        # A lone outlier jumps straight back, which a median takes out.
+        level_m = ndimage.median_filter(np.r_[0, np.cumsum(change_m - pace_m)], 5, mode="nearest")
+        lasts = np.abs(np.diff(level_m)) > least_m / 2
+        edges = np.flatnonzero(lasts & (np.abs(jump_m) > least_m) & (np.abs(jump_m) < _THICKEST_M))
+        spells: list[tuple[Any, Any, float]] = [
+            (rise, fall, (jump_m[rise] - jump_m[fall]) / 2)
+            for rise, fall in pairwise(edges)
+            if 0.6 * jump_m[rise] < -jump_m[fall] < jump_m[rise] / 0.6
+        ]
+        # The log may begin or end behind a wall, which shows as one that always adds the same.
+        sizes_m = np.array([size_m for *_, size_m in spells])
+        if spells and np.all(np.abs(sizes_m + jump_m[edges[0]]) < sizes_m / 3):
+            spells.append((-1, edges[0], sizes_m.mean()))
+        if spells and np.all(np.abs(sizes_m - jump_m[edges[-1]]) < sizes_m / 3):
+            spells.append((edges[-1], len(rows), sizes_m.mean()))
+        for rise, fall, size_m in spells:
+            excess_m[rows[rise + 1 : fall + 1]] = size_m
+    return excess_m
 
 
-def sudden_step(ranges: Ranges, range_m: np.ndarray, near_s: float) -> Step | None:
-    """The largest jump in any anchor's own ranges near a time, if it is too sudden for a move."""
-    # The change of mean across a point, less the changes before and after it: blind to a curve.
-    stencil = np.repeat([1, -3, 3, -1], _JUMP_RANGES) / (2 * _JUMP_RANGES)
-    middle = np.searchsorted(ranges.time_s, near_s)
-    reach = min(_NEAR_ROUNDS * ranges.round_length, 2 * len(ranges) / _N_BLOCKS)
-    found = []
-    for anchor, rows in enumerate(ranges.by_anchor):
-        if len(rows) < 2 * len(stencil):
-            continue
-        steady_m = ndimage.median_filter(range_m[rows], 5, mode="nearest")
-        jump_m = np.correlate(steady_m, stencil)
-        after = rows[len(stencil) // 2 :][: len(jump_m)]
-        near = np.abs(after - middle) < reach
-        k = int(np.argmax(np.abs(jump_m) * near))
-        if near[k] and abs(jump_m[k]) > max(LEAST_STEP_M, _SUDDEN * robust_sd(jump_m)):
-            found.append(Step(anchor, float(ranges.time_s[after[k]]), float(jump_m[k])))
-    return max(found, key=lambda step: abs(step.size_m), default=None)
+def _change_of_level(residual_m: np.ndarray) -> tuple[float, int]:
+    """Its size and place, by cumulative sums. The size is zero if the levels are unsteady."""
+    n, tame_m = len(residual_m), residual_m.clip(*np.quantile(residual_m, [0.1, 0.9]))
+    k = int(np.clip(np.abs(np.cumsum(tame_m - tame_m.mean())).argmax() + 1, n // 10, n * 9 // 10))
+    sides_m = np.split(residual_m, [k])
+    size_m = float(np.median(sides_m[1]) - np.median(sides_m[0]))
+    wander_m = max(np.quantile(np.abs(side - np.median(side)), 0.75) for side in sides_m)
+    if abs(size_m) <= 3 * wander_m:
+        return 0.0, k
+    # Each range votes for the nearer level. The step is where the tally turns.
+    vote = np.clip((residual_m - np.median(sides_m[0])) / size_m, 0, 1) - 0.5
+    return size_m, min(int(np.cumsum(vote).argmin()) + 1, n - 1)

@@ -1,5 +1,7 @@
 """Pictures of a range log and its track."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -8,7 +10,7 @@ from matplotlib.patches import Ellipse
 
 from uwbkit.logtrack import TrackResult
 from uwbkit.logtrack.frames import columns_of
-from uwbkit.logtrack.ranges import robust_sd
+from uwbkit.logtrack.loss import robust_sd
 from uwbkit.logtrack.scoring import ellipses
 from uwbkit.plots.colors import BEST, GREY, PAPER, REPAIRED, TRUTH
 from uwbkit.plots.style import legend_below, new_figure, styled
@@ -36,7 +38,7 @@ def draw_plan(axes: Axes, result: TrackResult, truth: pd.DataFrame | None = None
         axes.plot(true["x_m"], true["y_m"], color=TRUTH, linewidth=0.6, label="truth", zorder=3)
     step_s = np.diff(track["elapsed_s"])
     longest_s = max(_JUMP_STEPS * np.median(step_s), 1.0) if step_s.size else 1.0
-    breaks = np.flatnonzero(step_s > longest_s) + 1
+    breaks = np.flatnonzero((step_s > longest_s) | (step_s < 0)) + 1  # back in time: another tag
     x_m, y_m = (np.insert(track[name].to_numpy(), breaks, np.nan) for name in ("x_m", "y_m"))
     axes.plot(x_m, y_m, color=BEST, marker="." if len(track) < 50 else "", label="track")
     shown = track.iloc[len(track) // (2 * _N_ELLIPSES) :: -(-len(track) // _N_ELLIPSES)]
@@ -50,10 +52,18 @@ def draw_plan(axes: Axes, result: TrackResult, truth: pd.DataFrame | None = None
 def draw_anchors(axes: Axes, anchors: pd.DataFrame, *, named: bool = True) -> None:
     """Mark the anchors on a plan, and give it equal axes."""
     axes.plot(anchors["x_m"], anchors["y_m"], "^", color=TRUTH, markersize=7, label="anchor")
-    for name, x_m, y_m in anchors[["anchor", "x_m", "y_m"]].to_numpy() if named else []:
-        axes.annotate(
-            label_of(name), (x_m, y_m), (5, 4), textcoords="offset points", parse_math=False
-        )
+    place_m = anchors[["x_m", "y_m"]].to_numpy()
+    for name, at_m in zip(anchors["anchor"], place_m, strict=True) if named else []:
+        angle = np.arctan2(*(at_m - place_m.mean(axis=0))[::-1])  # outwards, so that none collide
+        away = 12 * np.cos(angle), 11 * np.sin(angle)
+        style: dict[str, Any] = {
+            "textcoords": "offset points",
+            "ha": "center",
+            "va": "center",
+            "parse_math": False,
+        }
+        axes.annotate(label_of(name), tuple(at_m), away, **style)
+    axes.margins(0.08)
     axes.set(xlabel="x (m)", ylabel="y (m)")
     axes.set_aspect("equal", adjustable="datalim")
 

@@ -8,8 +8,10 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
-from numba import njit
 
+from uwbkit.compiling import compiled
+from uwbkit.geometry import sight_one
+from uwbkit.kalman import predict, project, smooth_linear, update
 from uwbkit.metrics import interpolate
 from uwbkit.positioning import nonlinear_least_squares
 
@@ -50,25 +52,35 @@ def kalman_track(
     survey: pd.DataFrame | None = None,
     gate_sd: float = np.inf,
     theta: float = 0.0,
+    offset_sd_m: float = 0.0,
+    smooth: bool = False,
     noise_levels: Sequence[tuple[float, float]] = NOISE_LEVELS,
     start_m: Sequence[float] | None = None,
 ) -> pd.DataFrame:
     """A constant-velocity extended Kalman filter, which skips ranges beyond `gate_sd`.
 
     It takes whichever of `noise_levels` best predicts the log's ranges, one step ahead. With
-    `theta` above zero it is Zeng's game filter.
+    `theta` above zero it is Zeng's game filter. With `offset_sd_m` it also estimates one offset
+    common to all ranges, and with `smooth` a Rauch-Tung-Striebel pass follows.
     """
     time_s, anchor, range_m, anchor_m = _arrays(log, anchors, height_m)
     if start_m is None:
         first = log.sort_values("time_s").head(_STARTING_ROUNDS * len(anchors))
         fixes = least_squares_track(first, anchors, height_m=height_m)
         start_m = fixes[["x_m", "y_m"]].median().tolist()
-    ranges = time_s, anchor_m[anchor, :2], anchor_m[anchor, 2], range_m
+    start = np.zeros((1, 6, 5))
+    start[0, 0, :2], start[0, 1:] = start_m, np.diag([START_SD] * 4 + [offset_sd_m]) ** 2
+    sights_m = np.column_stack([anchor_m[:, :2], anchor_m[:, 2] ** 2])
     runs = (
-        _kalman(*ranges, np.r_[start_m, 0.0, 0.0], noise_m**2, process_noise, gate_sd, theta)
-        for noise_m, process_noise in noise_levels
+        (*_kalman(time_s, sights_m, anchor, range_m, start.copy(), r**2, q, gate_sd, theta), q)
+        for r, q in noise_levels
     )
-    return _track(time_s, min(runs, key=lambda run: run[1])[0])
+    _, state, seen, q = min(runs, key=lambda run: run[0])
+    if smooth:
+        guess_m = np.vstack([start_m, state[1:, :2]])
+        given = seen[:, :2], seen[:, 2] - state[-1, 4], seen[:, 3], np.full(len(time_s), q)
+        state = smooth_linear(time_s, *given, guess_m, START_SD, START_SD).state
+    return _track(time_s, state)
 
 
 def _arrays(
@@ -89,53 +101,37 @@ def _track(time_s: np.ndarray, position_m: np.ndarray) -> pd.DataFrame:
     return track.drop_duplicates("time_s", keep="last", ignore_index=True)
 
 
-@njit(cache=True, error_model="numpy")
+@compiled
 def _kalman(
     time_s: np.ndarray,
     anchor_m: np.ndarray,
-    rise_m: np.ndarray,
+    anchor: np.ndarray,
     range_m: np.ndarray,
-    x: np.ndarray,
+    belief: np.ndarray,
     noise_m2: float,
     q: float,
     gate_sd: float,
     theta: float,
-) -> tuple[np.ndarray, float]:
-    """The position after each range, and the sum of the squared innovations."""
-    n, d = anchor_m.shape
-    position_m, p = np.empty((n, d)), START_SD**2 * np.eye(2 * d)
-    h, ph, misfit_m2 = np.empty(d), np.empty(2 * d), 0.0
-    for k in range(n):
-        dt = time_s[k] - time_s[max(k - 1, 0)]
-        for i in range(d):
-            x[i] += dt * x[d + i]
-            for j in range(d):
-                p[i, j] += dt * (p[i, d + j] + p[d + i, j] + dt * p[d + i, d + j])
-                p[i, d + j] += dt * p[d + i, d + j]
-                p[d + i, j] += dt * p[d + i, d + j]
-            p[i, i] += q * dt**3 / 3
-            p[i, d + i] += q * dt**2 / 2
-            p[d + i, i] += q * dt**2 / 2
-            p[d + i, d + i] += q * dt
-        squared, spread = rise_m[k] ** 2, 0.0
-        for i in range(d):
-            h[i] = x[i] - anchor_m[k, i]
-            squared += h[i] ** 2
-        for i in range(2 * d):
-            ph[i] = 0.0
-            for j in range(d):
-                ph[i] += p[i, j] * h[j] / np.sqrt(squared)
-        for i in range(d):
-            spread += h[i] * ph[i] / np.sqrt(squared)
-        innovation = range_m[k] - np.sqrt(squared)
-        misfit_m2 += min(innovation**2, _WILD_M**2)
-        if innovation**2 <= gate_sd**2 * (spread + noise_m2):
-            trust = 1 - min(theta, noise_m2 / spread)  # see uwbkit.tracking.feasible_theta
-            gain = 1 / (noise_m2 + trust * spread)
-            for i in range(2 * d):
-                x[i] += ph[i] * gain * innovation
-                for j in range(2 * d):
-                    p[i, j] -= trust * gain * (ph[i] * ph[j])
-        for i in range(d):
-            position_m[k, i] = x[i]
-    return position_m, misfit_m2
+) -> tuple[float, np.ndarray, np.ndarray]:
+    """The sum of squared innovations, the state after each range, and each range as it was seen.
+
+    The state is x, y, their velocities and the offset. A range is seen as a direction, the
+    position plus the offset along it, and a precision, which is zero if it was skipped.
+    """
+    state, seen = np.empty((len(time_s), 5)), np.zeros((len(time_s), 4))
+    x, reach, misfit_m2 = belief[0, 0], np.empty(5), 0.0
+    for k in range(len(time_s)):
+        predict(2, 5, belief, 0, q, time_s[k] - time_s[max(k - 1, 0)])
+        innovation_m = range_m[k] - x[4] - sight_one(2, x, anchor_m, anchor[k], seen[k])
+        seen[k, 2] = innovation_m + x[4] + seen[k, 0] * x[0] + seen[k, 1] * x[1]
+        spread_m2 = project(2, 5, belief, 0, seen[k], reach) + 2 * reach[4] + belief[0, 5, 4]
+        for i in range(5):
+            reach[i] += belief[0, 5, i]
+        misfit_m2 += min(innovation_m**2, _WILD_M**2)
+        if innovation_m**2 <= gate_sd**2 * (spread_m2 + noise_m2):
+            trust = 1 - min(theta, noise_m2 / spread_m2)  # see uwbkit.tracking.feasible_theta
+            gain, seen[k, 3] = 1 / (noise_m2 + trust * spread_m2), 1 / noise_m2
+            update(5, belief, 0, reach, gain * innovation_m, trust * gain)
+        for i in range(5):
+            state[k, i] = x[i]
+    return misfit_m2, state, seen

@@ -58,7 +58,7 @@ class ParticleFilter:
     With `recover=False` it still reports a loss but does not act on it.
 
     Anchors in or near one line or plane leave a mirror image. `side_m`, any point on the tag's
-    side of them, settles it. Without one, such fixes are `lost`.
+    side of them, settles it. Without one, such fixes are `lost` and their covariance holds both.
     """
 
     def __init__(
@@ -167,8 +167,10 @@ class ParticleFilter:
             mirror = None
         mean, covariance = cloud.moments()
         n_axes = mean.size // 2
-        covariance_m2 = covariance[:n_axes, :n_axes]
-        lost = bool(self._surprise > _ALARM or (mirror and mirror.is_flat))
+        covariance_m2, lost = covariance[:n_axes, :n_axes], bool(self._surprise > _ALARM)
+        if mirror and mirror.is_flat:  # the image is as likely, and twice that height away
+            gap_m = 2 * mirror.height_m(mean[:n_axes]) * mirror.normal
+            covariance_m2, lost = covariance_m2 + np.outer(gap_m, gap_m) / 2, True
         return ParticleFix(mean[:n_axes], mean[n_axes:], covariance_m2, lost, restarted)
 
 
@@ -187,8 +189,7 @@ def track_particles(
     """Run a `ParticleFilter` over a log with one row a range, in any order.
 
     `time_s` and `range_m` have shape (n,). `anchor_m`, of shape (n, 2 or 3), is the position of
-    each range's anchor. Anchors that leave a mirror image make every fix `lost`, unless `side_m`
-    is given.
+    each range's anchor. Anchors that leave a mirror image are refused, unless `side_m` is given.
     """
     times, anchors, ranges = (np.asarray(a, dtype=float) for a in (time_s, anchor_m, range_m))
     tracker = ParticleFilter(
@@ -199,6 +200,7 @@ def track_particles(
         raise ValueError("give one finite time for each range")
     n_axes = anchors.shape[1] if height_m is None else 2
     tracker._note_layout(np.unique(anchors[:, :n_axes], axis=0))
+    _refuse_mirror(tracker._mirror, tracker._side_m)
     order = np.argsort(times, kind="stable")
     distinct_s, starts = np.unique(times[order], return_index=True)
     n_times = distinct_s.size
@@ -215,6 +217,22 @@ def track_particles(
         for column, value in zip(columns, fix, strict=True):
             column[row] = value
     return ParticleTrack(distinct_s, *columns)
+
+
+def _refuse_mirror(mirror: Mirror | None, side_m: np.ndarray | None) -> None:
+    if mirror is None or not mirror.is_flat:
+        return
+    if not mirror.is_unique:
+        raise ValueError(
+            "the anchors lie at one point or along one line, so a whole circle of positions fits: "
+            "add an anchor off that line"
+        )
+    if side_m is None or not mirror.height_m(side_m):
+        shape, remedy = ("plane", "its height_m, or ") if mirror.normal.size == 3 else ("line", "")
+        raise ValueError(
+            f"the anchors lie in or near one {shape}, so the tag's mirror image fits as well as "
+            f"the tag: give {remedy}a point on its side as side_m"
+        )
 
 
 def _check_ranges(

@@ -14,13 +14,15 @@ from uwbkit.benchmark.tracks import score_tracker, scored_times_s
 from uwbkit.datasets import outdoor
 from uwbkit.datasets.run import Run
 from uwbkit.experiments.measured_tracks import Settings
-from uwbkit.logtrack import score_track, track_log
+from uwbkit.logtrack import score_track, track_errors, track_log
 from uwbkit.metrics import distance_m, interpolate, summarise
 from uwbkit.montecarlo import run_tasks, run_trials
 from uwbkit.simulate.site import EXAMPLE, Scene, simulate_run
 from uwbkit.tracking.baselines import NOISE_LEVELS
 
-TUNED = {name: f"{name}, tuned" for name in ("EKF", "game filter", "gated EKF")}
+FILTERS = ("EKF", "game filter", "gated EKF", "gated EKF + offset")
+SMOOTHERS = ("gated EKF + RTS", "gated EKF + offset + RTS")
+TUNED = {name: f"{name}, tuned" for name in FILTERS + SMOOTHERS}
 SCENES = {
     "hall, no faults": Scene(duration_s=60),
     "hall, every fault": replace(EXAMPLE, duration_s=100),
@@ -115,7 +117,7 @@ def surveys(runs: dict[str, Run]) -> pd.DataFrame:
         for source, survey in (("the log itself", None), ("survey", known[known.time_s < split_s])):
             keys.append((name, source))
             tasks.append((later, {"survey": survey}))
-    scores = pd.DataFrame(run_tasks(_our_score, tasks, label="surveys"))
+    scores = pd.DataFrame(run_tasks(_our_score, tasks, label="surveys")).iloc[:, :-1]
     return pd.DataFrame(keys, columns=["run", "calibration"]).join(scores)
 
 
@@ -140,12 +142,15 @@ def _simulated_trial(scene: Scene, rng: np.random.Generator) -> list[dict[str, A
 
 def _our_score(run: Run, options: dict[str, Any], at_own_times: bool = False) -> dict[str, Any]:
     track = track_log(run.log, run.anchors, height_m=run.height_m, **options).track
-    score = score_track(track, run.truth, at_s=None if at_own_times else scored_times_s(run))
+    at_s = None if at_own_times else scored_times_s(run)
+    score = score_track(track, run.truth, at_s=at_s)
+    on_time = run.truth.assign(time_s=run.truth.time_s + score.clock_shift_s)
     return {
         "RMSE (m)": score.rmse_m,
         "p95 (m)": score.p95_m,
-        "coverage (%)": 100 * score.coverage,
         "median half-axis (m)": score.half_axis_m,
+        "coverage (%)": 100 * score.coverage,
+        "without the lag (%)": 100 * track_errors(track, on_time, at_s=at_s)["inside"].mean(),
     }
 
 

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import StrMethodFormatter
 
 from uwbkit.logtrack import TrackResult
-from uwbkit.logtrack.smoother import cauchy_weight, tapered
+from uwbkit.logtrack.loss import weight
 from uwbkit.plots.colors import BEST, GREY, ORANGE, PURPLE, REPAIRED, SKY, TRUTH
 from uwbkit.plots.logs import label_of, thinned
 from uwbkit.plots.style import legend_below, new_figure, styled
@@ -41,7 +41,7 @@ def weights() -> pd.DataFrame:
             "error_sd": error,
             "least squares": error,
             "a gate at 3 sd": error * (np.abs(error) <= 3),
-            "tapered Cauchy weights": error * tapered(cauchy_weight, error),
+            "tapered Cauchy weights": error * weight(error),
         }
     )
 
@@ -57,6 +57,19 @@ def weights_figure(pull: pd.DataFrame) -> Figure:
     axes.set(
         xlabel="range error (standard deviations)", ylabel="pull on the track (sd)", ylim=(-4, 4)
     )
+    legend_below(figure)
+    return figure
+
+
+@styled
+def passes_figure(passes_m: list[np.ndarray], truth: pd.DataFrame) -> Figure:
+    """The track after an early, a middle and the last pass."""
+    figure, panels = new_figure(1, 3, height_in=2.8, sharex=True, sharey=True)
+    for axes, k in zip(panels, (1, len(passes_m) // 2, len(passes_m) - 1), strict=True):
+        axes.plot(truth.x_m, truth.y_m, color=TRUTH, linewidth=0.6, label="truth")
+        axes.plot(*passes_m[k].T, color=BEST, label="track")
+        axes.set(title=f"pass {k + 1}", xlabel="x (m)", aspect="equal")
+    panels[0].set_ylabel("y (m)")
     legend_below(figure)
     return figure
 

@@ -1,21 +1,57 @@
 """Notebook 08: a user's log, or the simulated example, from checks to calibration to track."""
 
 import dataclasses
-from typing import Any, Self
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import FilePath, model_validator
+from pydantic import AfterValidator, ValidationError, model_validator
 from pydantic.dataclasses import dataclass
 
 from uwbkit.benchmark.parameters import CHECKED, Seed
 from uwbkit.io import logs
+from uwbkit.io.output import check_output, write_table
 from uwbkit.logtrack import TrackResult
-from uwbkit.logtrack.frames import TimeUnit
-from uwbkit.logtrack.geometry import Side
-from uwbkit.logtrack.prepare import Unit
-from uwbkit.resources import DATA
+from uwbkit.logtrack.clock import TimeUnit
+from uwbkit.logtrack.screening import Unit
+from uwbkit.logtrack.site import Side
+from uwbkit.resources import DATA, NOTEBOOKS
 from uwbkit.simulate.site import EXAMPLE, TAG_HEIGHT_M, simulate_run
+
+
+def _found(path: Path) -> Path:
+    """JupyterLab runs in the notebooks' folder, but the docs give paths from the one above."""
+    folders = [Path(), NOTEBOOKS.parent] if Path.cwd() == NOTEBOOKS else [Path()]
+    for folder in folders:
+        if (found := folder / path.expanduser()).is_file():
+            return found
+    raise ValueError(f"there is no file {path.expanduser().absolute()}")
+
+
+InputFile = Annotated[Path, AfterValidator(_found)]
+
+
+class Refusal(ValueError):
+    """What is wrong with the reader's input. Jupyter shows it as one line."""
+
+    def _render_traceback_(self) -> list[str]:
+        return [f"{self}. Change the parameters cell, and run again from there."]
+
+
+@contextmanager
+def short_messages() -> Iterator[None]:
+    """Turn bad input into a `Refusal`."""
+    try:
+        yield
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = f"`{first['loc'][0]}`: " if first["loc"] else ""
+        raise Refusal(where + first["msg"].removeprefix("Value error, ")) from None
+    except (ValueError, OSError) as error:
+        raise Refusal(error) from None
 
 
 @dataclass(frozen=True, config=CHECKED)
@@ -23,14 +59,16 @@ class Settings:
     """The notebook's parameters."""
 
     seed: Seed = 0
-    log_file: FilePath | None = None
-    anchors_file: FilePath | None = None
-    survey_file: FilePath | None = None
-    truth_file: FilePath | None = None
+    log_file: InputFile | None = None
+    anchors_file: InputFile | None = None
+    survey_file: InputFile | None = None
+    truth_file: InputFile | None = None
+    track_file: Annotated[Path, AfterValidator(Path.expanduser)] | None = None
     height_m: float | None = None
+    tag: str | int | None = None
     side: Side | None = None
     unit: Unit = "m"
-    time_unit: TimeUnit = "s"
+    time_unit: TimeUnit | None = None
     columns: tuple[str, ...] = ()
 
     @model_validator(mode="after")
@@ -38,6 +76,8 @@ class Settings:
         own_files = self.log_file, self.anchors_file, self.survey_file, self.truth_file
         if any(own_files) and not (self.log_file and self.anchors_file):
             raise ValueError("for your own data, give both log_file and anchors_file")
+        if self.track_file:
+            check_output(self.track_file, "`track_file`", own_files)
         logs.column_names(self.columns)
         return self
 
@@ -58,7 +98,8 @@ class Inputs:
 
 def read_inputs(settings: Settings) -> Inputs:
     """The user's files. Without any, the example: its files at seed 0, or else a fresh draw."""
-    options = {name: getattr(settings, name) for name in ("height_m", "side", "unit", "time_unit")}
+    names = "height_m", "side", "unit", "time_unit", "tag"
+    options = {name: getattr(settings, name) for name in names}
     log, anchors, survey, truth = (
         settings.log_file,
         settings.anchors_file,
@@ -82,6 +123,15 @@ def read_inputs(settings: Settings) -> Inputs:
         logs.read_truth(truth, columns) if truth else None,
         options,
     )
+
+
+def save(result: TrackResult, path: Path | None) -> None:
+    """Write the track where the reader asked, and say so."""
+    if path is None:
+        print("To save the track, set track_file in the parameters cell.")
+    else:
+        write_table(result.track, path)
+        print(f"Saved {len(result.track):,} rows to {path.absolute()}")
 
 
 def range_errors(result: TrackResult) -> pd.DataFrame:

@@ -4,7 +4,7 @@ from filterpy.common import Q_continuous_white_noise
 from filterpy.kalman import KalmanFilter
 from scipy import linalg
 
-from uwbkit.logtrack.kalman import smooth_linear
+from uwbkit.kalman import smooth_linear
 
 REACH_M, SPEED_M_S = 10.0, 3.0
 

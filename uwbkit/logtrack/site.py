@@ -1,13 +1,14 @@
 """The anchors' layout: reading it, and whether it can fix a position at all."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 
+from uwbkit.geometry import sight
 from uwbkit.logtrack.frames import anchor_id, columns_of, numbers, quoted
-from uwbkit.logtrack.ranges import Site
 
 Side = Literal["below", "above"]
 MAX_ANCHORS = 128  # heard in one log: calibration's cost grows with the cube of their number
@@ -15,6 +16,61 @@ _FLAT_M = 0.05  # anchors this close to a plane or a line cannot tell its two si
 _THIN_SHARE = 0.15  # of their span: thinner layouts may not either, and only the log can say
 THIN_M = 1.0  # a tag is hardly ever among anchors whose heights differ by less
 _LEVEL = 0.5  # a plane whose normal rises less than this has no below and above
+
+
+@dataclass(frozen=True)
+class Site:
+    """The anchors, in the D coordinates (2 or 3) that are to be estimated.
+
+    `position_m` is (A, D). `rise_m` (A,) is each anchor's height above a tag of known height, and
+    zero otherwise. If `side` (D,) is set, it is the unit normal of the anchors' plane that points
+    to the tag's side of it. `lift_m2` is what calibration adds to the squared rise.
+    """
+
+    names: tuple[str, ...]
+    position_m: np.ndarray
+    rise_m: np.ndarray
+    side: np.ndarray | None = None
+    lift_m2: np.ndarray | float = 0.0
+
+    @property
+    def n_axes(self) -> int:
+        """D: 2, or 3 if the height is estimated."""
+        return self.position_m.shape[1]
+
+    @cached_property
+    def centre_m(self) -> np.ndarray:
+        """The anchors' mean position."""
+        return self.position_m.mean(axis=0)
+
+    @cached_property
+    def span_m(self) -> float:
+        """Twice the greatest distance of an anchor from the centre."""
+        return 2 * float(np.linalg.norm(self.position_m - self.centre_m, axis=1).max())
+
+    @property
+    def n_needed(self) -> int:
+        """How many anchors a fix needs."""
+        return self.n_axes + (self.side is None)
+
+    @cached_property
+    def anchor_m(self) -> np.ndarray:
+        """The table (A, D + 1) that `uwbkit.geometry` takes."""
+        return np.column_stack([self.position_m, self.rise_m**2 + self.lift_m2])
+
+    @cached_property
+    def plane(self) -> np.ndarray:
+        """A point of the anchors' plane and `side`, which is zero if any side will do: (2, D)."""
+        return np.array([self.centre_m, np.zeros(self.n_axes) if self.side is None else self.side])
+
+    def sight(self, position_m: np.ndarray, anchor: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Distance (n,) from each position to its anchor, and its gradient (n, D)."""
+        return sight(np.ascontiguousarray(position_m), self.anchor_m, np.ascontiguousarray(anchor))
+
+    def only(self, anchors: np.ndarray) -> "Site":
+        """The site with some of its anchors, in the given order."""
+        names = tuple(self.names[a] for a in anchors)
+        return Site(names, self.position_m[anchors], self.rise_m[anchors], self.side)
 
 
 @dataclass(frozen=True)
@@ -42,6 +98,11 @@ def read_site(anchors: pd.DataFrame, height_m: float | None) -> Site:
         raise ValueError(f"anchor {quoted(twice)} is listed at two positions: keep one")
     if incomplete := list(names[~(np.abs(position_m) < 1e9).all(axis=1)]):
         raise ValueError(f"anchor {quoted(incomplete)} lacks a usable coordinate: fill it in")
+    if _looks_like_degrees(position_m[:, :2]):
+        raise ValueError(
+            "the anchors' coordinates look like degrees of longitude and latitude: project them "
+            "to metres, for example to UTM"
+        )
     rise_m = np.zeros(len(names))
     if height_m is not None:
         if not abs(height_m) < 1e9:
@@ -50,6 +111,12 @@ def read_site(anchors: pd.DataFrame, height_m: float | None) -> Site:
             raise ValueError("a height needs the anchors' heights too: add z_m, or give no height")
         rise_m, position_m = position_m[:, 2] - height_m, position_m[:, :2]
     return Site(tuple(names), np.ascontiguousarray(position_m), rise_m)
+
+
+def _looks_like_degrees(floor_m: np.ndarray) -> bool:
+    return (
+        len(floor_m) > 2 and np.abs(floor_m).max() <= 360 and 0 < np.ptp(floor_m, 0).max() < _FLAT_M
+    )
 
 
 def flatness(position_m: np.ndarray) -> Flatness:
@@ -112,7 +179,7 @@ def mirror_error(site: Site) -> ValueError:
         )
     return ValueError(
         "the anchors lie in or near one plane, so a tag below it and its mirror image above fit "
-        "equally: give the tag's height (--height) or its side (--side below or above)"
+        "equally: give the tag's height (`height_m`) or its side (`side` below or above)"
     )
 
 
@@ -122,10 +189,17 @@ def dilution(site: Site, position_m: np.ndarray, heard: np.ndarray) -> tuple[flo
     That is position error over range error, at positions (n, D) that hear the anchors in `heard`
     (n, A).
     """
-    away_m = position_m[:, None] - site.position_m
-    distance_m = np.sqrt((away_m**2).sum(axis=2) + site.rise_m**2 + 1e-18)
-    direction = away_m * (heard / distance_m)[:, :, None]
+    place, anchor = np.nonzero(heard)
+    direction = np.zeros((*heard.shape, site.n_axes))
+    direction[place, anchor] = site.sight(position_m[place], anchor)[1]
     information = np.einsum("nai,naj->nij", direction, direction) + 1e-12 * np.eye(site.n_axes)
     variance = np.einsum("nii->ni", np.linalg.inv(information))
     vertical = np.median(np.sqrt(variance[:, 2])) if site.n_axes == 3 else np.nan
     return float(np.median(np.sqrt(variance[:, :2].sum(axis=1)))), float(vertical)
+
+
+def check_side_is_known(site: Site) -> None:
+    """Refuse nearly level anchors in 3-D, for a tracker that cannot wait to see the tag's side."""
+    layout = flatness(site.position_m)
+    if site.n_axes == 3 and site.side is None and layout.is_thin and layout.thickness_m < THIN_M:
+        raise mirror_error(site)

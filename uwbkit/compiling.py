@@ -1,0 +1,30 @@
+"""numba kernels that may call kernels in other files."""
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, ParamSpec, TypeVar
+
+from numba import njit
+from numba.extending import is_jitted
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+
+
+def compiled(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """Compile at the first call, and keep the result on disk."""
+    return njit(cache=True, error_model="numpy")(_named_by_sources(function))
+
+
+def inlined(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """The same, for a small step of a hot loop."""
+    return njit(cache=True, error_model="numpy", inline="always")(_named_by_sources(function))
+
+
+def _named_by_sources(function: Any) -> Any:
+    """numba's cache misses edits in other files, so a kernel's name hashes all that it can call."""
+    callees = sorted(each.__qualname__ for each in function.__globals__.values() if is_jitted(each))
+    source = Path(function.__code__.co_filename).read_bytes() + repr(callees).encode()
+    function.__qualname__ += "_" + hashlib.sha256(source).hexdigest()[:8]
+    return function

@@ -1,0 +1,167 @@
+"""A log's clock: its unit, its restarts, and stamps too coarse to tell rounds apart."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from scipy import ndimage
+
+from uwbkit.io import cells
+
+TimeUnit = Literal["s", "ms", "us", "ns"]
+_TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_EPOCH_S = (5e8, 5e9)  # 1985 to 2128: a count in this span, in some unit, is time since 1970
+_LEAST_RUN = 8  # rows: if time runs forwards for fewer, they were shuffled
+_QUICKEST_ROUND_S = 0.004  # an anchor heard again sooner was stamped by a host, in a batch
+
+
+def as_stamps(column: pd.Series, what: str) -> pd.Series:
+    """A time column as numbers or dates, parsed if it is text."""
+    if column.dtype.kind in "iufM":
+        return column
+    if column.dtype.kind == "m":
+        return column.dt.total_seconds()
+    try:
+        return cells.to_times(column.astype(str).where(column.notna()).astype(object), ".")
+    except ValueError as error:
+        raise ValueError(f"the {what}'s times cannot be read: {error}") from None
+
+
+@dataclass(frozen=True)
+class Clock:
+    """Turns time stamps into seconds from a nearby whole second, so that no digit is lost.
+
+    `unit` is that of plain numbers. Dates, and counts since 1970, show their own.
+    """
+
+    origin_s: int
+    unit: TimeUnit = "s"
+
+    @classmethod
+    def of(cls, stamps: pd.Series, unit: TimeUnit = "s") -> Self:
+        """The clock of these stamps. A few wild ones do not disturb it."""
+        if unit not in _TICKS_PER_SECOND:
+            raise ValueError(f"the time unit must be s, ms, us or ns, not {unit!r}")
+        seconds = cls(0, unit).seconds(stamps)
+        seconds = seconds[np.isfinite(seconds)]
+        middle_s = np.quantile(seconds, 0.5, method="lower") if seconds.size else 0
+        return cls(int(middle_s) if 1e6 < abs(middle_s) < 1e15 else 0, unit)
+
+    def is_absolute(self, stamps: pd.Series) -> bool:
+        """Whether the stamps are dates or counts since 1970, whose unit is beyond doubt."""
+        return stamps.dtype.kind == "M" or _EPOCH_S[0] < self.origin_s < _EPOCH_S[1]
+
+    def seconds(self, stamps: pd.Series) -> np.ndarray:
+        """Seconds from the origin, with NaN for a missing stamp."""
+        known = stamps.notna().to_numpy()
+        seconds = np.full(len(stamps), np.nan)
+        if not known.any():
+            return seconds
+        if stamps.dtype.kind == "M":
+            ticks, per_second = pd.DatetimeIndex(stamps[known]).as_unit("ns").asi8, 10**9
+        else:
+            ticks = stamps[known].to_numpy(dtype=float if stamps.dtype.kind == "f" else np.int64)
+            middle = float(np.median(ticks))
+            epochs = (
+                n for n in _TICKS_PER_SECOND.values() if _EPOCH_S[0] < middle / n < _EPOCH_S[1]
+            )
+            per_second = _TICKS_PER_SECOND[self.unit]
+            per_second = next(epochs, 1) if self.unit == "s" else per_second
+        whole, part = np.divmod(np.where(np.isfinite(ticks), ticks, 0), per_second)
+        seconds[known] = np.where(
+            np.isfinite(ticks), (whole - self.origin_s) + part / per_second, np.nan
+        )
+        return seconds
+
+
+class Timeline(NamedTuple):
+    """One tag's rows on a clock that only runs forwards.
+
+    Row k belongs to `stretch[k]`, whose stamps are `shift_s[stretch[k]]` behind `time_s[k]`.
+    `is_cut` says for each stretch whether an unknown time passed before it.
+    """
+
+    time_s: np.ndarray
+    stretch: np.ndarray
+    shift_s: np.ndarray
+    is_cut: np.ndarray
+
+
+def follow_clock(stamp_s: np.ndarray, anchor: np.ndarray, unit: TimeUnit) -> Timeline:
+    """Follow ranges in the order written. A clock that goes back has wrapped or restarted."""
+    stretch = stretches(stamp_s, anchor)
+    time_s, shift_s, is_cut = stamp_s.copy(), [0.0], [False]
+    periods_s = np.r_[3600, 86_400, 2.0 ** np.arange(8, 65, 8) / _TICKS_PER_SECOND[unit]]
+    end_s, round_s = -np.inf, 0.0
+    for rows in pd.Series(stretch).groupby(stretch).indices.values():
+        own_s = _spread(stamp_s[rows], anchor[rows])
+        steady_s = np.sort(ndimage.median_filter(own_s, 3, mode="mirror"))  # without wild stamps
+        steps_s = np.diff(np.unique(steady_s))
+        step_s = float(np.median(steps_s)) if steps_s.size else 1.0
+        round_s = step_s * len(np.unique(anchor[rows]))
+        sane_s = own_s[np.abs(own_s - own_s.clip(steady_s[0], steady_s[-1])) < 100 * round_s]
+        if end_s > -np.inf:
+            lapse_s = sane_s.min() + shift_s[-1] + periods_s - end_s
+            wraps = (lapse_s > -round_s) & (lapse_s < np.minimum(periods_s / 100, 10) + round_s)
+            is_cut.append(not wraps.any())
+            shift_s.append(
+                shift_s[-1] + periods_s[wraps][0] if wraps.any() else end_s + step_s - sane_s.min()
+            )
+        time_s[rows], end_s = own_s + shift_s[-1], sane_s.max() + shift_s[-1]
+    return Timeline(time_s, stretch, np.array(shift_s), np.array(is_cut))
+
+
+def stretches(stamp_s: np.ndarray, anchor: np.ndarray) -> np.ndarray:
+    """How often the clock has gone back before each row.
+
+    Shuffled rows, a lone wild stamp and files of different anchors laid end to end do not count.
+    """
+    step_s = np.diff(stamp_s)
+    if (step_s < 0).sum() * _LEAST_RUN > len(stamp_s) or (step_s < 0).sum() > (step_s > 0).sum():
+        return np.zeros(len(stamp_s), np.intp)
+    late_s = max(1.0, 3 * float(np.median(step_s[step_s > 0]))) if step_s.any() else 1.0
+    firsts = [
+        k
+        for k in np.flatnonzero(step_s < -late_s) + 1
+        if np.median(stamp_s[k : k + 5]) < np.median(stamp_s[max(k - 5, 0) : k]) - late_s
+    ]
+    stretch, latest = np.empty(len(stamp_s), np.intp), np.full(anchor.max() + 1, -1)
+    for first, end in zip([0, *firsts], [*firsts, len(stamp_s)], strict=True):
+        heard = anchor[first:end]
+        stretch[first:end] = latest[heard] = latest[heard].max() + 1
+    return stretch
+
+
+def _spread(stamp_s: np.ndarray, anchor: np.ndarray) -> np.ndarray:
+    """Where several rounds share a stamp, or all but, space them evenly up to the next."""
+    order = np.argsort(stamp_s, kind="stable")
+    sorted_s, anchor = stamp_s[order], anchor[order]
+    is_first = np.diff(sorted_s, prepend=-np.inf) > _QUICKEST_ROUND_S
+    batch, start_s = np.cumsum(is_first) - 1, sorted_s[is_first]
+    link = pd.Series(batch).groupby(batch * (anchor.max() + 1) + anchor)
+    turn = link.cumcount().to_numpy()
+    if len(start_s) < 3 or (turn > 0).mean() < 0.2:
+        return stamp_s
+    period_s = float(np.median(np.diff(start_s)))
+    if np.median(sorted_s - start_s[batch]) > period_s / 4:
+        return stamp_s  # a very fast radio
+    if (np.diff(stamp_s) < 0).sum() * _LEAST_RUN > len(stamp_s):
+        raise ValueError(
+            "several rounds share each time stamp, and the rows are out of order, so their times "
+            "are lost: give the rows in the order in which they were written"
+        )
+    count = np.bincount(batch)
+    usual = max(np.median(count[1:-1]), count[0], count[-1])
+    if (anchor[1:] == anchor[:-1]).mean() > 0.5:  # one anchor after another
+        share = turn / link.transform("size").to_numpy()
+    else:
+        share = (np.arange(len(batch)) - (np.cumsum(count) - count)[batch]) / count[batch]
+    # The log may begin late in its first stamp, and end early in its last.
+    share = np.where(batch == 0, 1 - (1 - share) * count[0] / usual, share)
+    share = np.where(batch == batch[-1], share * count[-1] / usual, share)
+    span_s = np.diff(start_s, append=np.inf)
+    span_s[span_s > 1.5 * period_s] = period_s
+    spread_s = np.empty(len(order))
+    spread_s[order] = start_s[batch] + share * span_s[batch]
+    return spread_s

@@ -1,0 +1,160 @@
+"""Fitting the terms of the range model to pooled ranges, from a log, a survey or both.
+
+Each cell's position is left free, so only a misfit that no move of the tag can explain counts as
+evidence. The motion model has no say, since it always prefers a smaller track. A term that the
+evidence cannot pin down stays near its prior, and its doubt goes into the track's ellipse.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from uwbkit.compiling import compiled
+from uwbkit.logtrack import terms
+from uwbkit.logtrack.calibration import USUAL_LOCAL_BIAS_M, Calibration
+from uwbkit.logtrack.faults import weigh_faults
+from uwbkit.logtrack.loss import MEAN_WEIGHT, cauchy_weight, robust_sd
+from uwbkit.logtrack.pools import Pools
+from uwbkit.logtrack.terms import N_TOUCHED, gradient
+
+LEAST_ROUNDS = 10  # with fewer, a bias cannot be told from an outlier
+_LOCAL_BIASES_M = np.geomspace(0.0005, 3.0, 30)
+_BLOCKED_SHARE, _BLOCKED_M = 0.1, 0.5
+_PACED_M = (
+    0.2  # how good a frame of paced-out anchors is. Worse faults are blunders, and stand alone
+)
+
+
+def calibrate(
+    pools: Pools, start: Calibration, n_steps: int = 4, n_draws: int = 6000
+) -> Calibration:
+    """Gauss-Newton steps from `start`. A blocked link spoils whole pools, so each has a weight.
+
+    The last step draws `n_draws` states of the terms' groups, and the others a quarter of that.
+    """
+    now, place_m = start, pools.place_m
+    distance_m, direction, error_m = _misfit(pools, now, place_m)
+    local_bias_m, spare = max(now.local_bias_m, robust_sd(error_m)), np.ones(len(error_m))
+    for steps_left in range(n_steps - 1, -1, -1):
+        variance_m2 = pools.variance_m2 + local_bias_m**2
+        precision = cauchy_weight(error_m / np.sqrt(variance_m2 * spare)) / variance_m2
+        precision = np.minimum(precision / MEAN_WEIGHT, 1 / variance_m2)
+        normal, coupling, cell_information = _normal_equations(
+            pools.cell,
+            pools.anchor,
+            pools.tag,
+            distance_m,
+            direction,
+            now.listed.rise_m,
+            error_m,
+            precision,
+            now.mean,
+        )
+        cell_m2 = np.linalg.inv(
+            cell_information + np.eye(direction.shape[1]) / distance_m.mean() ** 2
+        )
+        response = cell_m2 @ coupling
+        normal -= coupling.reshape(-1, len(normal)).T @ response.reshape(-1, len(normal))
+        n_sweeps = max(n_draws // (4 if steps_left else 1) // len(now.prior.kind), 10)
+        posterior = weigh_faults(normal[:-1, :-1], normal[:-1, -1], now.prior, n_sweeps)
+        log_evidence = posterior.log_evidence - normal[-1, -1] / 2
+        log_evidence += (np.log(precision).sum() + np.linalg.slogdet(cell_m2)[1].sum()) / 2
+        now = replace(
+            now,
+            mean=posterior.mean,
+            covariance=posterior.covariance,
+            misplaced=posterior.share[now.prior.kind == terms.MOVE, terms.FAULTY :].sum(axis=1),
+            log_evidence=float(log_evidence),
+        )
+        free = 1 - precision * np.einsum("gi,gij,gj->g", direction, cell_m2[pools.cell], direction)
+        # A misfit that two misplaced anchors would cure outright can pass for local bias, which
+        # then excuses it. So the closest fit that any fault allows is tried as well.
+        wide_m2 = np.linalg.inv(normal[:-1, :-1] + np.diag(now.prior.sd[:, terms.FAULTY] ** -2))
+        found_m = []
+        for each in (replace(now, mean=wide_m2 @ normal[:-1, -1], covariance=wide_m2), now):
+            moved_m = place_m + (response @ np.r_[-each.mean, 1])[pools.cell]
+            spent = np.vdot(each.covariance, normal[:-1, :-1])
+            spare = np.maximum(free * (1 - spent / free.sum()), 0.02)
+            distance_m, direction, error_m = _misfit(pools, each, moved_m)
+            found_m.append(_local_bias_m(error_m / np.sqrt(spare), spare, pools.variance_m2))
+        place_m, (least_m, local_bias_m) = moved_m, found_m
+        if steps_left and 2 * least_m < local_bias_m:
+            local_bias_m = least_m
+    now = replace(now, local_bias_m=local_bias_m)
+    return replace(now, hidden_m=_hidden_m(now, float(np.median(distance_m))))
+
+
+def _hidden_m(fitted: Calibration, typical_m: float) -> float:
+    """A misfit shows only the part of a fault that no move of the tag mimics. The rest is as large.
+
+    That holds for local bias, for a site on which most anchors are off, and for walls, whose lumps
+    of delay the scale fits only on average. The factors were set on simulated sites.
+    """
+    sloppy_m = min(2.5 * float(np.median(np.linalg.norm(fitted.move_m, axis=1))), _PACED_M)
+    walls_m = max(fitted.scale - 0.02, 0) * typical_m  # up to 2% may be the radio's own
+    return math.sqrt(fitted.local_bias_m * (fitted.local_bias_m + walls_m) + sloppy_m**2)
+
+
+def _misfit(
+    pools: Pools, calibration: Calibration, place_m: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each pool's distance, that distance's gradient, and the error that the model leaves."""
+    distance_m, direction = calibration.site.sight(place_m, pools.anchor)
+    surveyed = ~np.isnan(pools.known_m)
+    distance_m[surveyed], direction[surveyed] = pools.known_m[surveyed], 0.0
+    error_m = pools.range_m - calibration.reading_m(distance_m, pools)
+    return distance_m, (1 + calibration.scale) * direction, error_m
+
+
+def _local_bias_m(error_m: np.ndarray, worth: np.ndarray, noise_m2: np.ndarray) -> float:
+    """The posterior's root mean square, from errors that are each `worth` part of a whole one."""
+    variance_m2 = noise_m2[:, None] + _LOCAL_BIASES_M**2
+    squared_m2 = np.minimum(error_m**2, 10 * (variance_m2.T + _BLOCKED_M**2)).T
+    clear, blocked = (
+        share * np.exp(-squared_m2 / (2 * total_m2)) / np.sqrt(total_m2)
+        for share, total_m2 in (
+            (1 - _BLOCKED_SHARE, variance_m2),
+            (_BLOCKED_SHARE, variance_m2 + _BLOCKED_M**2),
+        )
+    )
+    ratio = np.log(_LOCAL_BIASES_M / USUAL_LOCAL_BIAS_M)
+    # A simulated log may have no local bias at all, so the prior does not fall far on that side.
+    log_prior = -np.where(ratio < 0, np.minimum(ratio**2, 3), ratio**2) / 2
+    log_posterior = worth @ np.log(clear + blocked) + log_prior
+    share = np.exp(log_posterior - log_posterior.max())
+    return float(np.sqrt(np.average(_LOCAL_BIASES_M**2, weights=share)))
+
+
+@compiled
+def _normal_equations(
+    cell: np.ndarray,
+    anchor: np.ndarray,
+    tag: np.ndarray,
+    distance_m: np.ndarray,
+    direction: np.ndarray,
+    rise_m: np.ndarray,
+    error_m: np.ndarray,
+    precision: np.ndarray,
+    mean: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Weighted products of the terms' columns, with the observations as a last column: among
+    themselves, with the cells' moves, and of those moves."""
+    n, d, n_cells = len(mean) + 1, direction.shape[1], cell.max() + 1
+    normal, coupling = np.zeros((n, n)), np.zeros((n_cells, d, n))
+    cell_information = np.zeros((n_cells, d, d))
+    term, slope = np.full(N_TOUCHED + 1, n - 1), np.empty(N_TOUCHED + 1)
+    for g in range(len(cell)):
+        gradient(d, distance_m[g], direction[g], rise_m, anchor[g], tag[g], term[:-1], slope[:-1])
+        slope[-1] = error_m[g]
+        for i in range(N_TOUCHED):
+            slope[-1] += slope[i] * mean[term[i]]
+        for i in range(N_TOUCHED + 1):
+            for j in range(N_TOUCHED + 1):
+                normal[term[i], term[j]] += precision[g] * slope[i] * slope[j]
+            for j in range(d):
+                coupling[cell[g], j, term[i]] += precision[g] * slope[i] * direction[g, j]
+        for i in range(d):
+            for j in range(d):
+                cell_information[cell[g], i, j] += precision[g] * direction[g, i] * direction[g, j]
+    return normal, coupling, cell_information

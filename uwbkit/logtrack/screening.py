@@ -1,0 +1,281 @@
+"""The one step between a log as a table and the estimators: tags, clocks and repeats.
+
+What comes out is a list of pieces, each one tag's usable ranges on a clock that runs on, and a
+count of all that was left out.
+"""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from uwbkit.io.logs import MAX_RANGES, TAG_COLUMNS
+from uwbkit.io.tables import name_key
+from uwbkit.logtrack.clock import Clock, TimeUnit, as_stamps, follow_clock
+from uwbkit.logtrack.fixes import windows
+from uwbkit.logtrack.frames import anchor_id, anchor_indices, columns_of, numbers, quoted
+from uwbkit.logtrack.ranges import LONGEST_RANGE_M, Ranges
+from uwbkit.logtrack.repeats import find_stale, is_interleaved
+from uwbkit.logtrack.site import Side, Site, check_layout
+
+Unit = Literal["m", "cm", "mm"]
+UNITS_PER_METRE = {"m": 1, "cm": 100, "mm": 1000}
+_SELDOM = 0.01  # an anchor with less than this share of the usual count cannot settle a mirror
+_ISOLATED_ROUNDS = 100  # a range this long from any fix has a wild time stamp, or is of no use
+_LONGEST_SPAN_S = 1e15
+
+
+@dataclass(frozen=True)
+class Piece:
+    """One tag's ranges between two restarts of its clock.
+
+    `stamps` holds the log's own stamp for each distinct time, with or without a usable range, and
+    is indexed by that time on the ranges' clock.
+    """
+
+    ranges: Ranges
+    stamps: pd.Series
+
+
+@dataclass(frozen=True)
+class ScreenedLog:
+    """The pieces, by tag and then by time, on the anchors that were heard.
+
+    `tags` is empty for a log of one tag. `stale` counts each anchor's stale ranges. `restarts_s`
+    holds the times at which a clock went back, and `shift_s` what the first tag's stamps lack of
+    the ranges' clock, before the first restart and after each.
+    """
+
+    pieces: list[Piece]
+    tags: list[str]
+    clock: Clock
+    n_ranges: int
+    dropped: dict[str, int]
+    stale: dict[str, int]
+    restarts_s: list[float]
+    shift_s: np.ndarray
+    is_spread: bool
+
+    @property
+    def start_s(self) -> float:
+        """The time of the first usable range."""
+        return min(float(piece.ranges.time_s[0]) for piece in self.pieces)
+
+
+class _Table(NamedTuple):
+    """The rows' stamps and tags, and each range's row, anchor and length."""
+
+    stamps: pd.Series
+    tags: pd.DataFrame
+    row: np.ndarray
+    anchor: np.ndarray
+    range_m: np.ndarray
+
+
+def screen_log(
+    log: pd.DataFrame,
+    site: Site,
+    side: Side | None = None,
+    unit: Unit = "m",
+    time_unit: TimeUnit | None = None,
+    only_tag: object = None,
+) -> ScreenedLog:
+    """Check a long or wide log, and cut it into pieces."""
+    if unit not in UNITS_PER_METRE:
+        raise ValueError(f"the unit must be m, cm or mm, not {unit!r}")
+    table = _long_form(log, site)
+    clock = Clock.of(table.stamps, time_unit or "s")
+    tags, tag = _tags(table, only_tag)
+    rows = pd.DataFrame(
+        {
+            "tag": tag,
+            "stamp_s": clock.seconds(table.stamps)[table.row],
+            "anchor": table.anchor,
+            "range_m": table.range_m / UNITS_PER_METRE[unit],
+            "row": table.row,
+        }
+    )[tag > -2]
+    n_ranges, dropped = len(rows), Counter[str]()
+    whole = (rows.stamp_s.abs() < _LONGEST_SPAN_S) & (rows.anchor >= 0) & (rows.tag >= 0)
+    dropped["without a time, an anchor or a tag"] = int((~whole).sum())
+    rows = _without_copies(rows[whole], dropped)
+    _refuse_differences(rows)
+    for reason, is_bad in (
+        ("empty", rows.range_m.isna()),
+        ("zero or negative", rows.range_m <= 0),
+        ("impossibly long", rows.range_m > LONGEST_RANGE_M),
+    ):
+        dropped[reason] = int(is_bad.sum())
+        rows.loc[is_bad, "range_m"] = np.nan
+    if rows.range_m.isna().all():
+        causes = ", ".join(f"{count} {reason}" for reason, count in dropped.items() if count)
+        raise ValueError(f"the log has no usable range ({causes or 'it is empty'}): check the file")
+    site, place = _heard(site, side, rows.anchor[rows.range_m.notna()].to_numpy())
+
+    pieces, restarts_s, shifts_s, is_spread = [], [], [], False
+    stale = np.zeros(len(site.names), int)
+    for _, own in rows.groupby("tag"):
+        stamp_s, anchor, range_m, row = (own[name].to_numpy() for name in own.columns[1:])
+        line = follow_clock(stamp_s, anchor, clock.unit)
+        time_s, anchor = line.time_s, place[anchor]
+        if len(table.stamps) < len(table.row):  # the ranges of a wide row share its time
+            time_s = pd.Series(time_s).groupby(row).transform("min").to_numpy()
+        is_spread |= not np.array_equal(time_s, stamp_s + line.shift_s[line.stretch])
+        restarts_s += pd.Series(time_s).groupby(line.stretch).min().tolist()[1:]
+        shifts_s.append(line.shift_s)
+        for places in own.groupby(np.cumsum(line.is_cut)[line.stretch]).indices.values():
+            part = np.asarray(places)
+            part = part[np.lexsort((range_m[part], anchor[part], time_s[part]))]
+            usable = part[~np.isnan(range_m[part])]
+            ranges = Ranges(
+                time_s[usable], anchor[usable], range_m[usable], site, int(own.tag.iloc[0])
+            )
+            is_stale = find_stale(ranges)
+            stale += np.bincount(ranges.anchor[is_stale], minlength=len(stale))
+            ranges = ranges.select(~is_stale)
+            near_a_fix = _near_a_fix(ranges)
+            dropped["isolated in time"] += int((~near_a_fix).sum())
+            if near_a_fix.any():
+                ranges = ranges if near_a_fix.all() else ranges.select(near_a_fix)
+                # A log that ends on stale ranges still gets its last rows, unless they are many.
+                first_s, last_s = ranges.time_s[[0, -1]]
+                last_s += is_stale.any() * _ISOLATED_ROUNDS * ranges.round_s
+                part = part[(time_s[part] >= first_s) & (time_s[part] <= last_s)]
+                part = part[np.diff(time_s[part], prepend=-np.inf) > 0]
+                pieces.append(Piece(ranges, table.stamps.iloc[row[part]].set_axis(time_s[part])))
+    if not pieces:
+        raise ValueError(
+            "the log never hears enough anchors at about the same time for a fix: check that "
+            "all anchors share one clock"
+        )
+    for piece in pieces:
+        if is_interleaved(piece.ranges):
+            raise ValueError(
+                "the ranges leap to and fro between two places, as when a log holds several tags: "
+                "add a column 'tag' that tells them apart, or name it in `columns` as tag=NAME"
+            )
+    if not clock.is_absolute(table.stamps):
+        _check_pace(max((piece.ranges for piece in pieces), key=len), time_unit)
+    dropped["stale"] = int(stale.sum())
+    return ScreenedLog(
+        pieces=pieces,
+        tags=tags if len(tags) > 1 else [],
+        clock=clock,
+        n_ranges=n_ranges,
+        dropped=dict(+dropped),
+        stale={name: int(n) for name, n in zip(site.names, stale, strict=True) if n},
+        restarts_s=sorted(restarts_s),
+        shift_s=shifts_s[0],
+        is_spread=is_spread,
+    )
+
+
+def _long_form(log: pd.DataFrame, site: Site) -> _Table:
+    too_long = ValueError(f"the log has over {MAX_RANGES:,} ranges: split it")
+    if len(log) > MAX_RANGES:
+        raise too_long
+    log = log.reset_index(drop=True)
+    keys = np.array([name_key(str(column)) for column in log], dtype=object)
+    is_tag = np.isin(keys, [name_key(name) for name in TAG_COLUMNS])
+    if name_key("anchor") in keys or name_key("range_m") in keys:
+        table = columns_of(log, "log", ["time_s", "anchor", "range_m"])
+        return _Table(
+            as_stamps(table["time_s"], "log"),
+            log.loc[table.index, is_tag],
+            np.arange(len(table)),
+            anchor_indices(table["anchor"], site.names, "log"),
+            numbers(table["range_m"], "log"),
+        )
+    stamps = as_stamps(columns_of(log, "log", ["time_s"])["time_s"].reindex(log.index), "log")
+    wide = log.loc[:, (keys != name_key("time_s")) & ~is_tag].dropna(axis="columns", how="all")
+    if wide.count().sum() > MAX_RANGES:
+        raise too_long
+    of_column = anchor_indices(pd.Series(wide.columns), site.names, "log")
+    table_m = np.empty(wide.shape)
+    for k in range(wide.shape[1]):
+        table_m[:, k] = numbers(wide.iloc[:, k], "log")
+    row, column = np.nonzero(~np.isnan(table_m))  # here an empty cell is just an anchor not asked
+    return _Table(stamps, log.loc[:, is_tag], row, of_column[column], table_m[row, column])
+
+
+def _tags(table: _Table, only_tag: object) -> tuple[list[str], np.ndarray]:
+    """The tags' ids, and each range's number among them: -1 if it has none, -2 if unwanted."""
+    ids: list[str] = []
+    tag = np.zeros(len(table.row), np.intp)
+    for _, column in table.tags.items():
+        codes, found = pd.factorize(column)
+        # A column such as 'device' may name the anchor's end of the link instead.
+        heard = pd.Series(table.anchor).groupby(codes[table.row]).nunique()
+        if len(found) > len(ids) and (heard.max() >= 3 or name_key(str(column.name))[:3] == "tag"):
+            renumber, named = pd.factorize(
+                pd.Series([anchor_id(value) for value in found]), sort=True
+            )
+            ids, tag = (
+                list(named),
+                np.append(renumber, -1 if len(named) > 1 else 0)[codes[table.row]],
+            )
+    if only_tag is None:
+        return ids, tag
+    if anchor_id(only_tag) not in ids:
+        raise ValueError(f"the log has no `tag` {quoted([only_tag])}: its tags are {quoted(ids)}")
+    return [], np.where(tag == ids.index(anchor_id(only_tag)), 0, -2)
+
+
+def _without_copies(rows: pd.DataFrame, dropped: Counter[str]) -> pd.DataFrame:
+    """Drop lines that were logged twice, unless a coarse or restarted clock can explain them."""
+    slot = rows.groupby(["tag", "stamp_s", "anchor"], sort=False).ngroup()
+    if slot.is_unique:
+        return rows.copy()
+    is_copy = pd.DataFrame({"slot": slot, "range_m": rows.range_m}).duplicated()
+    if slot[~is_copy].duplicated().mean() > 0.05:
+        is_copy &= is_copy.mean() >= 0.5
+    dropped["repeated"] = int(is_copy.sum())
+    return rows[~is_copy].copy()
+
+
+def _refuse_differences(rows: pd.DataFrame) -> None:
+    """An error code is one value, and an offset is small. Differences take any negative value."""
+    negative_m = rows.range_m[rows.range_m < -0.5]
+    if len(negative_m) > len(rows) / 8 and negative_m.nunique() > 5:
+        raise ValueError(
+            TDOA.format(sign=f"{len(negative_m) / len(rows):.0%} of the values are negative")
+        )
+
+
+TDOA = (
+    "{sign}, so they seem to be differences of arrival time (TDOA), which cannot be tracked: "
+    "log two-way ranges"
+)
+
+
+def _heard(site: Site, side: Side | None, anchor: np.ndarray) -> tuple[Site, np.ndarray]:
+    """The anchors that were heard, by name, and each listed anchor's place among them."""
+    count = np.bincount(anchor, minlength=len(site.names))
+    heard = np.array(sorted(np.flatnonzero(count), key=site.names.__getitem__))
+    place = np.zeros(len(count), np.intp)
+    place[heard] = np.arange(len(heard))
+    in_use = count[heard] >= _SELDOM * np.median(count[heard])
+    return check_layout(site.only(heard), side, in_use), place
+
+
+def _near_a_fix(ranges: Ranges) -> np.ndarray:
+    """Whether each range lies in, or soon before or after, a stretch that has a fix."""
+    if len(ranges) < ranges.site.n_needed:
+        return np.zeros(len(ranges), bool)
+    silence_s = np.diff(ranges.time_s, prepend=ranges.time_s[0])
+    stretch = np.cumsum(silence_s > _ISOLATED_ROUNDS * ranges.round_s)
+    return np.isin(stretch, stretch[windows(ranges)[:, 0]])
+
+
+def _check_pace(ranges: Ranges, time_unit: TimeUnit | None) -> None:
+    """Refuse times that make the tag creep for hours, or outrun an aeroplane."""
+    speed_m_s = ranges.change_m / ranges.round_s
+    if (time_unit is None and ranges.round_s >= 5 and speed_m_s < 0.02) or (
+        ranges.round_s < 0.01 and (speed_m_s > 200 or ranges.round_s < 2e-4)
+    ):
+        raise ValueError(
+            f"read as {time_unit or 'seconds'}, the times put {ranges.round_s:.3g} s between "
+            "rounds of the anchors: give their real unit as `time_unit` (s, ms, us or ns)"
+        )
