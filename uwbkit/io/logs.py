@@ -33,9 +33,11 @@ def read_log(path: File, columns: Columns = None) -> pd.DataFrame:
 
 
 def read_anchors(path: File, columns: Columns = None) -> pd.DataFrame:
-    """``anchor, x_m, y_m``, and ``z_m`` if the file has it."""
-    header, spelling = _header(path, ["anchor", "x_m", "y_m", "z_m"], columns)
-    return _read(header, spelling, [], ["anchor"], _axes(header, spelling))
+    """``anchor, x_m, y_m``, and whichever of ``z_m, sd_x_m, sd_y_m, sd_z_m`` the file has."""
+    doubts = ["sd_x_m", "sd_y_m", "sd_z_m"]
+    header, spelling = _header(path, ["anchor", "x_m", "y_m", "z_m", *doubts], columns)
+    doubts = [name for name in doubts if header.find(spelling[name])]
+    return _read(header, spelling, [], ["anchor"], _axes(header, spelling) + doubts)
 
 
 def read_survey(path: File, columns: Columns = None) -> pd.DataFrame:
