@@ -38,6 +38,46 @@ def test_a_tag_that_touches_the_anchors_plane_comes_back_on_its_own_side(online)
     assert track.z_m.max() <= 2.5 + 1e-9
 
 
+@both_ways
+@pytest.mark.parametrize("n_anchors", [2, 3])
+def test_a_point_settles_the_side_of_anchors_in_a_line(n_anchors, online):
+    line_m = np.linspace([-1, 0], [7, 0], n_anchors)
+    log, truth = room.walk(position_m=line_m)
+    for sign in (1, -1):
+        mirrored = truth.assign(y_m=sign * truth.y_m)
+        options = {"near_m": (3, sign), "truth": mirrored, "online": online}
+        assert track_log(log, room.anchors(line_m), **options).report.score.rmse_m < 0.15
+    with pytest.raises(ValueError, match="`near_m`"):
+        track_log(log, room.anchors(line_m), near_m=(3, 0))
+
+
+@both_ways
+def test_a_point_settles_the_side_of_a_wall(online):
+    wall_m = [[0, 0, 0], [6, 0, 0], [6, 0, 3], [0, 0, 3]]
+    log, truth = room.walk(position_m=wall_m)
+    result = track_log(log, room.anchors(wall_m), near_m=(3, 2), truth=truth, online=online)
+    assert result.report.score.rmse_m < 0.15
+
+
+@both_ways
+def test_a_tag_in_the_anchors_plane_has_no_mirror_image(online):
+    level_m = room.CORNERS_M - [0, 0, 1.3]
+    log, truth = room.walk(position_m=level_m)
+    result = track_log(log, room.anchors(level_m), truth=truth, online=online)
+    assert result.report.score.rmse_m < 0.06
+    assert list(result.track) == list(track_log(log, room.anchors(), side="below").track)
+    assert (np.abs(result.track.z_m - 1) < result.track.sd_z_m).all()
+
+
+@both_ways
+def test_the_anchors_stated_uncertainty_reaches_the_ellipse(online):
+    log, _ = room.walk()
+    doubtful = room.anchors().assign(sd_x_m=0.6, sd_y_m=0.0)
+    sd_x_m, sd_y_m = last(track_log(log, doubtful, height_m=1, online=online), "sd_x_m", "sd_y_m")
+    assert sd_x_m == pytest.approx(0.6 / 2, rel=0.2)  # the mean of four: the frame's own doubt
+    assert sd_y_m < sd_x_m / 2
+
+
 def test_frequent_error_codes_are_outliers_and_not_another_unit(rng):
     log, truth = room.walk()
     coded = log.assign(range_m=log.range_m.where(rng.random(len(log)) > 0.3, 65535))

@@ -80,11 +80,11 @@ class Calibration:
 
     def of_anchors(self, anchors: np.ndarray) -> "Calibration":
         """What this says of some of the anchors, for one tag."""
-        kept = self._terms_of(anchors)
+        kept, listed = self._terms_of(anchors), self.listed.only(anchors)
         return replace(
             self,
-            listed=self.listed.only(anchors),
-            prior=terms.prior_of(len(anchors), 1),
+            listed=listed,
+            prior=terms.prior_of(listed, 1),
             mean=self.mean[kept],
             covariance=self.covariance[np.ix_(kept, kept)],
             misplaced=self.misplaced[anchors],
@@ -112,6 +112,6 @@ class Calibration:
 
 def uncalibrated(site: Site, n_tags: int = 1) -> Calibration:
     """No correction, and the doubt that an ordinary set-up leaves."""
-    prior = terms.prior_of(len(site.names), n_tags)
+    prior = terms.prior_of(site, n_tags)
     variance = prior.usual_sd**2
     return Calibration(site, prior, 0 * variance, np.diag(variance), np.zeros(len(site.names)))

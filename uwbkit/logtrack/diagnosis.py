@@ -10,7 +10,7 @@ import numpy as np
 
 from uwbkit.logtrack.calibration import uncalibrated
 from uwbkit.logtrack.fitting import calibrate
-from uwbkit.logtrack.fixes import find_fixes, rough_track, tolerance_of, windows
+from uwbkit.logtrack.fixes import LEAST_TOLERANCE_M, find_fixes, rough_track, tolerance_of, windows
 from uwbkit.logtrack.loss import robust_sd
 from uwbkit.logtrack.pools import pool_log
 from uwbkit.logtrack.ranges import Ranges
@@ -55,6 +55,20 @@ def diagnose(ranges: Ranges, unit: Unit) -> Reading:
     offset_m = offset_m if abs(offset_m) > _PLAUSIBLE_OFFSET_M / 2 else 0.0
     sides = _sides(replace(ranges, range_m=np.abs(ranges.range_m - offset_m), site=sites[0]))
     return Reading([*sides, *sites[1:]], offset_m, swaps, len(sides) > 1)
+
+
+def doubt_of_level_m(ranges: Ranges) -> float:
+    """How far a tag may be off the plane of level anchors, if the ranges cannot tell it from there.
+
+    If they can, it has a mirror image, and the log is refused.
+    """
+    sample, site = _Sample(ranges), ranges.site
+    fixes = find_fixes(sample.ranges, sample.bounds, sample.tolerance_m)
+    height_m = np.repeat(fixes.position_m[:, 2] - site.centre_m[2], sample.length)
+    range_m = sample.ranges.range_m
+    if np.median(np.hypot(range_m, height_m) - range_m) > LEAST_TOLERANCE_M:
+        raise mirror_error(flatness(site.position_m))
+    return max(float(np.median(np.abs(height_m))), THIN_M / 2)
 
 
 class _Sample:
@@ -187,6 +201,6 @@ def _sides(ranges: Ranges) -> list[Site]:
             return [site]  # the tag goes to both sides
         apart_m = float(np.median(np.linalg.norm(fits[0].position_m - fits[1].position_m, axis=1)))
         if apart_m > max(THIN_M, 2 * layout.thickness_m):
-            raise mirror_error(site)
+            raise mirror_error(layout)
         return [site] if layout.thickness_m > THIN_M else [sites[best], sites[1 - best]]
     return [site if evidence[2] > evidence[best] + _DECISIVE else sites[best]]

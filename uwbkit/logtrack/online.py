@@ -1,6 +1,7 @@
 """The causal tracker: one range in, one fix out."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -19,10 +20,11 @@ from uwbkit.logtrack.ranges import LONGEST_RANGE_M, Ranges
 from uwbkit.logtrack.site import (
     Side,
     Site,
+    can_fix,
     check_layout,
     check_side_is_known,
+    hint_of,
     read_site,
-    spans_space,
 )
 from uwbkit.logtrack.survey import learn_survey
 from uwbkit.logtrack.terms import FADE, SCALE
@@ -64,7 +66,7 @@ class OnlineTracker:
 
     Parameters
     ----------
-    anchors, height_m, side, survey
+    anchors, height_m, side, near_m, survey
         As for `track_log`.
     theta
         The caution of Zeng's game filter, at least 0 and below 1. Zero is Kalman's filter.
@@ -83,10 +85,11 @@ class OnlineTracker:
         *,
         height_m: float | None = None,
         side: Side | None = None,
+        near_m: Sequence[float] | None = None,
         survey: pd.DataFrame | None = None,
         theta: float = 0.0,
     ) -> None:
-        site = check_layout(read_site(anchors, height_m), side)
+        site = check_layout(read_site(anchors, height_m), hint_of(side, near_m))
         check_side_is_known(site)
         start = uncalibrated(site)
         surveyed = [] if survey is None else [learn_survey(survey, site, site.names).pools]
@@ -222,8 +225,7 @@ class OnlineTracker:
         ), rows
 
     def _can_fix(self, anchor: np.ndarray) -> bool:
-        heard_m = self.site.position_m[np.unique(anchor)]
-        return spans_space(heard_m if self.site.side is None else heard_m[:, :2])
+        return can_fix(self.site.position_m[np.unique(anchor)], self.site.side)
 
     def _try_to_start(self, time_s: float, a: int, range_m: float) -> bool:
         """Start once the anchors' latest ranges allow a fix."""

@@ -1,5 +1,6 @@
 """One call from tables to a track and its report."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,14 +9,14 @@ import pandas as pd
 from uwbkit.logtrack.calibration import Calibration, uncalibrated
 from uwbkit.logtrack.causal import filter_log, filter_scatter
 from uwbkit.logtrack.clock import TimeUnit, as_stamps, stretches
-from uwbkit.logtrack.diagnosis import diagnose
+from uwbkit.logtrack.diagnosis import diagnose, doubt_of_level_m
 from uwbkit.logtrack.fitting import calibrate
 from uwbkit.logtrack.frames import columns_of
 from uwbkit.logtrack.offline import smooth_log
 from uwbkit.logtrack.report import Report, make_report
 from uwbkit.logtrack.scoring import Score, score_track
 from uwbkit.logtrack.screening import Piece, ScreenedLog, Unit, screen_log
-from uwbkit.logtrack.site import Side, Site, read_site
+from uwbkit.logtrack.site import Side, Site, hint_of, is_level_plane, read_site
 from uwbkit.logtrack.solution import Solution
 from uwbkit.logtrack.survey import learn_survey
 from uwbkit.metrics import interpolate
@@ -53,6 +54,7 @@ def track_log(
     *,
     height_m: float | None = None,
     side: Side | None = None,
+    near_m: Sequence[float] | None = None,
     unit: Unit = "m",
     time_unit: TimeUnit | None = None,
     tag: object = None,
@@ -73,7 +75,10 @@ def track_log(
     height_m
         The tag's height, if known. With anchor heights and no `height_m`, the track is in 3-D.
     side
-        In 3-D, whether the tag is "below" or "above" anchors that lie in one plane.
+        In 3-D, whether the tag is "below" or "above" anchors that lie in one plane. A tag
+        that is in their plane, as far as its ranges show, needs none.
+    near_m
+        The x and y of a point on the tag's side of anchors that stand in a line or along a wall.
     unit
         That of the log's ranges: "m", "cm" or "mm". Every other table is in metres.
     time_unit
@@ -97,8 +102,13 @@ def track_log(
     """
     if theta and not online:
         raise ValueError("the game filter is causal: give `theta` together with `online`")
-    listed = read_site(anchors, height_m)
-    screened = screen_log(log, listed, side, unit, time_unit, tag)
+    listed, hint, level = read_site(anchors, height_m), hint_of(side, near_m), {}
+    if hint is None and is_level_plane(listed):
+        below = screen_log(log, listed, "below", unit, time_unit, tag).pieces
+        sd_z_m = max(doubt_of_level_m(piece.ranges) for piece in below)
+        level = {"z_m": listed.centre_m[2], "sd_z_m": sd_z_m, "vz_m_s": 0.0}
+        listed = read_site(anchors, listed.centre_m[2])
+    screened = screen_log(log, listed, hint, unit, time_unit, tag)
     if truth is not None and screened.tags:
         raise ValueError("a truth is one tag's, and the log has several: choose one with `tag`")
     longest = max((piece.ranges for piece in screened.pieces), key=len)
@@ -126,6 +136,8 @@ def track_log(
         solutions = list(map(_widened, solutions, others))
     parts = list(zip(screened.pieces, solutions, strict=True))
     track = pd.concat([_track_table(screened, *part) for part in parts], ignore_index=True)
+    for name, value in level.items():
+        track.insert(list(track).index(name.replace("z", "y")) + 1, name, value)
     fates = [_fate_table(screened, calibration.site, *part) for part in parts]
     method = f"online game filter (theta {theta:g})" if theta else "online robust filter"
     report = make_report(

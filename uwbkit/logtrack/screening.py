@@ -18,7 +18,7 @@ from uwbkit.logtrack.fixes import windows
 from uwbkit.logtrack.frames import anchor_id, anchor_indices, columns_of, numbers, quoted
 from uwbkit.logtrack.ranges import LONGEST_RANGE_M, Ranges
 from uwbkit.logtrack.repeats import find_stale, is_interleaved
-from uwbkit.logtrack.site import Side, Site, check_layout
+from uwbkit.logtrack.site import Hint, Site, check_layout
 
 Unit = Literal["m", "cm", "mm"]
 UNITS_PER_METRE = {"m": 1, "cm": 100, "mm": 1000}
@@ -77,7 +77,7 @@ class _Table(NamedTuple):
 def screen_log(
     log: pd.DataFrame,
     site: Site,
-    side: Side | None = None,
+    side: Hint = None,
     unit: Unit = "m",
     time_unit: TimeUnit | None = None,
     only_tag: object = None,
@@ -250,7 +250,7 @@ TDOA = (
 )
 
 
-def _heard(site: Site, side: Side | None, anchor: np.ndarray) -> tuple[Site, np.ndarray]:
+def _heard(site: Site, side: Hint, anchor: np.ndarray) -> tuple[Site, np.ndarray]:
     """The anchors that were heard, by name, and each listed anchor's place among them."""
     count = np.bincount(anchor, minlength=len(site.names))
     heard = np.array(sorted(np.flatnonzero(count), key=site.names.__getitem__))

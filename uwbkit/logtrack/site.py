@@ -1,8 +1,9 @@
 """The anchors' layout: reading it, and whether it can fix a position at all."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,9 @@ from uwbkit.geometry import sight
 from uwbkit.logtrack.frames import anchor_id, columns_of, numbers, quoted
 
 Side = Literal["below", "above"]
+Hint: TypeAlias = Side | np.ndarray | None  # of the tag's side: a word, or a point on it
 MAX_ANCHORS = 128  # heard in one log: calibration's cost grows with the cube of their number
+SD_COLUMNS = ["sd_x_m", "sd_y_m", "sd_z_m"]
 _FLAT_M = 0.05  # anchors this close to a plane or a line cannot tell its two sides apart
 _THIN_SHARE = 0.15  # of their span: thinner layouts may not either, and only the log can say
 THIN_M = 1.0  # a tag is hardly ever among anchors whose heights differ by less
@@ -24,7 +27,8 @@ class Site:
 
     `position_m` is (A, D). `rise_m` (A,) is each anchor's height above a tag of known height, and
     zero otherwise. If `side` (D,) is set, it is the unit normal of the anchors' plane that points
-    to the tag's side of it. `lift_m2` is what calibration adds to the squared rise.
+    to the tag's side of it. `lift_m2` is what calibration adds to the squared rise. `sd_m` (A, 3)
+    is how well x, y and z are known, if the user has said.
     """
 
     names: tuple[str, ...]
@@ -32,6 +36,7 @@ class Site:
     rise_m: np.ndarray
     side: np.ndarray | None = None
     lift_m2: np.ndarray | float = 0.0
+    sd_m: np.ndarray | None = None
 
     @property
     def n_axes(self) -> int:
@@ -70,7 +75,8 @@ class Site:
     def only(self, anchors: np.ndarray) -> "Site":
         """The site with some of its anchors, in the given order."""
         names = tuple(self.names[a] for a in anchors)
-        return Site(names, self.position_m[anchors], self.rise_m[anchors], self.side)
+        sd_m = None if self.sd_m is None else self.sd_m[anchors]
+        return Site(names, self.position_m[anchors], self.rise_m[anchors], self.side, sd_m=sd_m)
 
 
 @dataclass(frozen=True)
@@ -81,16 +87,21 @@ class Flatness:
     thickness_m: float
     is_thin: bool
 
+    @property
+    def is_level(self) -> bool:
+        """Whether the two sides are below and above."""
+        return len(self.normal) == 3 and self.normal[2] >= _LEVEL
+
 
 def read_site(anchors: pd.DataFrame, height_m: float | None) -> Site:
     """Check ``anchor, x_m, y_m`` and perhaps ``z_m``. With heights and no `height_m`, it is 3-D."""
-    table = columns_of(anchors, "anchor table", ["anchor", "x_m", "y_m"], ["z_m"])
+    table = columns_of(anchors, "anchor table", ["anchor", "x_m", "y_m"], ["z_m", *SD_COLUMNS])
     if table["anchor"].isna().any():
         raise ValueError("an anchor has a position but no id: name it or remove its row")
-    axes = [name for name in table.columns[1:] if name != "z_m" or table[name].notna().any()]
+    axes = ["x_m", "y_m", "z_m"][: 2 + ("z_m" in table and table["z_m"].notna().any())]
     table = pd.DataFrame(
         {"anchor": [anchor_id(value) for value in table["anchor"]]}
-        | {name: numbers(table[name], "anchor table") for name in axes}
+        | {name: numbers(table[name], "anchor table") for name in table.columns[1:]}
     ).drop_duplicates()
     names, position_m = table["anchor"], table[axes].to_numpy(copy=True)
     if names.duplicated().any():
@@ -103,6 +114,9 @@ def read_site(anchors: pd.DataFrame, height_m: float | None) -> Site:
             "the anchors' coordinates look like degrees of longitude and latitude: project them "
             "to metres, for example to UTM"
         )
+    sd_m = table.reindex(columns=SD_COLUMNS).fillna(0).to_numpy(float)
+    if not ((sd_m >= 0) & (sd_m < 1e3)).all():
+        raise ValueError("an anchor's sd is negative or over a kilometre: give it in metres")
     rise_m = np.zeros(len(names))
     if height_m is not None:
         if not abs(height_m) < 1e9:
@@ -110,7 +124,7 @@ def read_site(anchors: pd.DataFrame, height_m: float | None) -> Site:
         if "z_m" not in axes:
             raise ValueError("a height needs the anchors' heights too: add z_m, or give no height")
         rise_m, position_m = position_m[:, 2] - height_m, position_m[:, :2]
-    return Site(tuple(names), np.ascontiguousarray(position_m), rise_m)
+    return Site(tuple(names), np.ascontiguousarray(position_m), rise_m, sd_m=sd_m)
 
 
 def _looks_like_degrees(floor_m: np.ndarray) -> bool:
@@ -128,58 +142,75 @@ def flatness(position_m: np.ndarray) -> Flatness:
     return Flatness(normal, float(extent_m[0]), bool(extent_m[0] < _THIN_SHARE * extent_m[-1]))
 
 
-def spans_space(position_m: np.ndarray) -> bool:
-    """Whether ranges to these positions (A, D) leave no exact mirror image."""
-    return len(position_m) > position_m.shape[1] and flatness(position_m).thickness_m > _FLAT_M
-
-
-def check_layout(site: Site, side: Side | None, in_use: np.ndarray | slice = slice(None)) -> Site:
-    """The site with the tag's side set, or an error if the anchors `in_use` cannot fix it."""
+def hint_of(side: Side | None, near_m: Sequence[float] | None) -> Hint:
+    """Whichever of the two was given."""
     if side not in (None, "below", "above"):
         raise ValueError(f"the side must be 'below' or 'above', not {side!r}")
-    if side and site.n_axes == 2:
+    if near_m is None:
+        return side
+    point_m = np.asarray(near_m, dtype=float)
+    if side or point_m.shape != (2,) or not np.isfinite(point_m).all():
+        raise ValueError("`near_m` is the x and y of a point, in metres, and goes without `side`")
+    return point_m
+
+
+def check_layout(site: Site, hint: Hint, in_use: np.ndarray | slice = slice(None)) -> Site:
+    """The site with the tag's side set, or an error if the anchors `in_use` cannot fix it."""
+    if isinstance(hint, str) and site.n_axes == 2:
         raise ValueError("a side is for 3-D, with anchor heights and no tag height: leave it out")
     if len(site.names) > MAX_ANCHORS:
         raise ValueError(f"over {MAX_ANCHORS} anchors are in use: split the log by area")
     position_m = site.position_m[in_use]
-    if len(position_m) < 3:
+    if len(position_m) < (site.n_axes if isinstance(hint, np.ndarray) else 3):
         names = list(np.array(site.names, dtype=object)[in_use])
         raise ValueError(
             f"too few anchors have usable ranges ({quoted(names)}): a track needs three or more"
         )
-    if site.n_axes == 2:
-        if not spans_space(position_m):
-            raise ValueError(
-                "the anchors lie in a line, so the tag's mirror image fits as well as the tag: "
-                "move one anchor off the line"
-            )
-        return site
-    layout = flatness(position_m)
-    if not spans_space(position_m):
-        if not spans_space(position_m[:, :2]) or layout.normal[2] < _LEVEL:
-            raise ValueError(
-                "seen from above, the anchors lie in a line, so the tag's mirror image fits as "
-                "well as the tag: move one anchor off the line"
-            )
-        if side is None:
-            raise mirror_error(site)
-    if side is None:
-        return site
-    if layout.normal[2] < _LEVEL or (layout.thickness_m > THIN_M and not layout.is_thin):
-        return site  # the anchors stand at many heights, and the ranges decide
-    return replace(site, side=layout.normal if side == "above" else -layout.normal)
+    layout, side = flatness(position_m), None
+    if isinstance(hint, np.ndarray) and layout.is_thin and not layout.is_level:
+        off_m = (hint - position_m.mean(axis=0)[:2]) @ layout.normal[:2]
+        if abs(off_m) > max(layout.thickness_m, _FLAT_M):
+            side = np.sign(off_m) * layout.normal
+    # Anchors that stand at many heights let the ranges decide.
+    if (
+        isinstance(hint, str)
+        and layout.is_level
+        and (layout.is_thin or layout.thickness_m < THIN_M)
+    ):
+        side = layout.normal if hint == "above" else -layout.normal
+    if can_fix(position_m, side):
+        return replace(site, side=side)
+    if not can_fix(position_m, layout.normal):
+        raise ValueError(
+            "the anchors lie at a point or in a line, so a whole circle of positions fits: move "
+            "one anchor off it" + ", or give `height_m` and `near_m`" * (site.n_axes == 3)
+        )
+    raise mirror_error(layout)
 
 
-def mirror_error(site: Site) -> ValueError:
+def can_fix(position_m: np.ndarray, side: np.ndarray | None) -> bool:
+    """Whether ranges to these positions (A, D) leave no exact mirror image on the tag's `side`."""
+    if side is not None:
+        position_m = np.vstack([position_m, position_m[:1] + side])
+    return len(position_m) > position_m.shape[1] and flatness(position_m).thickness_m > _FLAT_M
+
+
+def is_level_plane(site: Site) -> bool:
+    """Whether, in 3-D, all the anchors are at one height and not in a line."""
+    is_level = site.n_axes == 3 and len(site.names) > 2 and np.ptp(site.position_m[:, 2]) <= _FLAT_M
+    return bool(is_level) and can_fix(site.position_m[:, :2], None)
+
+
+def mirror_error(layout: Flatness) -> ValueError:
     """What to say when a track and its mirror image fit alike."""
-    if site.n_axes == 2 or flatness(site.position_m).normal[2] < _LEVEL:
+    if layout.is_level:
         return ValueError(
-            "the anchors lie so nearly in a line that the track's mirror image fits as well as "
-            "the track: move one anchor further off the line"
+            "the anchors lie in or near one plane, so a tag below it and its mirror image above "
+            "fit equally: give the tag's height (`height_m`) or its side (`side` below or above)"
         )
     return ValueError(
-        "the anchors lie in or near one plane, so a tag below it and its mirror image above fit "
-        "equally: give the tag's height (`height_m`) or its side (`side` below or above)"
+        "seen from above, the anchors lie in a line, or nearly, so the tag's mirror image fits as "
+        "well as the tag: give `near_m`, a point well off that line on the tag's side"
     )
 
 
@@ -202,4 +233,4 @@ def check_side_is_known(site: Site) -> None:
     """Refuse nearly level anchors in 3-D, for a tracker that cannot wait to see the tag's side."""
     layout = flatness(site.position_m)
     if site.n_axes == 3 and site.side is None and layout.is_thin and layout.thickness_m < THIN_M:
-        raise mirror_error(site)
+        raise mirror_error(layout)

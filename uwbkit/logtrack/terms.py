@@ -15,6 +15,7 @@ import numpy as np
 
 from uwbkit.compiling import compiled, inlined
 from uwbkit.logtrack.faults import Prior
+from uwbkit.logtrack.site import Site
 
 _Metres: TypeAlias = Any  # one length or an array of them
 
@@ -67,9 +68,19 @@ _PRIORS = {
 MOVE, FAULTY = list(_PRIORS).index("move"), 2  # a kind of group, and the first state at fault
 
 
+def prior_of(site: Site, n_tags: int) -> Prior:
+    """The prior of all the terms. No anchor is taken to be known better than the site says."""
+    usual = _usual_prior(len(site.names), n_tags)
+    if site.sd_m is None:
+        return usual
+    least_m = np.r_[
+        np.zeros(N_COMMON), np.insert(site.sd_m, 0, 0, axis=1).ravel(), np.zeros(n_tags)
+    ]
+    return usual._replace(sd=np.maximum(usual.sd, least_m[:, None]))
+
+
 @cache
-def prior_of(n_anchors: int, n_tags: int) -> Prior:
-    """The prior of all the terms."""
+def _usual_prior(n_anchors: int, n_tags: int) -> Prior:
     groups = ["offset", "scale", "fade", "height", *["anchor's offset", "move"] * n_anchors]
     groups += ["tag's offset" if n_tags > 1 else "only tag's offset"] * n_tags
     share, mean, sd = (
