@@ -1,9 +1,14 @@
 """The tracker on the six measured runs, with default settings and no truth."""
 
+from dataclasses import replace
+
 import numpy as np
+import pandas as pd
 import pytest
+from scipy.optimize import least_squares
 
 from uwbkit.datasets import outdoor
+from uwbkit.datasets.factory import load_factory
 from uwbkit.datasets.trolley import load_trolley
 from uwbkit.experiments.measured_tracks import Settings, study
 from uwbkit.logtrack import score_track, track_log
@@ -74,6 +79,54 @@ def test_swapped_ids_are_named_despite_real_bias(name, pair, runs):
     run = runs[name]
     log = run.log.assign(anchor=run.log.anchor.replace(dict([pair, pair[::-1]])))
     assert track_log(log, run.anchors, height_m=run.height_m).report.swaps == [pair]
+
+
+@pytest.mark.parametrize("online", [False, True])
+@pytest.mark.parametrize("name", ["trolley", "labyrinth"])
+def test_the_ellipse_holds_at_two_rounds_a_second(name, online, runs):
+    log = runs[name].log
+    found = score(runs[name], log.groupby([log.time_s // 0.5, "anchor"]).head(1), online=online)
+    assert found.coverage > (0.75 if online else 0.85)
+    assert found.half_axis_m < 5 * found.rmse_m
+
+
+@pytest.mark.parametrize("fault", ["burst", "stale", "misplaced", "blocked"])
+def test_a_fault_put_into_a_measured_run_costs_little(fault, runs):
+    run = runs["trolley"]
+    log, anchors = run.log.copy(), run.anchors.copy()
+    spell = log.anchor.isin(["0", "1"]) & (log.time_s % 20 > 14)
+    if fault == "burst":
+        log["range_m"] += log.time_s.between(50, 52) * (9 + 5 * log.anchor.astype(int) % 22)
+    if fault == "stale":
+        log["range_m"] = log.range_m.mask(spell).groupby(log.anchor).ffill()
+    log["range_m"] += 0.8 * spell * (fault == "blocked")
+    anchors.loc[1, "x_m"] += 0.7 * (fault == "misplaced")
+    found = score(replace(run, anchors=anchors), log)
+    assert found.rmse_m < 1.3 * score(run).rmse_m
+    assert found.coverage > 0.85
+
+
+def test_still_tags_in_a_factory_are_placed_as_well_as_by_cauchys_loss(need_data):
+    need_data("factory")
+    ours_m, theirs_m, coverage = [], [], []
+    for _, rows in load_factory().groupby("position"):
+        true_m = rows[["tag_x_m", "tag_y_m", "tag_z_m"]].iloc[0].to_numpy()
+        anchors = rows.groupby("anchor")[["anchor_x_m", "anchor_y_m", "anchor_z_m"]].first()
+        log = rows[["anchor", "range_m"]].assign(time_s=rows.groupby("anchor").cumcount() / 5)
+        listed = anchors.set_axis(["x_m", "y_m", "z_m"], axis=1).reset_index()
+        truth = pd.DataFrame({"time_s": log.time_s.unique(), "x_m": true_m[0], "y_m": true_m[1]})
+        found = track_log(log, listed, height_m=true_m[2], truth=truth).report.score
+        range_m = log.groupby("anchor").range_m.median()
+
+        def misfit_m(x, at=anchors, z_m=true_m[2], range_m=range_m):
+            return np.linalg.norm(at - np.r_[x, z_m], axis=1) - range_m
+
+        fix_m = least_squares(misfit_m, true_m[:2], loss="cauchy", f_scale=0.15).x
+        ours_m.append(found.mean_m)
+        theirs_m.append(np.linalg.norm(fix_m - true_m[:2]))
+        coverage.append(found.coverage)
+    assert np.mean(ours_m) < 1.1 * np.mean(theirs_m)
+    assert np.mean(coverage) > 0.8
 
 
 def test_the_outdoor_clock_shift_is_found(runs):

@@ -17,8 +17,9 @@ def at_ranges(truth):
 @both_ways
 @seeds
 @pytest.mark.parametrize("scatter_m", [0, 5], ids=["steady", "erratic"])
-def test_a_jump_of_all_ranges_together_is_rejected(scatter_m, seed, online):
-    log, truth = room.walk(seed=seed)
+@pytest.mark.parametrize("round_hz", [10, 50])
+def test_a_jump_of_all_ranges_together_is_rejected(round_hz, scatter_m, seed, online):
+    log, truth = room.walk(round_hz=round_hz, seed=seed)
     jump_m = np.resize([9, 31, 17, 24], len(log))
     jump_m = jump_m + np.random.default_rng(seed).uniform(0, scatter_m, len(log))
     log["range_m"] += jump_m * log.time_s.between(15, 17)

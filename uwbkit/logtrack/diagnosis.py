@@ -178,7 +178,7 @@ def _sides(ranges: Ranges) -> list[Site]:
         return [site]
     n_parts = -(-len(ranges) // _RANGES_FOR_A_SIDE)
     sample = ranges.select(np.arange(len(ranges)) // (50 * ranges.round_length) % n_parts == 0)
-    height_m = (rough_track(sample)[1] - site.centre_m) @ layout.normal
+    height_m = (rough_track(sample).position_m - site.centre_m) @ layout.normal
     if layout.thickness_m > THIN_M and np.median(np.abs(height_m)) < layout.thickness_m / 2:
         return [site]  # the tag is among the anchors, as in a corridor
     sites = [replace(site, side=-layout.normal), replace(site, side=layout.normal), site]

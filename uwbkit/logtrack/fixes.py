@@ -47,6 +47,15 @@ class Fixes:
     misfit_m: np.ndarray
 
 
+@dataclass(frozen=True)
+class Chain:
+    """Times (W,) and positions (W, D), and whether each range (n,) is by a window passed over."""
+
+    time_s: np.ndarray
+    position_m: np.ndarray
+    is_wild: np.ndarray
+
+
 def windows(ranges: Ranges) -> np.ndarray:
     """First and past-the-last rows (W, 2) of short stretches that hear enough anchors for a fix."""
     length = ranges.round_length * (1 if ranges.is_sparse else _ROUNDS_IN_A_WINDOW)
@@ -65,8 +74,8 @@ def find_fixes(ranges: Ranges, bounds: np.ndarray, tolerance_m: float) -> Fixes:
     return Fixes(candidate_m[best], misfit_of(cost[best], tolerance_m))
 
 
-def rough_track(ranges: Ranges) -> tuple[np.ndarray, np.ndarray]:
-    """The times (W,) and positions (W, D) of the cheapest chain of fixes."""
+def rough_track(ranges: Ranges) -> Chain:
+    """The cheapest chain of fixes."""
     bounds, usual_m = windows(ranges), tolerance_of(ranges)
     # A dash in a calm log is no fault, so what is tolerated follows the pace near each window.
     near = bounds[:, :1] + np.arange(-2 * ranges.round_length, 5 * ranges.round_length)
@@ -77,8 +86,10 @@ def rough_track(ranges: Ranges) -> tuple[np.ndarray, np.ndarray]:
     moved_m = np.linalg.norm(np.diff(best_m, axis=0, append=best_m[-1:]), axis=1)
     stride_m = 2 * max(float(np.median(moved_m)), usual_m) * (2 * tolerance_m / usual_m - 1)
     chosen = _cheapest_chain(candidate_m, cost, stride_m, np.median(cost.min(axis=1)) + _SKIP_COST)
-    kept = np.flatnonzero(chosen < cost.shape[1])
-    return ranges.time_s[bounds[kept].sum(axis=1) // 2], candidate_m[kept, chosen[kept]]
+    is_kept, middle = chosen < cost.shape[1], bounds.sum(axis=1) // 2
+    kept = np.flatnonzero(is_kept)
+    is_wild = np.interp(np.arange(len(ranges)), middle, ~is_kept) > 0
+    return Chain(ranges.time_s[middle[kept]], candidate_m[kept, chosen[kept]], is_wild)
 
 
 def tolerance_of(ranges: Ranges) -> float:

@@ -15,6 +15,7 @@ from uwbkit.kalman import predict, project, update
 from uwbkit.logtrack.bias import ROUNDS_IN_A_SPELL, Doubt, bias_covariance
 from uwbkit.logtrack.loss import (
     CAUCHY_WIDTH,
+    IGNORED_SD,
     MAD_TO_SD,
     MEAN_WEIGHT,
     OUTLIER_SD,
@@ -205,8 +206,9 @@ def _learn_noise(status: np.ndarray, surprise: float) -> None:
     """A running median of the noise, and a running share of outliers."""
     status[HEARD] += 1
     status[REJECTED] += ((surprise > OUTLIER_SD) - status[REJECTED]) / (2 * status[ROUND])
-    # One faulty anchor must not raise the noise until it is believed. All of them together must.
-    if surprise < 0.7 * OUTLIER_SD or status[REJECTED] > 0.5:
+    # One faulty anchor must not raise the noise until it is believed. All of them together must,
+    # unless they are wild.
+    if surprise < (IGNORED_SD if status[REJECTED] > 0.5 else 0.7 * OUTLIER_SD):
         step = 1 + max(0.01, 2 / (status[HEARD] + 10))
         status[NOISE] *= step if surprise * MAD_TO_SD > 1 else 1 / step
         status[NOISE] = max(status[NOISE], NOISE_FLOOR_M)

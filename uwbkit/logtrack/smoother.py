@@ -31,7 +31,7 @@ class Fit:
     `residual_m` is the calibrated range less the track's distance, and `surprise` is that range's
     error against the rest of the log, in standard deviations. `process_noise` is in m^2/s^3.
     `freedom` counts the track's effective parameters. `redundancy` is how many ranges it takes
-    to say as much as one would with an independent error.
+    to say as much as one would with an independent error. `is_wild` marks where no fix fits.
     """
 
     position_m: np.ndarray
@@ -40,13 +40,15 @@ class Fit:
     weight: np.ndarray
     noise_m: np.ndarray
     process_noise: np.ndarray
+    is_wild: np.ndarray
     freedom: float = 0.0
     redundancy: float = 1.0
 
 
 def first_fit(ranges: Ranges) -> Fit:
     """Join rough fixes by straight lines, and take loose noise levels from them."""
-    position_m = interpolate(ranges.time_s, *rough_track(ranges))
+    chain = rough_track(ranges)
+    position_m = interpolate(ranges.time_s, chain.time_s, chain.position_m)
     residual_m = ranges.range_m - ranges.site.sight(position_m, ranges.anchor)[0]
     noise_m = max(2 * robust_sd(residual_m), _USUAL_NOISE_M)  # a fix hides part of the noise
     return Fit(
@@ -55,6 +57,7 @@ def first_fit(ranges: Ranges) -> Fit:
         surprise=residual_m / noise_m,
         weight=weight(residual_m / noise_m),
         noise_m=np.full(len(ranges.site.names), noise_m),
+        is_wild=chain.is_wild,
         # Start agile: the track may stray by a noise's worth in each round. Too stiff a start
         # would take corners for outliers, and then see no reason to loosen.
         process_noise=np.full(
@@ -119,6 +122,8 @@ def _one_pass(ranges: Ranges, fit: Fit) -> Fit:
     spread_m2 = np.einsum("nde,nd,ne->n", smoothed.covariance_m2, direction, direction).clip(0)
     spare = np.maximum(1 - spread_m2 * _precision(ranges, fit), 1e-3)  # one less the leverage
     left_out_m2 = fit.noise_m[ranges.anchor] ** 2 + spread_m2 / spare / fit.redundancy
+    # Where no fix fitted, the track's own doubt must not let the wild ranges back in.
+    left_out_m2[fit.is_wild] = fit.noise_m[ranges.anchor[fit.is_wild]] ** 2
     surprise = residual_m / spare / np.sqrt(left_out_m2)
     noise_m = _revised_noise(ranges, surprise * fit.noise_m[ranges.anchor], float(spare.sum()))
     surprise *= (fit.noise_m / noise_m)[ranges.anchor]
