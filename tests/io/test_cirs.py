@@ -232,3 +232,32 @@ def test_parts_read_as_unsigned_are_refused(read, captures, n_bits, start, stop)
 def test_magnitudes_in_decibels_are_refused(read, captures):
     with pytest.raises(ValueError, match="not decibels"):
         read(as_table(replace(captures, cir=20 * np.log10(captures.magnitude + 1))))
+
+
+@pytest.mark.parametrize("spell", [str, lambda taps: " ".join(map(str, taps))])
+@pytest.mark.parametrize("separator", [",", ";"])
+def test_a_cir_may_be_a_list_in_one_cell(read, captures, spell, separator):
+    cells = [spell(taps) for taps in captures.magnitude.tolist()]
+    cells[1] = cells[1][:-50]
+    table = pd.DataFrame({"idx": captures.first_path_tap, "cir": cells})
+    with pytest.warns(SkippedCapturesWarning, match="1 of 4"):
+        found = read(table, sep=separator)
+    whole = captures[[0, 2, 3]]
+    np.testing.assert_array_equal(found.cir, whole.magnitude)
+    np.testing.assert_array_equal(found.first_path_tap, whole.first_path_tap)
+    assert found.preamble_count.tolist() == [1, 1, 1]
+    assert read(table[:1].assign(RXPACC=120), sep=separator).preamble_count.tolist() == [120]
+    with pytest.raises(ValueError, match=r"line 2.*not a list of numbers"):
+        read(table.assign(cir="[1 2 ... 8 9]"), sep=separator)
+
+
+@pytest.mark.parametrize("steps_per_tap", [1, 64])
+def test_a_cut_window_is_read_when_told_its_lead(captures, steps_per_tap, tmp_path):
+    table = as_table(replace(captures, cir=captures.cir[:, 736:886]))
+    table["FP_IDX"] *= steps_per_tap
+    table.to_csv(path := tmp_path / "windows.csv", index=False)
+    found = read_cirs(path, lead_taps=10)
+    np.testing.assert_array_equal(found.first_path_tap, captures.first_path_tap - 736)
+    for lead_taps in (None, 1, 40, 150, -1, 9.5):
+        with pytest.raises(ValueError, match="`lead_taps`"):
+            read_cirs(path, lead_taps=lead_taps)

@@ -1,6 +1,7 @@
-"""CIR tables: one capture a row, with its magnitudes in the columns CIR0, CIR1, ..."""
+"""CIR tables: one capture a row, with its magnitudes in CIR0, CIR1, ... or listed in one cell."""
 
 import re
+import statistics
 from dataclasses import replace
 from pathlib import Path
 
@@ -36,34 +37,44 @@ _IS_NLOS = {
 }
 
 
-def read_cir_table(path: Path) -> Captures:
+def read_cir_table(path: Path, lead_taps: int | None = None) -> Captures:
     """Every row that holds a usable capture. The others are counted."""
-    header = read_header(path, ["CIR0", *_FIRST_PATH, *_PREAMBLE_COUNT])
-    taps = _tap_columns(header)
-    first_path, preamble_count = header.require(*_FIRST_PATH), header.require(*_PREAMBLE_COUNT)
+    header = read_header(path, ["CIR0", "CIR", *_FIRST_PATH, *_PREAMBLE_COUNT])
+    listed = None if header.find("CIR0") else header.find("CIR")
+    taps = [] if listed else _tap_columns(header)
+    first_path = header.require(*_FIRST_PATH, *(["idx"] if listed else []))
+    preamble_count = header.find(*_PREAMBLE_COUNT) if listed else header.require(*_PREAMBLE_COUNT)
     label, distance, group = header.find(*_LABEL), header.find(*_RANGE), header.find(*_GROUP)
     if not distance and (other := header.find(*_RANGE_IN_OTHER_UNITS)):
         raise ValueError(f"{path.name}: give {other!r} in metres, and name it RANGE")
     table = read_table(
         header,
         numbers=[name for name in (*taps, first_path, preamble_count, distance) if name],
-        text=[name for name in (label, group) if name],
-        max_rows=MAX_VALUES // len(taps),
+        text=[name for name in (label, group, listed) if name],
+        max_rows=MAX_VALUES // (len(taps) or _LONGEST_CIR_TAPS),
     )
     # An empty label or group column says nothing, just as an absent one does.
     label, group = (name if name and table[name].notna().any() else None for name in (label, group))
-    cir = table[taps].to_numpy()
     try:
+        cir = _from_lists(table[listed]) if listed else table[taps].to_numpy()
+        index = table[first_path].to_numpy()
         if (negative := np.argwhere(cir < 0)).size:
             row, tap = negative[0]
-            refuse(table[taps[tap]], table.index[row], "is negative: give linear magnitudes")
+            problem = "has a negative value" if listed else "is negative"
+            refuse(
+                table[listed or taps[tap]], table.index[row], f"{problem}: give linear magnitudes"
+            )
         _refuse_flat(cir)
         if distance and not header.find(*_RANGE_IN_M):
             _refuse_smaller_unit(table[distance].dropna())
         captures = Captures(
             cir=cir,
-            first_path_tap=_first_path_tap(table[first_path].to_numpy(), cir),
-            preamble_count=table[preamble_count].to_numpy(),
+            first_path_tap=_first_path_tap(index, cir)
+            if lead_taps is None
+            else _tap_in_window(index, cir, lead_taps),
+            preamble_count=table[preamble_count].to_numpy()
+            if preamble_count
+            else np.ones(len(cir)),
             range_m=table[distance].to_numpy() if distance else None,
         )
         whole = captures.usable() & table[[n for n in (label, group) if n]].notna().all(axis=1)
@@ -90,6 +101,25 @@ def _tap_columns(header: Header) -> list[str]:
         if number > expected:
             raise ValueError(f"{header.path.name} has {column!r} but no column 'CIR{expected}'")
     return [column for _, column in numbered] or [header.require("CIR0")]
+
+
+def _from_lists(column: pd.Series) -> np.ndarray:
+    """Cells such as ``[48, 28, 89]`` as rows. One that is cut short is all NaN."""
+    lists = {}
+    for row, (line, cell) in enumerate(column.items()):
+        if isinstance(cell, str) and (cell[0] in "[(") == (cell[-1] in "])"):
+            try:
+                lists[row] = np.array(cell.strip("[()]").replace(",", " ").split(), dtype=float)
+            except ValueError:
+                refuse(column, line, "is not a list of numbers: give every tap's magnitude")
+    n_taps = max(statistics.multimode(map(len, lists.values())), default=0)
+    if not 0 < n_taps * len(column) <= MAX_VALUES:
+        raise ValueError(f"column {column.name!r} must list from 1 to {MAX_VALUES:,} magnitudes")
+    cir = np.full((len(column), n_taps), np.nan)
+    for row, values in lists.items():
+        if len(values) == n_taps:
+            cir[row] = values
+    return cir
 
 
 def _some(cir: np.ndarray, eligible: np.ndarray) -> np.ndarray:
@@ -132,7 +162,7 @@ def _first_path_tap(index: np.ndarray, cir: np.ndarray) -> np.ndarray:
         raise ValueError(
             f"the first-path index, about {typical:g}, does not fit a CIR of {n_taps} taps, or may "
             "be the chip's own beside a window cut from its CIR: count it from the column CIR0, "
-            "in taps"
+            "in taps, or give the window's `lead_taps`"
         )
     if n_taps < _WHOLE_CIR_TAPS:
         return index / steps_per_tap
@@ -141,6 +171,22 @@ def _first_path_tap(index: np.ndarray, cir: np.ndarray) -> np.ndarray:
     in_usual_unit = tap == index / steps_per_tap
     in_usual_place = np.abs(tap - typical / steps_per_tap) < _SLIDE_TAPS
     return np.where((index > 0) & (in_usual_unit | in_usual_place), tap, np.nan)
+
+
+def _tap_in_window(index: np.ndarray, cir: np.ndarray, lead_taps: int) -> np.ndarray:
+    """The lead, plus the fraction of a tap that the chip's own index gives."""
+    if lead_taps not in range(cir.shape[1]):
+        raise ValueError(f"`lead_taps` must be a whole number below the {cir.shape[1]} taps")
+    if (index > 0).any() and not _begins_at(int(lead_taps), _some(cir, index > 0)):
+        raise ValueError(f"the signal does not begin near tap {lead_taps}: check `lead_taps`")
+    tap = np.where(index < _LONGEST_CIR_TAPS, index, index / STEPS_PER_TAP)
+    return np.where(index > 0, lead_taps + tap % 1, np.nan)
+
+
+def _begins_at(tap: int, cir: np.ndarray) -> bool:
+    profile = cir.mean(axis=0)
+    profile -= profile[: max(1, tap // 2)].min()
+    return bool(tap - 1 <= np.argmax(profile > _EDGE_SHARE * profile.max()) < tap + _EDGE_TAPS)
 
 
 def _fits(index: float, steps_per_tap: int, cir: np.ndarray) -> bool:
@@ -152,11 +198,8 @@ def _fits(index: float, steps_per_tap: int, cir: np.ndarray) -> bool:
         return True
     # So small a count of 64ths could also be taps of the whole accumulator. The chip's usual 745
     # is tap 11.6, which no signal can tell from a window that starts 10 or 12 taps early.
-    profile = cir.mean(axis=0)
-    profile -= profile[: max(1, tap // 2)].min()
-    edge = np.argmax(profile > _EDGE_SHARE * profile.max())
     lowest, highest = _CHIP_FIRST_PATH_TAPS
-    return bool(tap - 1 <= edge < tap + _EDGE_TAPS and not lowest <= index <= highest)
+    return _begins_at(tap, cir) and not lowest <= index <= highest
 
 
 def _is_nlos(labels: pd.Series) -> np.ndarray:

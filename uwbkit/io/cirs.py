@@ -13,18 +13,26 @@ class SkippedCapturesWarning(UserWarning):
     """Some frames or rows of a file held no usable capture."""
 
 
-def read_cirs(path: str | PathLike[str]) -> Captures:
+def read_cirs(path: str | PathLike[str], *, lead_taps: int | None = None) -> Captures:
     """Read a DecaRanging log or a CIR table. The content tells which, whatever the suffix.
 
-    A table has one capture a row: magnitudes in ``CIR0, CIR1, ...``, ``FP_INDEX`` or ``FP_IDX`` (in
-    taps or in 1/64 taps) and ``RXPACC``; and optionally ``NLOS`` or ``label``, ``RANGE`` or
-    ``Distance`` (m), and ``group``. Names may come in any case and order.
+    A table has one capture a row: magnitudes in ``CIR0, CIR1, ...`` or as a list in ``CIR``,
+    ``FP_INDEX`` or ``FP_IDX`` (in taps or in 1/64 taps) and ``RXPACC``; and optionally ``NLOS`` or
+    ``label``, ``RANGE`` or ``Distance`` (m), and ``group``. Names may come in any case and order.
+
+    If a table holds windows cut round the first path, beside the chip's own index, give
+    `lead_taps`: how many taps each window starts before the tap that holds the first path.
 
     Failed receptions and captures that are cut short are left out, with a warning, and counted in
     the result's ``n_skipped``.
     """
     path = Path(path).expanduser()
-    captures = read_decaranging_log(path) if is_decaranging_log(path) else read_cir_table(path)
+    if not is_decaranging_log(path):
+        captures = read_cir_table(path, lead_taps)
+    elif lead_taps is None:
+        captures = read_decaranging_log(path)
+    else:
+        raise ValueError(f"{path.name} is a DecaRanging log of whole CIRs: leave out `lead_taps`")
     if captures.n_skipped:
         finding = (
             f"{path.name}: {captures.n_skipped} of {captures.n_skipped + len(captures)} captures "
