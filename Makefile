@@ -31,8 +31,8 @@ lint: $(READY) ## Check style, types and the import layers
 test: lint ## Lint, run the tests, and check the notebooks' outputs from an empty cache
 	$(BIN)/pytest --nbval tests notebooks
 
-test-browser: $(READY) ## Move a slider in real JupyterLab (needs Chromium)
-	$(BIN)/pytest -m browser tests/test_browser.py
+test-browser: $(READY) ## Move a slider and save a track in real JupyterLab (needs Chromium)
+	$(BIN)/pytest -m browser tests/test_browser*.py
 
 test-wheel: $(READY) ## Install the wheel in a new environment, and use it there
 	$(BIN)/pytest -m wheel tests/test_wheel.py

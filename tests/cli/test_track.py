@@ -6,6 +6,7 @@ import pytest
 from tests.logtrack import room
 from uwbkit.cli import main
 from uwbkit.io import logs
+from uwbkit.logtrack import score_track
 from uwbkit.resources import DATA
 
 LOG, TRUTH = room.walk(duration_s=12)
@@ -110,7 +111,7 @@ def test_the_game_filter_is_an_option_of_the_online_one(capsys):
         ("time_s,anchor,range_m\n", "no rows"),
         ("time_s,anchor,range_m\n0,A,3\n0,B,4\n", "too few anchors"),
         ("time_s,anchor,range_m\n0,A,3\n0,B,4\n0,Q,4\n", "'Q'"),
-        ("time_s,A,B,C,battery\n0,3,4,5,99\n", "'battery'"),
+        ("time_s,A,B,battery\n0,3,4,99\n", "'battery'"),
         ("time_s,A,B,C,D\n0,2916,4528,5523,4301\n", "millimetres"),
         ("time_s,anchor,range_m\n0,A,3\n0,B,far\n", "line 3"),
         ("time_s\n0\n1\n", "no usable range"),
@@ -154,3 +155,34 @@ def test_a_log_past_the_limit_is_refused_before_it_is_parsed(folder, capsys):
     assert logs.MAX_RANGES == 10_000_000
     (folder / "log.csv").write_text("time_s,anchor,range_m\n" + "x\n" * (logs.MAX_RANGES + 1))
     assert "over 10,000,000 rows: split it" in refused(capsys)
+
+
+def test_a_wide_logs_other_columns_are_left_out_and_listed(capsys):
+    clean = tracked()
+    WIDE.assign(battery=4.9, frame="map").to_csv("log.csv", index=False)
+    pd.testing.assert_frame_equal(tracked(), clean)
+    assert "left out: 'frame', 'battery'" in capsys.readouterr().out
+
+
+def test_a_rare_id_in_a_boards_lines_is_left_out_and_a_common_one_refused(folder, capsys):
+    lines = [f"[{t:.3f}] from: {a}\t Range: {r:.2f} m\n" for t, a, r in LOG.to_numpy()]
+    (folder / "log.csv").write_text("".join(lines).replace("from: B", "from: B8", 1))
+    assert score_track(tracked(), TRUTH).rmse_m < 0.05
+    report = capsys.readouterr().out
+    assert report.startswith("Format       makerfabs") and "left out: 'B8'" in report
+    (folder / "log.csv").write_text("".join(lines).replace("from: B", "from: B8"))
+    assert "'B8'" in refused(capsys)
+
+
+def test_near_settles_the_side_of_anchors_in_a_line(capsys):
+    line_m = [[0, 0, 1], [2, 0, 1], [4, 0, 1], [6, 0, 1]]
+    room.walk(position_m=line_m, duration_s=12)[0].to_csv("log.csv", index=False)
+    room.anchors(line_m).to_csv("anchors.csv", index=False)
+    assert "--near" in refused(capsys)
+    assert score_track(tracked("--near", "3,2"), TRUTH).rmse_m < 0.1
+    assert (tracked("--near=-3,-2").y_m < 0).all()
+
+
+def test_only_a_dwm1001s_log_goes_without_anchors(capsys):
+    assert main(["track", "log.csv", "--out", "track.csv"]) == 2
+    assert "--anchors" in capsys.readouterr().err

@@ -5,6 +5,7 @@ import pytest
 
 from tests.logtrack import room
 from uwbkit.experiments.your_own_log import study
+from uwbkit.io.logs import read_log
 from uwbkit.logtrack import track_log
 from uwbkit.resources import DATA, NOTEBOOKS
 
@@ -16,8 +17,24 @@ def test_a_users_log_gets_nothing_of_the_example(tmp_path):
     inputs = study.read_inputs(study.Settings(**files, columns=("time_s=t",)))
     assert (inputs.survey, inputs.truth, inputs.options["height_m"]) == (None, None, None)
     assert inputs.log.range_m.tolist() == room.EXACT_M
-    with pytest.raises(ValueError, match="both log_file and anchors_file"):
-        study.Settings(log_file=files["log_file"])
+    with pytest.raises(ValueError, match="`log_file` too"):
+        study.Settings(anchors_file=files["anchors_file"])
+
+
+def test_a_dwm1001s_capture_needs_no_other_file(tmp_path):
+    path = tmp_path / "capture.txt"
+    path.write_text("\x1b[2J\nDIST,2,AN0,0090,0.00,1.00,0.00,3.25,AN1,0091,4.00,1.00,0.00,1.25\n")
+    inputs = study.read_inputs(study.Settings(log_file=path, rate_hz=10))
+    assert inputs.anchors.to_numpy().tolist() == [["0090", 0, 1], ["0091", 4, 1]]
+    assert inputs.first_lines.startswith("'\\x1b[2J'\nDIST,2")
+
+
+def test_the_example_is_read_from_the_capture_that_the_docs_use():
+    log = study.read_inputs(study.Settings()).log
+    pd.testing.assert_frame_equal(log, read_log(DATA / "example" / "capture.txt"))
+    table = read_log(DATA / "example" / "log.csv").merge(log, on=["time_s", "anchor"])
+    assert len(table) == len(log) > 3300
+    assert (table.range_m_x - table.range_m_y).abs().max() < 0.006
 
 
 @pytest.mark.parametrize("seed", [0, 1])
@@ -47,6 +64,7 @@ def test_paths_work_as_a_reader_in_jupyterlab_types_them(tmp_path, monkeypatch):
     [
         ({"log_file": "absent.csv"}, "`log_file`: there is no file .*absent.csv"),
         ({"log_file": DATA / "example" / "anchors.csv"}, "`columns`"),
+        ({"anchors_file": None}, "`anchors_file`"),
         ({"track_file": DATA / "example" / "log.csv"}, "already a file of this run"),
     ],
 )

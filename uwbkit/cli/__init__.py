@@ -5,12 +5,19 @@ import importlib
 import io
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import uwbkit
 
 _COMMANDS = ("reproduce", "compare", "track", "data", "cache")
 _BAD_INPUT = 2
+
+
+def with_flags(message: str, flags: Mapping[str, str]) -> str:
+    """The library's messages name its parameters, where a command's must name its flags."""
+    for parameter, flag in flags.items():
+        message = message.replace(f"`{parameter}`", flag)
+    return message
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -29,10 +36,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         return arguments.run(arguments)
     except (ValueError, OSError) as error:
-        message = str(error)
-        for parameter, flag in arguments.flags.items():  # the library's errors name its parameters
-            message = message.replace(f"`{parameter}`", flag)
-        print(f"uwbkit: error: {message}", file=sys.stderr)
+        print(f"uwbkit: error: {with_flags(str(error), arguments.flags)}", file=sys.stderr)
         return _BAD_INPUT
     except KeyboardInterrupt:
         print("uwbkit: interrupted", file=sys.stderr)

@@ -1,15 +1,26 @@
 """Turn a range log into a track, and report what was wrong with the log."""
 
 import argparse
+import sys
+from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any, TextIO
 
+from uwbkit.cli import with_flags
+from uwbkit.cli.pipes import Arrivals, until_closed
+
+_PIPE = Path("-")
 _PICTURE_SUFFIXES = (".png", ".pdf", ".svg")
 _DECIMALS = 5  # a hundredth of a millimetre
 FLAGS = {
+    "anchors": "--anchors",
     "columns": "--column",
+    "format": "--format",
     "height_m": "--height",
+    "near_m": "--near",
     "online": "--online",
+    "rate_hz": "--rate",
     "side": "--side",
     "tag": "--tag",
     "theta": "--game",
@@ -27,14 +38,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "log",
         type=Path,
+        nargs="+",
         metavar="LOG",
-        help="time_s, anchor, range_m; or time_s and a column for each anchor",
+        help="what a board printed; or time_s, anchor, range_m; or time_s and a column for each "
+        "anchor. With --online, - is standard input",
     )
-    add_file("--anchors", "anchor, x_m, y_m and perhaps z_m", required=True)
-    add_file("--out", "the track to write, as CSV", required=True)
+    add_file("--anchors", "anchor, x_m, y_m and perhaps z_m; a DWM1001's log brings its own")
+    add_file("--out", "the track, as CSV. With --online, - is standard output", required=True)
+    parser.add_argument("--format", metavar="NAME", help="of the log (default: by its content)")
+    parser.add_argument(
+        "--rate", type=float, metavar="HZ", help="rounds a second, if the clock is absent or coarse"
+    )
     parser.add_argument("--height", type=float, metavar="M", help="the tag's height, if known")
     parser.add_argument(
         "--side", choices=["below", "above"], help="in 3-D, the tag's side of anchors in one plane"
+    )
+    parser.add_argument(
+        "--near",
+        type=_point,
+        metavar="X,Y",
+        help="a point on the tag's side of anchors in a line; if X is negative, write --near=-2,1",
     )
     parser.add_argument(
         "--unit", choices=["m", "cm", "mm"], default="m", help="of the log's ranges (default: m)"
@@ -69,28 +92,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     """Track, write the outputs and print the report."""
+    if _PIPE in [*arguments.log, arguments.out] and not arguments.online:
+        raise ValueError("- stands for standard input or output only with --online")
+    if _PIPE in arguments.log:
+        return _track_stream(arguments)
+
     from uwbkit.io import logs
     from uwbkit.io.output import replacing, write_table
     from uwbkit.logtrack import track_log
 
     _check_outputs(arguments)
     columns = logs.column_names(arguments.column)
-    anchors = logs.read_anchors(arguments.anchors, columns)
-    survey = logs.read_survey(arguments.survey, columns) if arguments.survey else None
+    anchors = logs.read_anchors(arguments.anchors, columns) if arguments.anchors else None
+    options = _options(arguments, columns)
     truth = logs.read_truth(arguments.truth, columns) if arguments.truth else None
-    result = track_log(
-        logs.read_log(arguments.log, columns),
-        anchors,
-        height_m=arguments.height,
-        side=arguments.side,
-        unit=arguments.unit,
-        time_unit=arguments.time_unit,
-        tag=arguments.tag,
-        survey=survey,
-        truth=truth,
-        online=arguments.online,
-        theta=arguments.game,
-    )
+    log = logs.read_log(arguments.log, columns, format=arguments.format, rate_hz=arguments.rate)
+    anchors = logs.anchors_in(log) if anchors is None else anchors
+    result = track_log(log, anchors, truth=truth, online=arguments.online, **options)
     digits = dict.fromkeys(result.track.columns.drop("time_s"), _DECIMALS)
     with ExitStack() as outputs:  # the picture replaces an old one only if the track is written
         if arguments.plot:
@@ -98,9 +116,86 @@ def run(arguments: argparse.Namespace) -> int:
 
             scratch = outputs.enter_context(replacing(arguments.plot))
             plot_result(result, truth).savefig(scratch, dpi=150, format=arguments.plot.suffix[1:])
-        write_table(result.track.round(digits), arguments.out)
-    print(result.report)
+        with until_closed():
+            write_table(result.track.round(digits), _output(arguments))
+    with until_closed():
+        print(result.report, file=sys.stderr if arguments.out == _PIPE else sys.stdout)
     return 0
+
+
+def _track_stream(arguments: argparse.Namespace) -> int:
+    """Write each fix as soon as its line arrives, and the report when the input ends."""
+    if len(arguments.log) > 1 or arguments.truth or arguments.plot:
+        raise ValueError(
+            "standard input goes without other logs, --truth and --plot: save it first"
+        )
+    arrivals = Arrivals()  # before the imports, which take seconds
+
+    from uwbkit.io import logs
+    from uwbkit.io.devices.places import anchor_table
+    from uwbkit.io.output import write_rows
+    from uwbkit.io.stream import Stream
+    from uwbkit.logtrack.live import LiveTracker
+
+    def warn(text: str) -> None:
+        print(f"Warning: {with_flags(text, FLAGS)}", file=sys.stderr, flush=True)
+
+    def rows() -> Iterator[dict[str, Any]]:
+        links: list[str] = []
+        for message in stream.read(arrivals):
+            if anchors is None and message.anchors and links is not stream.places.links:
+                links = stream.places.links
+                tracker.set_anchors(anchor_table(links), is_final=False)
+            yield from tracker.take(message)
+
+    _check_outputs(arguments)
+    columns = logs.column_names(arguments.column)
+    anchors = logs.read_anchors(arguments.anchors, columns) if arguments.anchors else None
+    tracker = LiveTracker(warn, **_options(arguments, columns))
+    if anchors is not None:
+        tracker.set_anchors(anchors)
+    ids = [] if anchors is None else list(anchors["anchor"])
+    stream = Stream(ids, columns, arguments.format, arguments.rate)
+    try:
+        with arrivals.until_signalled(), until_closed():
+            write_rows(rows(), _output(arguments), _DECIMALS)
+            if not arrivals.stopped_by:
+                tracker.close()
+    except ValueError:
+        if not arrivals.stopped_by:  # or the input was only cut short
+            raise
+    finally:
+        if tracker.n_fixes:
+            print(f"Format       {stream}\n{tracker}", file=sys.stderr)
+    return arrivals.stopped_by and 128 + arrivals.stopped_by
+
+
+def _options(arguments: argparse.Namespace, columns: dict[str, str]) -> dict[str, Any]:
+    """The keyword arguments that a file and a stream share."""
+    from uwbkit.io.logs import read_survey
+
+    return {
+        "height_m": arguments.height,
+        "side": arguments.side,
+        "near_m": arguments.near,
+        "unit": arguments.unit,
+        "time_unit": arguments.time_unit,
+        "tag": arguments.tag,
+        "survey": read_survey(arguments.survey, columns) if arguments.survey else None,
+        "theta": arguments.game,
+    }
+
+
+def _output(arguments: argparse.Namespace) -> Path | TextIO:
+    return sys.stdout if arguments.out == _PIPE else arguments.out
+
+
+def _point(text: str) -> tuple[float, float]:
+    try:
+        x_m, y_m = map(float, text.split(","))
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"give X,Y in metres, such as 2.5,1: {text!r}") from None
+    return x_m, y_m
 
 
 def _check_outputs(arguments: argparse.Namespace) -> None:
@@ -109,8 +204,9 @@ def _check_outputs(arguments: argparse.Namespace) -> None:
 
     if arguments.plot and arguments.plot.suffix.lower() not in _PICTURE_SUFFIXES:
         raise ValueError(f"--plot must end in one of {', '.join(_PICTURE_SUFFIXES)}")
-    taken = [arguments.log, arguments.anchors, arguments.survey, arguments.truth]
+    logs = [Path("/dev/stdin") if path == _PIPE else path for path in arguments.log]
+    taken = [*logs, arguments.anchors, arguments.survey, arguments.truth]
     for flag, path in (("--out", arguments.out), ("--plot", arguments.plot)):
-        if path is not None:
+        if path not in (None, _PIPE):
             check_output(path, flag, taken)
             taken.append(path)

@@ -20,6 +20,7 @@ _MISSING = {spelling.casefold() for spelling in MISSING}
 _EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")  # 1,234: one and a bit, or a thousand
 _DECIMAL = re.compile(r"[-+]?(?:\d*|[1-9]\d{0,2}(?:[., ']\d{3})+)([.,])\d+(?:[eE][-+]?\d+)?")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([., '])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d*)?")
+_NUMBER_LIKE = re.compile(r"[-+]?(?:[\d., ']+(?:e[-+]?\d+)?|inf(?:inity)?|nan)", re.IGNORECASE)
 _DATE_LIKE = re.compile(r"\d:\d\d|\d[-/.]\d+[-/.]\d\d?\b|^\d+([-/.])\d\d?\1\d{4}|\d{8}T\d")
 _YEAR_LAST = r"^(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)\b,?"
 _ZONE = r"(?i)(?::\d\d|T\d+)(?:\.\d+)?\s*(?:[AP]M\s*)?(?:Z|UTC|GMT|[-+]\d\d?(?::?\d\d)?)$"
@@ -45,6 +46,12 @@ def decimal_mark(cells: Iterable[str], separator: str) -> str:
     # Semicolons separate fields for the very reason that the comma is the decimal mark.
     by_convention = separator == ";" and possible == {","} and not certain
     return "," if certain[","] > certain["."] or by_convention else "."
+
+
+def is_text(cells: Iterable[str]) -> bool:
+    """Whether a sample of a column holds more words than a few slips would explain."""
+    filled = [cell for cell in map(_plain, cells) if cell.casefold() not in _MISSING]
+    return sum(not _NUMBER_LIKE.fullmatch(cell) for cell in filled) > len(filled) / 10
 
 
 def to_numbers(cells: pd.Series, decimal: str) -> pd.Series:

@@ -5,31 +5,74 @@ Each reader takes `columns`, a mapping from our column names to the file's, such
 """
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from os import PathLike
+from pathlib import Path
 
 import pandas as pd
 
-from uwbkit.io.tables import Header, name_key, read_header, read_table
+from uwbkit.io.devices.capture import first_lines, read_capture
+from uwbkit.io.devices.layout import Format, Message
+from uwbkit.io.devices.places import anchor_table
+from uwbkit.io.devices.rounds import Rounds
+from uwbkit.io.devices.scanner import FORMATS, Scanner, recognise
+from uwbkit.io.schema import ANCHOR, LONG, MAX_RANGES, RANGE, TIME, TOO_LONG, roles_of
+from uwbkit.io.tables import Header, find_header, name_key, read_header, read_table
 
-MAX_RANGES = 10_000_000
-TAG_COLUMNS = ("tag", "tag_id", "tag_name", "tid", "device", "device_id", "node", "node_id")
+TABLE = "table"
+_ROS_TIME = "%time"  # as `rostopic echo -p` heads its first column
+_ROS_LINK = {ANCHOR: "field.id", RANGE: "field.distanceFromTag"}
 
 File = str | PathLike[str]
 Columns = Mapping[str, str] | None
 
 
-def read_log(path: File, columns: Columns = None) -> pd.DataFrame:
-    """A long log (``time_s, anchor, range_m``), or a wide one with a column for each anchor."""
-    header, spelling = _header(path, ["time_s", "anchor", "range_m"], columns)
-    taken = {name_key(name) for name in spelling.values()}
-    tags = ["tag"] if "tag" in spelling else []
-    tags = tags or [n for n in TAG_COLUMNS if header.find(n) and name_key(n) not in taken]
-    if header.find(spelling["anchor"], spelling["range_m"]):
-        return _read(header, spelling, ["time_s"], ["anchor", *tags], ["range_m"])
-    taken |= set(map(name_key, tags))
-    renamed = [n for n in columns or {} if n not in ("time_s", "tag") and header.find(spelling[n])]
-    anchors = [name for name in header.columns if name_key(name) not in taken]
-    return _read(header, spelling, ["time_s"], tags, renamed + anchors)
+def read_log(
+    path: File | Sequence[File],
+    columns: Columns = None,
+    *,
+    format: str | None = None,
+    rate_hz: float | None = None,
+) -> pd.DataFrame:
+    """A log from a table or from what a board printed. Several files make one log.
+
+    A table is long (``time_s, anchor, range_m``), or wide with a column for each anchor. A board's
+    lines give a long log in seconds and metres. ``attrs["source"]`` says what was found.
+
+    Parameters
+    ----------
+    format
+        "table" or a board's format, such as "dwm1001-les". By default the content tells.
+    rate_hz
+        Rounds of the anchors a second, for a log with no clock, or lines stamped in whole seconds.
+    """
+    paths = [Path(p).expanduser() for p in ([path] if isinstance(path, str | PathLike) else path)]
+    check_format(format)
+    if not paths:
+        raise ValueError("a log needs at least one file")
+    samples = [first_lines(each) for each in paths]
+    layouts = [_layout(*each, columns, format) for each in zip(paths, samples, strict=True)]
+    for other, layout in zip(paths, layouts, strict=True):
+        if layout != layouts[0]:
+            raise ValueError(f"{paths[0].name} and {other.name} differ in format: give one kind")
+    if layouts[0] is None:
+        return _joined([_read_log_table(each, columns, rate_hz) for each in paths], rate_hz)
+    scanner = Scanner(layouts[0], samples[0], rate_hz)
+    if scanner.is_clockless:
+        raise ValueError(
+            f"{paths[0].name} holds {layouts[0].name} lines, which have no clock: give the number "
+            "of rounds a second as `rate_hz`"
+        )
+    return read_capture(paths, scanner)
+
+
+def anchors_in(log: pd.DataFrame) -> pd.DataFrame:
+    """The anchors' positions that `read_log` found in a DWM1001's lines."""
+    table = anchor_table(log.attrs.get("places", []))
+    if table[ANCHOR].duplicated().any():
+        name = table[ANCHOR][table[ANCHOR].duplicated()].iloc[0]
+        raise ValueError(f"the log puts anchor {name} in two places: split it, or give `anchors`")
+    return table
 
 
 def read_anchors(path: File, columns: Columns = None) -> pd.DataFrame:
@@ -64,6 +107,100 @@ def column_names(pairs: Sequence[str]) -> dict[str, str]:
     return columns
 
 
+def check_format(name: str | None) -> None:
+    """Refuse a name that is no format's."""
+    if name not in (None, TABLE, *FORMATS):
+        raise ValueError(f"`format` must be one of {', '.join([TABLE, *FORMATS])}, not {name!r}")
+
+
+def unknown_format(source: str, sample: Sequence[str], name: str | None) -> ValueError:
+    """What to say of lines that no format reads, or that the one called `name` does not."""
+    first = next((line.strip()[:80] for line in sample if line.strip()), "")
+    if name in FORMATS:
+        return ValueError(f"{source} begins {first!r}, with no whole {name} line: check `format`")
+    return ValueError(
+        f"{source} begins {first!r}, and is in no known format. Those of boards are "
+        f"{', '.join(FORMATS)}. A table needs a header with 'time_s', or else `columns` "
+        "time_s=NAME, or `rate_hz` if it has no clock"
+    )
+
+
+def log_names(columns: Columns) -> list[str]:
+    """The names by which a log's header is found."""
+    return [*LONG, _ROS_TIME, *(columns or {}).values()]
+
+
+def log_spelling(header: Header, columns: Columns) -> dict[str, str]:
+    """Our name for each column of a log that is to be read, and the file's."""
+    given = dict(columns or {})
+    if _ROS_TIME in header.names:
+        is_link = all(map(header.find, _ROS_LINK.values()))
+        given = {TIME: _ROS_TIME} | (_ROS_LINK if is_link else {}) | given
+    spelling = {ours: found for ours, theirs in given.items() if (found := header.find(theirs))}
+    taken = set(spelling.values())
+    spelling |= {n: found for n in LONG if n not in spelling and (found := header.find(n))}
+    taken |= set(spelling.values())
+    rest = [name for name in header.columns if name not in taken]
+    spelling |= {name: name for name in rest if name not in spelling}
+    names, roles = list(spelling), roles_of(spelling)
+    tags = ["tag"] if "tag" in given and "tag" in spelling else [names[k] for k in roles.tags]
+    wanted = [*LONG, *tags] if roles.is_long else [TIME, *tags, *(names[k] for k in roles.others)]
+    return {name: spelling[name] for name in wanted if name in spelling}
+
+
+def _layout(path: Path, sample: list[str], columns: Columns, name: str | None) -> Format | None:
+    """The board's format, or None for a table. A header with one of our names settles it."""
+    if name == TABLE:
+        return None
+    layout = recognise(sample, name)
+    if name and layout is None:
+        raise unknown_format(path.name, sample, name)
+    if layout and not name:
+        with suppress(ValueError):
+            header = find_header(sample[:100], log_names(columns), path)
+            # A boot message may hold the word "anchor", and a board's lines may sit in a table.
+            found = log_spelling(header, columns)
+            if (TIME in found and len(found) > 3) or (ANCHOR in found and RANGE in found):
+                return None
+    return layout
+
+
+def _read_log_table(path: Path, columns: Columns, rate_hz: float | None) -> pd.DataFrame:
+    header = read_header(path, log_names(columns))
+    spelling = log_spelling(header, columns)
+    names, roles = list(spelling), roles_of(spelling)
+    times = [TIME] if TIME in spelling or rate_hz is None else []
+    tags = [names[k] for k in roles.tags]
+    if RANGE in spelling or (roles.is_long and TIME in spelling):
+        return _read(header, spelling, times, [ANCHOR, *tags], [RANGE])
+    worded = [names[k] for k in roles.others if spelling[names[k]] in header.worded]
+    numbers = [names[k] for k in roles.others if names[k] not in worded]
+    if TIME not in spelling and (rate_hz is None or len(numbers) < 3):
+        raise unknown_format(path.name, first_lines(path), None)
+    return _read(header, spelling, times, tags + worded, numbers)
+
+
+def _joined(tables: list[pd.DataFrame], rate_hz: float | None) -> pd.DataFrame:
+    """The tables end to end, with times from the rate if they have none."""
+    if sum(map(len, tables)) > MAX_RANGES:
+        raise ValueError(TOO_LONG)
+    kinds = {(RANGE in t, TIME in t and 1 + (t[TIME].dtype.kind == "M")) for t in tables}
+    spellings = {name_key(str(name)): name for table in reversed(tables) for name in table}
+    tables = tables[:1] + [t.rename(columns=lambda n: spellings[name_key(n)]) for t in tables[1:]]
+    log = pd.concat(tables)
+    if len(kinds) > 1 or (TIME in log and pd.api.types.is_object_dtype(log[TIME])):
+        raise ValueError("the log's files differ in their columns or clocks: give one kind")
+    roles, source = roles_of(log), f"{'long' if RANGE in log else 'wide'} table"
+    if TIME not in log and rate_hz is not None:
+        rounds = Rounds(rate_hz, is_round=not roles.is_long)
+        tags = log.iloc[:, roles.tags[0]].astype(str) if roles.tags else [""] * len(log)
+        links = zip(log.get(ANCHOR, tags), tags, strict=True)
+        log.insert(0, TIME, [rounds.time_s(Message((a,), (), tag)) for a, tag in links])
+        source += f", timed at {rate_hz:g} rounds a second"
+    log.attrs["source"] = source
+    return log
+
+
 def _header(path: File, names: list[str], columns: Columns) -> tuple[Header, dict[str, str]]:
     """The file's header, and the name to look for in place of each of ours."""
     columns = columns or {}
@@ -95,7 +232,9 @@ def _read(
         try:
             theirs[name] = header.require(spelling.get(name, name))
         except ValueError as error:
-            raise ValueError(f"{error}. Name the right one with `columns` {name}=NAME") from None
+            advice = f"Name the right one with `columns` {name}=NAME"
+            advice += ", or give `rate_hz`" if name == TIME and RANGE in numbers else ""
+            raise ValueError(f"{error}. {advice}") from None
     if len(set(theirs.values())) < len(theirs):
         raise ValueError(f"one column of {header.path.name} is given two meanings: check `columns`")
     table = read_table(

@@ -1,8 +1,8 @@
 """The one reader of delimited text, as people and spreadsheets save it.
 
-It finds the separator, the decimal mark and the header, passes over titles and empty rows, and
-matches column names whatever their case, spaces or punctuation: ``Time (s)`` is ``time_s``. Every
-fault is a one-line ValueError that names the file, and the line where there is one.
+It finds the separator, the decimal mark and the header, passes over titles, empty rows and repeated
+headers, and matches column names whatever their case, spaces or punctuation: ``Time (s)`` is
+``time_s``. Every fault is a one-line ValueError that names the file, and the line if there is one.
 """
 
 import csv
@@ -11,10 +11,12 @@ import unicodedata
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import zip_longest
 from os import PathLike
 from pathlib import Path
 from typing import Any, TextIO
 
+import numpy as np
 import pandas as pd
 from pandas.api.types import union_categoricals
 
@@ -36,7 +38,11 @@ def name_key(name: str) -> str:
 
 @dataclass(frozen=True)
 class Header:
-    """How a file is laid out. `names` holds every field of the header line, empty ones too."""
+    """How a file is laid out.
+
+    `names` holds every field of the header line, empty ones too. `worded` holds those whose first
+    rows are not numbers.
+    """
 
     path: Path
     line: int
@@ -44,6 +50,7 @@ class Header:
     separator: str
     decimal: str
     n_fields: int
+    worded: frozenset[str]
 
     @property
     def columns(self) -> list[str]:
@@ -83,35 +90,41 @@ class Header:
 def read_header(path: str | PathLike[str], expected: Collection[str]) -> Header:
     """Find the header: the first line that holds the most of the `expected` column names."""
     path = Path(path).expanduser()
-    with _open(path) as file:
+    with open_text(path) as file:
         sample = file.read(_SAMPLE_CHARACTERS)
     if "\0" in sample[:32]:  # as UTF-16, a workbook or an archive has
         raise ValueError(f"{path.name} is not UTF-8 text: save it as 'CSV UTF-8'")
     if not sample.strip():
         raise ValueError(f"{path.name} is empty: it needs a header line and rows of values")
-    lines = sample.split("\n")
+    return find_header(sample.split("\n"), expected, path)
+
+
+def find_header(lines: Sequence[str], expected: Collection[str], path: Path) -> Header:
+    """The same, among the first lines of a text."""
     keys = set(map(name_key, expected))
 
     def fitness(candidate: tuple[int, str]) -> tuple[int, bool]:
         index, separator = candidate
-        names = [name for name in _header_fields(lines[index], separator) if name]
+        names = [name for name in _header_cells(lines[index], separator) if name]
         # Spaces also part the words of a title, so they count only where the next row agrees.
         if separator == " ":
             below = next((line for line in lines[index + 1 :] if line.strip()), lines[index])
-            if len(_fields(below, separator)) != len(names):
+            if len(split_fields(below, separator)) != len(names):
                 return 0, False
         return len(keys.intersection(map(name_key, names))), separator != " " and len(names) > 1
 
     filled = [index for index, line in enumerate(lines[:_MAX_TITLE_LINES]) if line.strip()] or [0]
     candidates = [(index, mark) for mark in _SEPARATORS for index in filled]
     index, separator = max(candidates, key=fitness)
-    names = tuple(_header_fields(lines[index], separator))
-    rows = [_fields(line, separator) for line in lines[index + 1 :][: _SAMPLE_CELLS // 2]]
+    names = tuple(_header_cells(lines[index], separator))
+    rows = [split_fields(line, separator) for line in lines[index + 1 :][: _SAMPLE_CELLS // 2]]
     n_fields = max(map(len, [names, *rows]))
     if n_fields > MAX_COLUMNS:
         raise ValueError(f"{path.name} has over {MAX_COLUMNS:,} columns: put one record on a line")
     decimal = cells.decimal_mark([cell for row in rows for cell in row][:_SAMPLE_CELLS], separator)
-    return Header(path, index + 1, names, separator, decimal, n_fields)
+    columns = zip_longest(*rows[: _SAMPLE_CELLS // max(n_fields, 1)], fillvalue="")
+    worded = [name for name, column in zip(names, columns, strict=False) if cells.is_text(column)]
+    return Header(path, index + 1, names, separator, decimal, n_fields, frozenset(worded))
 
 
 def read_table(
@@ -148,7 +161,7 @@ def read_table(
     def at(names: Sequence[str]) -> set[int]:
         return {positions[name] for name in names}
 
-    _refuse_long_file(header, max_rows)
+    refuse_long_file(header.path, max_rows, header.line)
     try:
         chunks = [
             _converted(chunk, header, positions, text, times)
@@ -159,11 +172,13 @@ def read_table(
         raise ValueError(f"{header.path.name}: {error}") from None
 
 
-def _open(path: Path) -> TextIO:
+def open_text(path: Path) -> TextIO:
+    """UTF-8, with any other byte shown as an escape."""
     return path.open(encoding="utf-8-sig", errors="backslashreplace")
 
 
-def _fields(line: str, separator: str) -> list[str]:
+def split_fields(line: str, separator: str) -> list[str]:
+    """The cells of one line."""
     if separator == " ":
         return line.split()
     try:
@@ -173,18 +188,21 @@ def _fields(line: str, separator: str) -> list[str]:
     return [field.strip() for field in row]
 
 
-def _header_fields(line: str, separator: str) -> list[str]:
-    return _fields(re.sub(r"^[#%] +", "", line), separator)  # as NumPy and MATLAB mark a header
+def _header_cells(line: str, separator: str) -> list[str]:
+    return split_fields(
+        re.sub(r"^[#%] +", "", line), separator
+    )  # as NumPy and MATLAB mark a header
 
 
-def _refuse_long_file(header: Header, max_rows: int) -> None:
+def refuse_long_file(path: Path, max_rows: int, n_header_lines: int = 0) -> None:
+    """Count the lines, which is far quicker than parsing them."""
     n_feeds = n_returns = 0
-    with header.path.open("rb") as file:
+    with path.open("rb") as file:
         while block := file.read(1 << 22):
             n_feeds += block.count(b"\n")
             n_returns += 0 if n_feeds else block.count(b"\r")
-            if (n_feeds or n_returns) - header.line > max_rows:
-                raise ValueError(f"{header.path.name} has over {max_rows:,} rows: split it")
+            if (n_feeds or n_returns) - n_header_lines > max_rows:
+                raise ValueError(f"{path.name} has over {max_rows:,} rows: split it")
 
 
 def _chunks(header: Header, text: set[int], times: set[int]) -> Iterator[pd.DataFrame]:
@@ -197,7 +215,7 @@ def _chunks(header: Header, text: set[int], times: set[int]) -> Iterator[pd.Data
     )
     # The stubs do not know that a column's label can be a number.
     missing: dict[Any, Any] = {field: [""] if field in text else cells.MISSING for field in fields}
-    with _open(header.path) as file:
+    with open_text(header.path) as file:
         for _ in range(header.line):
             file.readline()
         try:
@@ -219,7 +237,7 @@ def _chunks(header: Header, text: set[int], times: set[int]) -> Iterator[pd.Data
                 beyond = chunk.iloc[:, len(header.names) :].notna().any(axis=1)
                 if beyond.any():
                     raise ValueError(f"line {beyond.idxmax()} {too_many}")
-                yield chunk
+                yield _without_headers(chunk, header)
         except pd.errors.ParserError as error:
             if long_row := re.search(r"fields in line (\d+)", str(error)):
                 raise ValueError(f"line {header.line + int(long_row[1])} {too_many}") from None
@@ -227,6 +245,22 @@ def _chunks(header: Header, text: set[int], times: set[int]) -> Iterator[pd.Data
                 line = header.line + 1 + int(open_quote[1])
                 raise ValueError(f"line {line} opens a quotation and never closes it") from None
             raise
+
+
+def _without_headers(chunk: pd.DataFrame, header: Header) -> pd.DataFrame:
+    """Files that were joined repeat their header."""
+    places = [k for k, name in enumerate(header.names) if name]
+    suspect = np.zeros(len(chunk), bool)
+    for k in places[:3]:
+        if chunk[k].dtype.kind not in "fiu":
+            suspect |= chunk[k].isin([header.names[k], header.names[k] + " "]).to_numpy()
+    keys = [name_key(header.names[k]) for k in places]
+    again = [
+        line
+        for line, *row in chunk.loc[suspect, places].itertuples()
+        if [name_key(str(cell)) for cell in row] == keys
+    ]
+    return chunk.drop(index=again) if again else chunk
 
 
 def _converted(

@@ -1,5 +1,7 @@
 """A log's clock: its unit, its restarts, and stamps too coarse to tell rounds apart."""
 
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Self
 
@@ -8,11 +10,14 @@ import pandas as pd
 from scipy import ndimage
 
 from uwbkit.io import cells
+from uwbkit.io.devices.layout import Message
 
 TimeUnit = Literal["s", "ms", "us", "ns"]
 _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _EPOCH_S = (5e8, 5e9)  # 1985 to 2128: a count in this span, in some unit, is time since 1970
 _LEAST_RUN = 8  # rows: if time runs forwards for fewer, they were shuffled
+_LATE_S = 1.0  # a stamp may lag the one before by this much without a restart
+_JUMP_S = 600.0  # live, a longer step forwards may be a wild stamp; a shorter one must not wait
 _QUICKEST_ROUND_S = 0.004  # an anchor heard again sooner was stamped by a host, in a batch
 
 
@@ -26,6 +31,12 @@ def as_stamps(column: pd.Series, what: str) -> pd.Series:
         return cells.to_times(column.astype(str).where(column.notna()).astype(object), ".")
     except ValueError as error:
         raise ValueError(f"the {what}'s times cannot be read: {error}") from None
+
+
+def ticks_per_second(stamp: float, unit: TimeUnit) -> int:
+    """That of the `unit`. If that is seconds, a count since 1970 shows its own by its size."""
+    epochs = (n for n in _TICKS_PER_SECOND.values() if _EPOCH_S[0] < stamp / n < _EPOCH_S[1])
+    return next(epochs, 1) if unit == "s" else _TICKS_PER_SECOND[unit]
 
 
 @dataclass(frozen=True)
@@ -62,12 +73,7 @@ class Clock:
             ticks, per_second = pd.DatetimeIndex(stamps[known]).as_unit("ns").asi8, 10**9
         else:
             ticks = stamps[known].to_numpy(dtype=float if stamps.dtype.kind == "f" else np.int64)
-            middle = float(np.median(ticks))
-            epochs = (
-                n for n in _TICKS_PER_SECOND.values() if _EPOCH_S[0] < middle / n < _EPOCH_S[1]
-            )
-            per_second = _TICKS_PER_SECOND[self.unit]
-            per_second = next(epochs, 1) if self.unit == "s" else per_second
+            per_second = ticks_per_second(float(np.median(ticks)), self.unit)
         whole, part = np.divmod(np.where(np.isfinite(ticks), ticks, 0), per_second)
         seconds[known] = np.where(
             np.isfinite(ticks), (whole - self.origin_s) + part / per_second, np.nan
@@ -120,7 +126,7 @@ def stretches(stamp_s: np.ndarray, anchor: np.ndarray) -> np.ndarray:
     step_s = np.diff(stamp_s)
     if (step_s < 0).sum() * _LEAST_RUN > len(stamp_s) or (step_s < 0).sum() > (step_s > 0).sum():
         return np.zeros(len(stamp_s), np.intp)
-    late_s = max(1.0, 3 * float(np.median(step_s[step_s > 0]))) if step_s.any() else 1.0
+    late_s = max(_LATE_S, 3 * float(np.median(step_s[step_s > 0]))) if step_s.any() else _LATE_S
     firsts = [
         k
         for k in np.flatnonzero(step_s < -late_s) + 1
@@ -165,3 +171,52 @@ def _spread(stamp_s: np.ndarray, anchor: np.ndarray) -> np.ndarray:
     spread_s = np.empty(len(order))
     spread_s[order] = start_s[batch] + share * span_s[batch]
     return spread_s
+
+
+class LiveClock:
+    """What `follow_clock` does, without the future.
+
+    A message whose stamp jumps waits for the next one, which tells a restart or a silence from a
+    wild stamp. Rounds that share a stamp are spaced as those of the stamp before.
+    """
+
+    def __init__(self) -> None:
+        self.n_restarts = self._n_wild = self._turn = 0
+        self._held: tuple[Message, float] | None = None
+        self._heard: set[str] = set()
+        self._stamp_s, self._time_s, self._tick_s = math.nan, -math.inf, math.inf
+        self._shift_s = self._round_s = 0.0
+
+    @property
+    def n_isolated(self) -> int:
+        """How many ranges had a stamp that no other bore out."""
+        return self._n_wild + (len(self._held[0].anchors) if self._held else 0)
+
+    def follow(self, message: Message, stamp_s: float) -> Iterator[tuple[Message, float, bool]]:
+        """The messages now due, each with its time, and whether the clock restarted before it."""
+        held, self._held = self._held, None
+        if held and abs(stamp_s - held[1]) < abs(stamp_s - self._stamp_s):
+            yield self._accept(*held)
+        elif held:
+            self._n_wild += len(held[0].anchors)
+        step_s = stamp_s - self._stamp_s
+        if step_s < -_LATE_S or step_s > _JUMP_S:
+            self._held = message, stamp_s
+        else:
+            yield self._accept(message, stamp_s)
+
+    def _accept(self, message: Message, stamp_s: float) -> tuple[Message, float, bool]:
+        step_s = stamp_s - self._stamp_s
+        if is_restart := step_s < -_LATE_S:
+            self.n_restarts += 1
+            self._shift_s = self._time_s + self._round_s - stamp_s
+        elif step_s > 0:
+            self._tick_s = min(self._tick_s, step_s)
+            self._round_s = self._tick_s / (self._turn + 1)
+        if step_s != 0 or not self._heard.isdisjoint(message.anchors):
+            self._turn = self._turn + 1 if step_s == 0 else 0
+            self._heard.clear()
+        self._heard.update(message.anchors)
+        self._stamp_s, within_s = stamp_s, min(self._turn * self._round_s, self._tick_s)
+        self._time_s = max(self._time_s, stamp_s + self._shift_s + within_s)
+        return message, self._time_s, is_restart

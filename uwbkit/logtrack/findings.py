@@ -29,6 +29,8 @@ def some(items: list[str]) -> str:
 
 def log_warnings(log: ScreenedLog, unheard: list[str]) -> Iterator[str]:
     """What the screening found."""
+    if log.left_out:
+        yield f"not among the anchors, and left out: {quoted(log.left_out)}."
     if log.restarts_s:
         times = some([f"{time_s - log.start_s:.1f} s" for time_s in log.restarts_s])
         yield f"the clock restarts or wraps at {times}. Rows were followed in the order written."
@@ -57,7 +59,7 @@ def setup_warnings(
         )
     if reading.is_mirrored:
         yield "a mirror image across the anchors fits about as well. The uncertainty covers it."
-    yield from _anchor_faults(calibration, has_walls)
+    yield from anchor_faults(calibration, has_walls)
     site = calibration.site
     noisy = anchors["noise_m"] > max(3 * anchors["noise_m"].median(), NOTABLE_M / 2)
     share = anchors["rejected"] / anchors["ranges"]
@@ -75,7 +77,8 @@ def setup_warnings(
         )
 
 
-def _anchor_faults(calibration: Calibration, has_walls: bool) -> Iterator[str]:
+def anchor_faults(calibration: Calibration, has_walls: bool) -> Iterator[str]:
+    """The anchors that calibration moved or corrected."""
     site, chance, names = calibration.site, calibration.misplaced, np.array(calibration.site.names)
     moved_m = np.linalg.norm(calibration.move_m, axis=1)
     apart_m = calibration.offset_m - np.median(calibration.offset_m)

@@ -1,11 +1,68 @@
 """Checking the users' tables: their columns, numbers and anchor ids."""
 
 from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from uwbkit.io.schema import ANCHOR, LONG, MAX_RANGES, RANGE, TIME, TOO_LONG, roles_of
 from uwbkit.io.tables import name_key
+from uwbkit.logtrack.clock import as_stamps
+
+_STRAY = 0.05  # of the busiest anchor's count: a rarer id in a board's lines was garbled
+
+
+class LongForm(NamedTuple):
+    """The rows' stamps and tags, each range's row, anchor and length, and what is no anchor."""
+
+    stamps: pd.Series
+    tags: pd.DataFrame
+    row: np.ndarray
+    anchor: np.ndarray
+    range_m: np.ndarray
+    left_out: list[str]
+
+
+def long_form(log: pd.DataFrame, names: Sequence[str]) -> LongForm:
+    """The ranges of a long or wide log, to the anchors that have these `names`."""
+    if len(log) > MAX_RANGES:
+        raise ValueError(TOO_LONG)
+    log, roles = log.reset_index(drop=True), roles_of(log)
+    if roles.is_long:
+        table = columns_of(log, "log", LONG)
+        ids, strays = table[ANCHOR], []
+        if log.attrs.get("is_capture"):
+            counts = ids.value_counts()
+            rare = counts.index[(counts > 0) & (counts <= _STRAY * counts.max())]
+            strays = [name for name in rare if place_of(name, names) < 0]
+        return LongForm(
+            as_stamps(table[TIME], "log"),
+            log.iloc[table.index, roles.tags],
+            np.arange(len(table)),
+            anchor_indices(ids.mask(ids.isin(strays)) if strays else ids, names, "log"),
+            numbers(table[RANGE], "log"),
+            strays,
+        )
+    stamps = as_stamps(columns_of(log, "log", [TIME])[TIME].reindex(log.index), "log")
+    wide = log.iloc[:, roles.others].dropna(axis="columns", how="all")
+    of_column = np.array([place_of(name, names) for name in wide], np.intp)
+    left_out = [str(name) for name in wide.columns[of_column < 0]]
+    if left_out and (of_column >= 0).sum() < min(3, len(names)):
+        raise ValueError(
+            f"the log has the columns {quoted([*wide])}, but the anchors are {quoted(names)}: name "
+            "them alike, or give `columns` anchor=NAME and range_m=NAME for a long log"
+        )
+    wide, of_column = wide.loc[:, of_column >= 0], of_column[of_column >= 0]
+    if wide.count().sum() > MAX_RANGES:
+        raise ValueError(TOO_LONG)
+    table_m = np.empty(wide.shape)
+    for k in range(wide.shape[1]):
+        table_m[:, k] = numbers(wide.iloc[:, k], "log")
+    row, column = np.nonzero(~np.isnan(table_m))  # here an empty cell is just an anchor not asked
+    tags = log.iloc[:, roles.tags]
+    return LongForm(stamps, tags, row, of_column[column], table_m[row, column], left_out)
 
 
 def columns_of(
@@ -37,15 +94,24 @@ def anchor_id(value: object) -> str:
     return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
 
 
+def place_of(value: object, names: Sequence[str]) -> int:
+    """An id's place in `names`, or -1. Case matters only where it must."""
+    exact, folded = _places(tuple(names))
+    name = anchor_id(value)
+    return exact.get(name, folded.get(name.casefold(), -1))
+
+
+@lru_cache(maxsize=4)
+def _places(names: tuple[str, ...]) -> tuple[dict[str, int], dict[str, int]]:
+    folded = {name.casefold(): k for k, name in enumerate(names)}
+    return {name: k for k, name in enumerate(names)}, folded if len(folded) == len(names) else {}
+
+
 def anchor_indices(ids: pd.Series, names: Sequence[str], what: str) -> np.ndarray:
-    """Each id's place in `names`, or -1 if it is empty. Case matters only where it must."""
+    """Each id's place in `names`, or -1 if it is empty. An unknown id is an error."""
     codes, found = pd.factorize(ids)
-    folded = [name.casefold() for name in names]
-    place = {name: k for k, name in enumerate(folded)} if len(set(folded)) == len(names) else {}
-    exact = {name: k for k, name in enumerate(names)}
-    spelled = [anchor_id(value) for value in found]
-    indices = [exact.get(name, place.get(name.casefold(), -1)) for name in spelled]
-    if unknown := [name for name, k in zip(spelled, indices, strict=True) if k < 0]:
+    indices = [place_of(value, names) for value in found]
+    if unknown := [anchor_id(value) for value, k in zip(found, indices, strict=True) if k < 0]:
         raise ValueError(
             f"the {what} has ranges to {quoted(unknown)}, but the anchors are {quoted(names)}: "
             "add what is missing to the anchors, or remove those ranges"

@@ -138,6 +138,11 @@ class OnlineTracker:
         """The process noise, in m^2/s^3, that has lately predicted best."""
         return float(kernel.PROCESS_NOISES[self._filters[kernel.SHARE].argmax()])
 
+    @property
+    def surprise(self) -> float:
+        """The last fix's range less its prediction, in standard deviations. NaN if skipped."""
+        return float(self._rows[self._n_rows - 1, SURPRISE]) if self._n_rows else math.nan
+
     def restart(self) -> None:
         """Forget the time and the tag's place, as after a reboot, and keep the calibration."""
         self._last_s = -math.inf

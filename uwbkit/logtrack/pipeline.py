@@ -17,7 +17,7 @@ from uwbkit.logtrack.report import Report, make_report
 from uwbkit.logtrack.scoring import Score, score_track
 from uwbkit.logtrack.screening import Piece, ScreenedLog, Unit, screen_log
 from uwbkit.logtrack.site import Side, Site, hint_of, is_level_plane, read_site
-from uwbkit.logtrack.solution import Solution
+from uwbkit.logtrack.solution import Solution, fix_columns
 from uwbkit.logtrack.survey import learn_survey
 from uwbkit.metrics import interpolate
 
@@ -169,15 +169,10 @@ def _widened(solution: Solution, rival: Solution) -> Solution:
 
 
 def _track_table(log: ScreenedLog, piece: Piece, solution: Solution) -> pd.DataFrame:
-    axes = "xyz"[: solution.position_m.shape[1]]
-    sd_m = np.sqrt(np.einsum("nii->ni", solution.covariance_m2))
     stamps = piece.stamps.iloc[np.searchsorted(piece.stamps.index, solution.time_s)]
     return pd.DataFrame(
         {"time_s": stamps.reset_index(drop=True)}
-        | {f"{axis}_m": solution.position_m[:, k] for k, axis in enumerate(axes)}
-        | {f"sd_{axis}_m": sd_m[:, k] for k, axis in enumerate(axes)}
-        | {"corr_xy": solution.covariance_m2[:, 0, 1] / (sd_m[:, 0] * sd_m[:, 1])}
-        | {f"v{axis}_m_s": solution.velocity_m_s[:, k] for k, axis in enumerate(axes)}
+        | fix_columns(solution.position_m, solution.velocity_m_s, solution.covariance_m2)
         | {"elapsed_s": solution.time_s - log.start_s}
         | ({"tag": log.tags[piece.ranges.tag]} if log.tags else {})
     )

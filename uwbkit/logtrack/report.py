@@ -24,6 +24,7 @@ class Report:
     silence. `anchors` has a row for each anchor heard: ``anchor, ranges, rejected, offset_m,
     residual_m, noise_m, moved_m``. `declined` names the terms that the geometry cannot show.
     `swaps` holds the pair of ids that was found swapped, and then any pair that fits as well.
+    `source` says which format `read_log` found.
     """
 
     method: str
@@ -42,9 +43,9 @@ class Report:
     swaps: list[tuple[str, str]]
     warnings: list[str]
     score: Score | None
+    source: str = ""
 
     def __str__(self) -> str:
-        dropped = ", ".join(f"{count:,} {reason}" for reason, count in self.dropped.items())
         longest = sorted(self.gaps_s, key=lambda gap: gap[0] - gap[1])
         gaps = some([f"{end - start:.1f} s from {start:.1f} s" for start, end in longest])
         tuned = (
@@ -54,9 +55,10 @@ class Report:
         )
         vertical = "" if np.isnan(self.vdop) else f", VDOP {self.vdop:.2f}"
         lines = [
+            *([f"Format       {self.source}"] if self.source else []),
             f"Method       {self.method}{tuned}",
             f"Ranges       {self.n_used:,} of {self.n_ranges:,} used, over {self.duration_s:.1f} s",
-            f"Dropped      {dropped or 'none'}",
+            f"Dropped      {counted(self.dropped)}",
             f"Gaps         {gaps or 'none'}",
             f"Geometry     median dilution of precision: HDOP {self.hdop:.2f}{vertical}",
             f"Calibration  {self.calibration}",
@@ -69,6 +71,11 @@ class Report:
             *(_score_lines(self.score) if self.score else []),
         ]
         return "\n".join(lines).rstrip()
+
+
+def counted(dropped: dict[str, int]) -> str:
+    """The ranges that were left out, by reason."""
+    return ", ".join(f"{count:,} {reason}" for reason, count in dropped.items()) or "none"
 
 
 def make_report(
@@ -130,6 +137,7 @@ def make_report(
             ),
         ],
         score=score,
+        source=log.source,
     )
 
 

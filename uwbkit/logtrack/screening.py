@@ -6,16 +6,15 @@ count of all that was left out.
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from uwbkit.io.logs import MAX_RANGES, TAG_COLUMNS
 from uwbkit.io.tables import name_key
-from uwbkit.logtrack.clock import Clock, TimeUnit, as_stamps, follow_clock
+from uwbkit.logtrack.clock import Clock, TimeUnit, follow_clock
 from uwbkit.logtrack.fixes import windows
-from uwbkit.logtrack.frames import anchor_id, anchor_indices, columns_of, numbers, quoted
+from uwbkit.logtrack.frames import LongForm, anchor_id, long_form, quoted
 from uwbkit.logtrack.ranges import LONGEST_RANGE_M, Ranges
 from uwbkit.logtrack.repeats import find_stale, is_interleaved
 from uwbkit.logtrack.site import Hint, Site, check_layout
@@ -45,7 +44,8 @@ class ScreenedLog:
 
     `tags` is empty for a log of one tag. `stale` counts each anchor's stale ranges. `restarts_s`
     holds the times at which a clock went back, and `shift_s` what the first tag's stamps lack of
-    the ranges' clock, before the first restart and after each.
+    the ranges' clock, before the first restart and after each. `source` says how the log was read,
+    and `left_out` names the columns, or stray ids, that are not anchors.
     """
 
     pieces: list[Piece]
@@ -57,21 +57,13 @@ class ScreenedLog:
     restarts_s: list[float]
     shift_s: np.ndarray
     is_spread: bool
+    source: str
+    left_out: list[str]
 
     @property
     def start_s(self) -> float:
         """The time of the first usable range."""
         return min(float(piece.ranges.time_s[0]) for piece in self.pieces)
-
-
-class _Table(NamedTuple):
-    """The rows' stamps and tags, and each range's row, anchor and length."""
-
-    stamps: pd.Series
-    tags: pd.DataFrame
-    row: np.ndarray
-    anchor: np.ndarray
-    range_m: np.ndarray
 
 
 def screen_log(
@@ -85,7 +77,7 @@ def screen_log(
     """Check a long or wide log, and cut it into pieces."""
     if unit not in UNITS_PER_METRE:
         raise ValueError(f"the unit must be m, cm or mm, not {unit!r}")
-    table = _long_form(log, site)
+    table = long_form(log, site.names)
     clock = Clock.of(table.stamps, time_unit or "s")
     tags, tag = _tags(table, only_tag)
     rows = pd.DataFrame(
@@ -169,38 +161,12 @@ def screen_log(
         restarts_s=sorted(restarts_s),
         shift_s=shifts_s[0],
         is_spread=is_spread,
+        source=str(log.attrs.get("source", "")),
+        left_out=table.left_out,
     )
 
 
-def _long_form(log: pd.DataFrame, site: Site) -> _Table:
-    too_long = ValueError(f"the log has over {MAX_RANGES:,} ranges: split it")
-    if len(log) > MAX_RANGES:
-        raise too_long
-    log = log.reset_index(drop=True)
-    keys = np.array([name_key(str(column)) for column in log], dtype=object)
-    is_tag = np.isin(keys, [name_key(name) for name in TAG_COLUMNS])
-    if name_key("anchor") in keys or name_key("range_m") in keys:
-        table = columns_of(log, "log", ["time_s", "anchor", "range_m"])
-        return _Table(
-            as_stamps(table["time_s"], "log"),
-            log.loc[table.index, is_tag],
-            np.arange(len(table)),
-            anchor_indices(table["anchor"], site.names, "log"),
-            numbers(table["range_m"], "log"),
-        )
-    stamps = as_stamps(columns_of(log, "log", ["time_s"])["time_s"].reindex(log.index), "log")
-    wide = log.loc[:, (keys != name_key("time_s")) & ~is_tag].dropna(axis="columns", how="all")
-    if wide.count().sum() > MAX_RANGES:
-        raise too_long
-    of_column = anchor_indices(pd.Series(wide.columns), site.names, "log")
-    table_m = np.empty(wide.shape)
-    for k in range(wide.shape[1]):
-        table_m[:, k] = numbers(wide.iloc[:, k], "log")
-    row, column = np.nonzero(~np.isnan(table_m))  # here an empty cell is just an anchor not asked
-    return _Table(stamps, log.loc[:, is_tag], row, of_column[column], table_m[row, column])
-
-
-def _tags(table: _Table, only_tag: object) -> tuple[list[str], np.ndarray]:
+def _tags(table: LongForm, only_tag: object) -> tuple[list[str], np.ndarray]:
     """The tags' ids, and each range's number among them: -1 if it has none, -2 if unwanted."""
     ids: list[str] = []
     tag = np.zeros(len(table.row), np.intp)

@@ -31,6 +31,20 @@ class Solution:
     blocked: np.ndarray = field(default_factory=lambda: np.empty(0, int))
 
 
+def fix_columns(
+    position_m: np.ndarray, velocity_m_s: np.ndarray, covariance_m2: np.ndarray
+) -> dict[str, np.ndarray]:
+    """A track's columns, for one fix (D,) or for many (T, D)."""
+    axes = "xyz"[: position_m.shape[-1]]
+    sd_m = np.sqrt(covariance_m2.diagonal(axis1=-2, axis2=-1)).T
+    return (
+        {f"{axis}_m": position_m.T[k] for k, axis in enumerate(axes)}
+        | {f"sd_{axis}_m": sd_m[k] for k, axis in enumerate(axes)}
+        | {"corr_xy": covariance_m2.T[1, 0] / (sd_m[0] * sd_m[1])}
+        | {f"v{axis}_m_s": velocity_m_s.T[k] for k, axis in enumerate(axes)}
+    )
+
+
 def last_of_each_time(time_s: np.ndarray) -> np.ndarray:
     """The last row of each run of equal times."""
     return np.flatnonzero(np.r_[np.diff(time_s) > 0, True])

@@ -14,6 +14,7 @@ from scipy.interpolate import CubicSpline
 
 from uwbkit.datasets.run import Run
 from uwbkit.io.output import write_table
+from uwbkit.simulate.board import serial_capture
 
 TAG_HEIGHT_M = 1.2
 _ASPECT = 0.7  # the site's width over its length
@@ -114,11 +115,12 @@ def simulate_run(scene: Scene, rng: np.random.Generator) -> tuple[Run, pd.DataFr
 
 
 def write_example(folder: Path) -> None:
-    """Write ``log.csv``, ``anchors.csv``, ``truth.csv`` and ``survey.csv`` of `EXAMPLE`."""
+    """Write the log, anchors, truth and survey of `EXAMPLE`, and the log as a board prints it."""
     run, survey = simulate_run(EXAMPLE, np.random.default_rng(0))
     tables = {"log": run.log, "anchors": run.anchors, "truth": run.truth, "survey": survey}
     for name, table in tables.items():
         write_table(table.round(3), folder / f"{name}.csv")
+    (folder / "capture.txt").write_bytes(serial_capture(run.log).encode())
 
 
 def _anchors_m(scene: Scene, rng: np.random.Generator) -> np.ndarray:

@@ -1,8 +1,10 @@
 """Notebook 08: a user's log, or the simulated example, from checks to calibration to track."""
 
 import dataclasses
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -14,11 +16,13 @@ from pydantic.dataclasses import dataclass
 from uwbkit.benchmark.parameters import CHECKED, Seed
 from uwbkit.io import logs
 from uwbkit.io.output import check_output, write_table
+from uwbkit.io.tables import open_text
 from uwbkit.logtrack import TrackResult
 from uwbkit.logtrack.clock import TimeUnit
 from uwbkit.logtrack.screening import Unit
 from uwbkit.logtrack.site import Side
-from uwbkit.resources import DATA, NOTEBOOKS
+from uwbkit.resources import NOTEBOOKS
+from uwbkit.simulate.board import serial_capture
 from uwbkit.simulate.site import EXAMPLE, TAG_HEIGHT_M, simulate_run
 
 
@@ -51,7 +55,7 @@ def short_messages() -> Iterator[None]:
         where = f"`{first['loc'][0]}`: " if first["loc"] else ""
         raise Refusal(where + first["msg"].removeprefix("Value error, ")) from None
     except (ValueError, OSError) as error:
-        raise Refusal(error) from None
+        raise Refusal(str(error).replace("`anchors`", "`anchors_file`")) from None
 
 
 @dataclass(frozen=True, config=CHECKED)
@@ -64,9 +68,12 @@ class Settings:
     survey_file: InputFile | None = None
     truth_file: InputFile | None = None
     track_file: Annotated[Path, AfterValidator(Path.expanduser)] | None = None
+    format: str | None = None
+    rate_hz: float | None = None
     height_m: float | None = None
     tag: str | int | None = None
     side: Side | None = None
+    near_m: tuple[float, float] | None = None
     unit: Unit = "m"
     time_unit: TimeUnit | None = None
     columns: tuple[str, ...] = ()
@@ -74,8 +81,9 @@ class Settings:
     @model_validator(mode="after")
     def _files_belong_together(self) -> Self:
         own_files = self.log_file, self.anchors_file, self.survey_file, self.truth_file
-        if any(own_files) and not (self.log_file and self.anchors_file):
-            raise ValueError("for your own data, give both log_file and anchors_file")
+        if any(own_files) and not self.log_file:
+            raise ValueError("for your own data, give `log_file` too")
+        logs.check_format(self.format)
         if self.track_file:
             check_output(self.track_file, "`track_file`", own_files)
         logs.column_names(self.columns)
@@ -89,6 +97,7 @@ QUICK: dict[str, object] = {}
 class Inputs:
     """The tables, and the keyword arguments of `track_log` that describe them."""
 
+    first_lines: str
     log: pd.DataFrame
     anchors: pd.DataFrame
     survey: pd.DataFrame | None
@@ -97,32 +106,37 @@ class Inputs:
 
 
 def read_inputs(settings: Settings) -> Inputs:
-    """The user's files. Without any, the example: its files at seed 0, or else a fresh draw."""
-    names = "height_m", "side", "unit", "time_unit", "tag"
+    """The user's files. Without any, a simulated capture: at seed 0, that of data/example."""
+    names = "height_m", "side", "near_m", "unit", "time_unit", "tag"
     options = {name: getattr(settings, name) for name in names}
-    log, anchors, survey, truth = (
-        settings.log_file,
-        settings.anchors_file,
-        settings.survey_file,
-        settings.truth_file,
-    )
-    if log is None or anchors is None:
-        if settings.height_m is None and settings.side is None:
-            options["height_m"] = TAG_HEIGHT_M
-        if settings.seed:
-            run, surveyed = simulate_run(EXAMPLE, np.random.default_rng(settings.seed))
-            return Inputs(run.log, run.anchors, surveyed, run.truth, options)
-        log, anchors, survey, truth = (
-            DATA / "example" / f"{name}.csv" for name in ("log", "anchors", "survey", "truth")
-        )
     columns = logs.column_names(settings.columns)
-    return Inputs(
-        logs.read_log(log, columns),
-        logs.read_anchors(anchors, columns),
-        logs.read_survey(survey, columns) if survey else None,
-        logs.read_truth(truth, columns) if truth else None,
-        options,
-    )
+    if settings.log_file:
+        log = logs.read_log(
+            settings.log_file, columns, format=settings.format, rate_hz=settings.rate_hz
+        )
+        anchors, survey, truth = settings.anchors_file, settings.survey_file, settings.truth_file
+        return Inputs(
+            _first_lines(settings.log_file),
+            log,
+            logs.read_anchors(anchors, columns) if anchors else logs.anchors_in(log),
+            logs.read_survey(survey, columns) if survey else None,
+            logs.read_truth(truth, columns) if truth else None,
+            options,
+        )
+    if settings.height_m is None and settings.side is None:
+        options["height_m"] = TAG_HEIGHT_M
+    run, surveyed = simulate_run(EXAMPLE, np.random.default_rng(settings.seed))
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "capture.txt")
+        path.write_bytes(serial_capture(run.log).encode())
+        lines, log = _first_lines(path), logs.read_log(path)
+    return Inputs(lines, log, run.anchors, surveyed, run.truth, options)
+
+
+def _first_lines(path: Path, count: int = 9) -> str:
+    with open_text(path) as file:
+        lines = [line[:120].rstrip().expandtabs(1) for line in islice(file, count)]
+    return "\n".join(line if line.isprintable() else repr(line) for line in lines)
 
 
 def save(result: TrackResult, path: Path | None) -> None:
