@@ -1,5 +1,6 @@
 """Boards' lines: what was printed reads back, and what was damaged never becomes a range."""
 
+import os
 import re
 from itertools import chain
 
@@ -202,6 +203,7 @@ def test_rounds_may_share_a_line(name, read):
         ("mc 05 00000663 000005a3 00000512 ffffffff 095f c1 0 a0:0", {"0": 1.635, "2": 1.298}),
         ("T:095935000:RR:1:2:6174:6074:0:40", {"2": 6.074}),
         ("95935000\t0\t1\t20\t300\t4000", {"0": 0.001, "1": 0.02, "2": 0.3, "3": 4}),
+        ("95935000.0 0.0 1.0 20.0 300.0 4000.0", {"0": 0.001, "1": 0.02, "2": 0.3, "3": 4}),
         ("dwm> 0F9C[0.00,-1.00,2.25]=0.20 ", {"0F9C": 0.2}),
         ("DIST,1,AN0,0090,0.00,-1.00,2.25,3.25", {"0090": 3.25}),
         ("from: 82\t Range: -0.12 m", {"82": -0.12}),
@@ -246,6 +248,21 @@ def test_an_unknown_format_shows_its_first_line_and_the_known_ones(rate_hz, read
     with pytest.raises(ValueError, match=r"begins 'DIST: 1.5 m\\x1b\[0m'") as refusal:
         read(["", *["DIST: 1.5 m\x1b[0m"] * 9], rate_hz=rate_hz)
     assert all(name in str(refusal.value) for name in FORMATS)
+
+
+def test_files_with_and_without_stamps_are_not_mixed(tmp_path):
+    paths = [tmp_path / "1.txt", tmp_path / "2.txt"]
+    for path, prefix in zip(paths, ["14:00:00.075 -> ", ""], strict=True):
+        path.write_text(f"{prefix}from: 82\t Range: 1.12 m\n")
+    with pytest.raises(ValueError, match="only some"):
+        read_log(paths, rate_hz=1)
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs a named pipe")
+def test_a_pipe_is_not_taken_for_a_file(tmp_path):
+    os.mkfifo(tmp_path / "port")
+    with pytest.raises(ValueError, match="track it live"):
+        read_log(tmp_path / "port")
 
 
 def test_a_format_may_be_named(read):

@@ -69,5 +69,6 @@ def test_a_table_with_no_clock_takes_a_rate(text, time_s, files):
 
 
 def test_a_wide_log_may_have_columns_of_words(files):
-    log = read_log(files("%time,field.frame,A\n1,map,2.5\n"))
+    log = read_log(files("%time,field.frame,A\n1,map,2.5\n", "%TIME,A\n2,\n"))[:1]
+    assert log.attrs["source"] == "wide table of rostopic"
     pd.testing.assert_series_equal(log.A, pd.Series([2.5], log.index, name="A"))

@@ -50,14 +50,21 @@ def read_log(
     check_format(format)
     if not paths:
         raise ValueError("a log needs at least one file")
+    for each in paths:
+        if each.is_fifo() or each.is_char_device():  # what is sampled could not be read again
+            raise ValueError(f"{each} is a port or a pipe: save its output, or track it live")
     samples = [first_lines(each) for each in paths]
     layouts = [_layout(*each, columns, format) for each in zip(paths, samples, strict=True)]
     for other, layout in zip(paths, layouts, strict=True):
         if layout != layouts[0]:
             raise ValueError(f"{paths[0].name} and {other.name} differ in format: give one kind")
     if layouts[0] is None:
-        return _joined([_read_log_table(each, columns, rate_hz) for each in paths], rate_hz)
-    scanner = Scanner(layouts[0], samples[0], rate_hz)
+        tables = [_read_log_table(each, columns, rate_hz) for each in paths]
+        is_ros = samples[0][0].startswith(_ROS_TIME)
+        return _joined(tables, "table of rostopic" if is_ros else TABLE, rate_hz)
+    scanner, *others = (Scanner(layouts[0], sample, rate_hz) for sample in samples)
+    if any(other.is_stamped != scanner.is_stamped for other in others):
+        raise ValueError("only some of the log's files have time stamps: give one kind")
     if scanner.is_clockless:
         raise ValueError(
             f"{paths[0].name} holds {layouts[0].name} lines, which have no clock: give the number "
@@ -133,9 +140,9 @@ def log_names(columns: Columns) -> list[str]:
 def log_spelling(header: Header, columns: Columns) -> dict[str, str]:
     """Our name for each column of a log that is to be read, and the file's."""
     given = dict(columns or {})
-    if _ROS_TIME in header.names:
+    if stamp := next((name for name in header.names if name.lower() == _ROS_TIME), None):
         is_link = all(map(header.find, _ROS_LINK.values()))
-        given = {TIME: _ROS_TIME} | (_ROS_LINK if is_link else {}) | given
+        given = {TIME: stamp} | (_ROS_LINK if is_link else {}) | given
     spelling = {ours: found for ours, theirs in given.items() if (found := header.find(theirs))}
     taken = set(spelling.values())
     spelling |= {n: found for n in LONG if n not in spelling and (found := header.find(n))}
@@ -180,7 +187,7 @@ def _read_log_table(path: Path, columns: Columns, rate_hz: float | None) -> pd.D
     return _read(header, spelling, times, tags + worded, numbers)
 
 
-def _joined(tables: list[pd.DataFrame], rate_hz: float | None) -> pd.DataFrame:
+def _joined(tables: list[pd.DataFrame], kind: str, rate_hz: float | None) -> pd.DataFrame:
     """The tables end to end, with times from the rate if they have none."""
     if sum(map(len, tables)) > MAX_RANGES:
         raise ValueError(TOO_LONG)
@@ -190,13 +197,15 @@ def _joined(tables: list[pd.DataFrame], rate_hz: float | None) -> pd.DataFrame:
     log = pd.concat(tables)
     if len(kinds) > 1 or (TIME in log and pd.api.types.is_object_dtype(log[TIME])):
         raise ValueError("the log's files differ in their columns or clocks: give one kind")
-    roles, source = roles_of(log), f"{'long' if RANGE in log else 'wide'} table"
+    roles, source = roles_of(log), f"{'long' if RANGE in log else 'wide'} {kind}"
     if TIME not in log and rate_hz is not None:
         rounds = Rounds(rate_hz, is_round=not roles.is_long)
         tags = log.iloc[:, roles.tags[0]].astype(str) if roles.tags else [""] * len(log)
         links = zip(log.get(ANCHOR, tags), tags, strict=True)
         log.insert(0, TIME, [rounds.time_s(Message((a,), (), tag)) for a, tag in links])
         source += f", timed at {rate_hz:g} rounds a second"
+    elif rate_hz is not None:
+        source += ", timed by its stamps and not by the rate"
     log.attrs["source"] = source
     return log
 

@@ -38,11 +38,11 @@ class Scanner:
         whole = [match for match in map(layout.line.fullmatch, sample) if match]
         stamps_s = [s for match in whole if (s := read_stamp(match[1])) is not None]
         has_clock = any(m.time_s is not None for match in whole[:1] for m in layout.read(match))
-        self._is_stamped = not has_clock and len(stamps_s) > _STAMPED_SHARE * len(whole)
-        is_fine = self._is_stamped and any(isinstance(s, float) for s in stamps_s)
+        self.is_stamped = not has_clock and len(stamps_s) > _STAMPED_SHARE * len(whole)
+        is_fine = self.is_stamped and any(isinstance(s, float) for s in stamps_s)
         rounds = None if rate_hz is None else Rounds(rate_hz, layout.is_round, layout.wraps_at)
         self._rounds = None if has_clock or is_fine else rounds
-        self.is_clockless = not (has_clock or self._is_stamped or rounds)
+        self.is_clockless = not (has_clock or self.is_stamped or rounds)
         self._mark = re.compile(layout.mark)
         self._stamp_s: float | None = None
 
@@ -50,9 +50,9 @@ class Scanner:
         """The line's messages, each with its time."""
         match = self.layout.line.fullmatch(line)
         messages = self.layout.read(match) if match else []
-        if match and self._is_stamped and (match[1].strip() or self.layout.is_round):
+        if match and self.is_stamped and (match[1].strip() or self.layout.is_round):
             self._stamp_s = read_stamp(match[1])  # the rest of a round may come without one
-        if not messages or (self._is_stamped and self._stamp_s is None):
+        if not messages or (self.is_stamped and self._stamp_s is None):
             self._pass_over(line)
             return []
         self.n_whole += 1
@@ -60,7 +60,7 @@ class Scanner:
             if self._rounds:
                 message.time_s = self._rounds.time_s(message, self._stamp_s)
             elif message.time_s is None:
-                message.time_s = self._stamp_s if self._is_stamped else arrival_s
+                message.time_s = self._stamp_s if self.is_stamped else arrival_s
         return messages
 
     def _pass_over(self, line: str) -> None:

@@ -5,6 +5,7 @@ import re
 from uwbkit.io.devices.layout import Format, Message
 
 _CLOCK = r"((?:[01]?\d|2[0-3])[0-5]\d[0-5]\d{4})"
+_THEN = r"(?:\.0)?[\t ]+"
 _HEX = "[0-9a-f]"
 
 
@@ -27,7 +28,7 @@ def _read_rtls(match: re.Match[str]) -> list[Message]:
 
 
 def _read_columns(match: re.Match[str]) -> list[Message]:
-    ranges_m = [int(range_mm) / 1000 for range_mm in match[4].split()]
+    ranges_m = [float(range_mm) / 1000 for range_mm in match[4].split()]
     return [Message("0123", ranges_m, match[3], None, _seconds(match[2]))]
 
 
@@ -52,8 +53,9 @@ RTLS = Format(
 COLUMNS = Format(
     "trek1000-tabs",
     "TREK1000 log in columns",
-    mark=r"^\d+[\t ]",
+    mark=r"^\d+(?:\.0)?[\t ]",
     # Only the end of the line shows that the last range has all its digits.
-    body=rf"{_CLOCK}[\t ]+(\d{{1,3}})((?:[\t ]+-?\d{{1,7}}){{4}})[\t ]*\n",
+    body=rf"{_CLOCK}{_THEN}(\d{{1,3}}){_THEN}((?:-?\d{{1,7}}{_THEN}){{3}}-?\d{{1,7}})"
+    r"(?:\.0)?[\t ]*\n",
     read=_read_columns,
 )
