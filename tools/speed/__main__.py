@@ -33,7 +33,7 @@ def main() -> int:
         print_table([grow(growth) for module in modules for growth in module.growths()])
         for module in modules:
             for remark in getattr(module, "remarks", list)():
-                print(remark)
+                print(remark, flush=True)
     return int(any(row["Agree"] != "yes" for row in speeds))
 
 

@@ -2,7 +2,7 @@
 
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -44,20 +44,22 @@ def growths() -> list[Growth]:
     return [Growth("Reading a capture, lines", 20_000, lambda n: _capture("trek1000-rtls", n)[0])]
 
 
-def remarks() -> list[str]:
-    """A table of its own. The target is a ratio of 1."""
-    rows = ["| Format | Ranges | Read, s | Tracked, s | Ratio |", "|---|--:|--:|--:|--:|"]
+def remarks() -> Iterator[str]:
+    """A table of its own, in processor time. Formats that hold the same ranges share one track."""
+    yield "\n| Format | Ranges | Read, s | Tracked, s | Ratio |\n| --- | --- | --- | --- | --- |"
+    track_s: dict[int, float] = {}
     for name, (_, ids) in boards.BOARDS.items():
-        anchors = pd.DataFrame(boards.ANCHORS_M, columns=["x_m", "y_m"]).assign(anchor=ids)
-        track_log(_capture(name, 1000)[0](), anchors)  # compiles
         read, range_cm = _capture(name, N_LINES)
         start_s = time.process_time()
         log = read()
-        read_s = time.process_time() - start_s
-        track_log(log, anchors)
-        track_s = time.process_time() - start_s - read_s
+        read_s, n = time.process_time() - start_s, len(log)
         if round(100 * log["range_m"].sum()) != range_cm.sum():
             raise SystemExit(f"{name} did not read back")
-        ratio = f"{track_s / read_s:.1f}x" + ("" if track_s > read_s else ", missed")
-        rows.append(f"| `{name}` | {len(log):,} | {read_s:.1f} | {track_s:.1f} | {ratio} |")
-    return rows
+        if n not in track_s:
+            anchors = pd.DataFrame(boards.ANCHORS_M, columns=["x_m", "y_m"]).assign(anchor=ids)
+            track_log(log[:2000], anchors)  # compiles
+            start_s = time.process_time()
+            track_log(log, anchors)
+            track_s[n] = time.process_time() - start_s
+        ratio = f"{track_s[n] / read_s:.1f}x" + ("" if track_s[n] > read_s else ", missed")
+        yield f"| `{name}` | {n:,} | {read_s:.1f} | {track_s[n]:.1f} | {ratio} |"
