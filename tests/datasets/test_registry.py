@@ -8,7 +8,7 @@ from uwbkit.datasets.registry import dataset, registry
 
 
 def test_every_address_is_pinned_to_a_commit():
-    assert list(registry()) == ["apartment", "factory", "outdoor", "trolley", "labyrinth"]
+    assert len(registry()) == 8
     for described in registry().values():
         assert re.fullmatch(r"https://.+/[0-9a-f]{40}/", described.address)
 

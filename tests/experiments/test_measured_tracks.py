@@ -7,10 +7,12 @@ import pandas as pd
 import pytest
 from scipy.optimize import least_squares
 
+from uwbkit.anchors import find_anchors
 from uwbkit.datasets import outdoor
 from uwbkit.datasets.factory import load_factory
+from uwbkit.datasets.sporthall import load_sporthall
 from uwbkit.datasets.trolley import load_trolley
-from uwbkit.experiments.measured_tracks import Settings, study
+from uwbkit.experiments.measured_tracks import Settings, layouts, study
 from uwbkit.logtrack import score_track, track_log
 
 SETTINGS = Settings()
@@ -127,6 +129,27 @@ def test_still_tags_in_a_factory_are_placed_as_well_as_by_cauchys_loss(need_data
         coverage.append(found.coverage)
     assert np.mean(ours_m) < 1.1 * np.mean(theirs_m)
     assert np.mean(coverage) > 0.8
+
+
+def test_the_anchors_of_four_sites_are_found(runs, need_data):
+    need_data("inrol"), need_data("plant")
+    error_m = layouts.errors(layouts.found_and_surveyed(runs, seed=0))["RMS error (m)"]
+    assert (error_m < [0.30, 0.10, 0.20, 0.15]).all()
+
+
+def test_a_walk_far_to_one_side_cannot_place_the_anchors(runs):
+    run = runs["LOS A1"]
+    with pytest.raises(ValueError, match="walk the tag round"):
+        find_anchors(run.log, run.anchors, height_m=run.height_m)
+
+
+@pytest.mark.parametrize("online", [False, True])
+@pytest.mark.parametrize(("name", "top_m_s"), [("walking", (1, 2.5)), ("running", (3.5, 7))])
+def test_a_raw_log_stays_in_its_hall_at_a_persons_speed(name, top_m_s, online, need_data):
+    need_data("sporthall")
+    track = track_log(*load_sporthall(name), online=online).track
+    assert track.x_m.between(-1.5, 21.5).all() and track.y_m.between(-1.5, 41.5).all()
+    assert top_m_s[0] < np.hypot(track.vx_m_s, track.vy_m_s).max() < top_m_s[1]
 
 
 def test_the_outdoor_clock_shift_is_found(runs):

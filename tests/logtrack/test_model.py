@@ -15,18 +15,18 @@ from uwbkit.logtrack.ranges import Ranges
 from uwbkit.logtrack.site import read_site
 
 
-def reading_m(calibration, place_m, anchor, tag=0):
+def reading_m(calibration, place_m, anchor, tag=0, nlos=0.0):
     distance_m = calibration.site.sight(place_m, anchor)[0]
-    return calibration.reading_m(distance_m, Pools(None, anchor, tag, *[None] * 4))
+    return calibration.reading_m(distance_m, Pools(None, anchor, tag, *[None] * 4, nlos))
 
 
-def slopes(calibration, place_m, tag=0):
+def slopes(calibration, place_m, tag=0, nlos=0.0):
     """Each anchor's range in each term, by finite differences."""
     anchor = np.arange(len(calibration.listed.names))
     place_m = np.tile(place_m, (len(anchor), 1))
     up, down = (
         [
-            reading_m(replace(calibration, mean=nudge), place_m, anchor, tag)
+            reading_m(replace(calibration, mean=nudge), place_m, anchor, tag, nlos)
             for nudge in size * np.eye(len(calibration.mean))
         ]
         for size in (1e-6, -1e-6)
@@ -38,11 +38,13 @@ def slopes(calibration, place_m, tag=0):
 def test_the_gradient_is_the_models_slope(height_m, rng):
     site = read_site(room.anchors(rng.uniform(0, 6, (5, 3))), height_m)
     place_m = rng.uniform(0, 6, site.n_axes)
-    expected = slopes(uncalibrated(site, 2), place_m, tag=1)
+    expected = slopes(uncalibrated(site, 2), place_m, tag=1, nlos=0.7)
     distance_m, direction = site.sight(np.tile(place_m, (5, 1)), np.arange(5))
     term, slope = np.empty(terms.N_TOUCHED, np.int64), np.empty(terms.N_TOUCHED)
     for a, row in enumerate(expected):
-        terms.gradient(site.n_axes, distance_m[a], direction[a], site.rise_m, a, 1, term, slope)
+        terms.gradient(
+            site.n_axes, distance_m[a], direction[a], site.rise_m, a, 1, 0.7, term, slope
+        )
         np.testing.assert_allclose(np.bincount(term, slope, len(row)), row, atol=1e-6)
 
 
@@ -106,7 +108,9 @@ def test_the_sampler_agrees_with_a_sum_over_every_state(seed):
 def covariance_m2(site, doubt, residual_m):
     anchor = np.tile(np.arange(len(site.names)), 4)
     doubt = bias.Doubt(site.anchor_m, site.rise_m, np.full(len(site.names), 0.01), *doubt, 0)
-    return bias.bias_covariance((0, 0), np.zeros(2), anchor, np.tile(residual_m, 4), doubt)
+    return bias.bias_covariance(
+        (0, 0), np.zeros(2), anchor, np.tile(residual_m, 4), 0.0 * anchor, doubt
+    )
 
 
 def test_doubt_moves_the_track_as_it_moves_a_fix(rng):

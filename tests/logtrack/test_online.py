@@ -75,7 +75,7 @@ def test_an_update_has_the_game_filters_gain(theta):
     beliefs, noise_m = tracker._bank[:-1].copy(), tracker.noise_m[0]
     calibration, first = tracker.calibration, np.zeros(1, int)
     here_m = calibration.site.sight(beliefs[:1, 0, :2], first)[0] + 0.01
-    pool = Pools(None, first, 0, *[None] * 4)
+    pool = Pools(None, first, 0, *[None] * 4, 0)
     tracker.update(log.time_s.max(), "A", calibration.reading_m(here_m, pool)[0])
     for before, after in zip(beliefs, tracker._bank, strict=False):
         distance_m, direction = calibration.site.sight(before[:1, :2], first)

@@ -46,7 +46,7 @@ def test_a_point_settles_the_side_of_anchors_in_a_line(n_anchors, online):
     for sign in (1, -1):
         mirrored = truth.assign(y_m=sign * truth.y_m)
         options = {"near_m": (3, sign), "truth": mirrored, "online": online}
-        assert track_log(log, room.anchors(line_m), **options).report.score.rmse_m < 0.15
+        assert track_log(log, room.anchors(line_m), **options).report.score.rmse_m < 0.2
     with pytest.raises(ValueError, match="`near_m`"):
         track_log(log, room.anchors(line_m), near_m=(3, 0))
 

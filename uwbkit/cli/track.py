@@ -3,15 +3,13 @@
 import argparse
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, TextIO
 
-from uwbkit.cli import with_flags
+from uwbkit.cli import files, with_flags
 from uwbkit.cli.pipes import Arrivals, until_closed
 
 _PIPE = Path("-")
-_PICTURE_SUFFIXES = (".png", ".pdf", ".svg")
 _DECIMALS = 5  # a hundredth of a millimetre
 FLAGS = {
     "anchors": "--anchors",
@@ -45,11 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_file("--anchors", "anchor, x_m, y_m and perhaps z_m; a DWM1001's log brings its own")
     add_file("--out", "the track, as CSV. With --online, - is standard output", required=True)
-    parser.add_argument("--format", metavar="NAME", help="of the log (default: by its content)")
-    parser.add_argument(
-        "--rate", type=float, metavar="HZ", help="rounds a second, if the clock is absent or coarse"
-    )
-    parser.add_argument("--height", type=float, metavar="M", help="the tag's height, if known")
+    files.add_reading_arguments(parser)
     parser.add_argument(
         "--side", choices=["below", "above"], help="in 3-D, the tag's side of anchors in one plane"
     )
@@ -59,22 +53,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="X,Y",
         help="a point on the tag's side of anchors in a line; if X is negative, write --near=-2,1",
     )
-    parser.add_argument(
-        "--unit", choices=["m", "cm", "mm"], default="m", help="of the log's ranges (default: m)"
-    )
-    parser.add_argument(
-        "--time-unit",
-        choices=["s", "ms", "us", "ns"],
-        help="of times (default: s, if plausible); dates and counts since 1970 need none",
-    )
     parser.add_argument("--tag", metavar="ID", help="follow only this tag of a log of several")
-    parser.add_argument(
-        "--column",
-        action="append",
-        default=[],
-        metavar="OURS=YOURS",
-        help="a column's name in your files, such as time_s=stamp; may be repeated",
-    )
     add_file("--survey", "anchor, range_m, true_range_m: ranges of known length, to calibrate on")
     add_file("--truth", "time_s, x_m, y_m: scores the track, and never changes it")
     parser.add_argument("--online", action="store_true", help="use only the past at each time")
@@ -98,7 +77,7 @@ def run(arguments: argparse.Namespace) -> int:
         return _track_stream(arguments)
 
     from uwbkit.io import logs
-    from uwbkit.io.output import replacing, write_table
+    from uwbkit.io.output import write_table
     from uwbkit.logtrack import track_log
 
     _check_outputs(arguments)
@@ -110,14 +89,14 @@ def run(arguments: argparse.Namespace) -> int:
     anchors = logs.anchors_in(log) if anchors is None else anchors
     result = track_log(log, anchors, truth=truth, online=arguments.online, **options)
     digits = dict.fromkeys(result.track.columns.drop("time_s"), _DECIMALS)
-    with ExitStack() as outputs:  # the picture replaces an old one only if the track is written
-        if arguments.plot:
-            from uwbkit.plots.logs import plot_result
 
-            scratch = outputs.enter_context(replacing(arguments.plot))
-            plot_result(result, truth).savefig(scratch, dpi=150, format=arguments.plot.suffix[1:])
-        with until_closed():
-            write_table(result.track.round(digits), _output(arguments))
+    def draw() -> Any:
+        from uwbkit.plots.logs import plot_result
+
+        return plot_result(result, truth)
+
+    with files.with_picture(arguments.plot, draw), until_closed():
+        write_table(result.track.round(digits), _output(arguments))
     with until_closed():
         print(result.report, file=sys.stderr if arguments.out == _PIPE else sys.stdout)
     return 0
@@ -199,14 +178,6 @@ def _point(text: str) -> tuple[float, float]:
 
 
 def _check_outputs(arguments: argparse.Namespace) -> None:
-    """Refuse before the work, so that no input is overwritten and no time is wasted."""
-    from uwbkit.io.output import check_output
-
-    if arguments.plot and arguments.plot.suffix.lower() not in _PICTURE_SUFFIXES:
-        raise ValueError(f"--plot must end in one of {', '.join(_PICTURE_SUFFIXES)}")
     logs = [Path("/dev/stdin") if path == _PIPE else path for path in arguments.log]
-    taken = [*logs, arguments.anchors, arguments.survey, arguments.truth]
-    for flag, path in (("--out", arguments.out), ("--plot", arguments.plot)):
-        if path not in (None, _PIPE):
-            check_output(path, flag, taken)
-            taken.append(path)
+    inputs = [*logs, arguments.anchors, arguments.survey, arguments.truth]
+    files.check_outputs(None if arguments.out == _PIPE else arguments.out, arguments.plot, inputs)

@@ -16,7 +16,7 @@ from uwbkit.io.devices.layout import Format, Message
 from uwbkit.io.devices.places import anchor_table
 from uwbkit.io.devices.rounds import Rounds
 from uwbkit.io.devices.scanner import FORMATS, Scanner, recognise
-from uwbkit.io.schema import ANCHOR, LONG, MAX_RANGES, RANGE, TIME, TOO_LONG, roles_of
+from uwbkit.io.schema import ANCHOR, LONG, MAX_RANGES, NLOS, RANGE, TIME, TOO_LONG, roles_of
 from uwbkit.io.tables import Header, find_header, name_key, read_header, read_table
 
 TABLE = "table"
@@ -85,21 +85,21 @@ def anchors_in(log: pd.DataFrame) -> pd.DataFrame:
 def read_anchors(path: File, columns: Columns = None) -> pd.DataFrame:
     """``anchor, x_m, y_m``, and whichever of ``z_m, sd_x_m, sd_y_m, sd_z_m`` the file has."""
     doubts = ["sd_x_m", "sd_y_m", "sd_z_m"]
-    header, spelling = _header(path, ["anchor", "x_m", "y_m", "z_m", *doubts], columns)
+    header, spelling = header_of(path, ["anchor", "x_m", "y_m", "z_m", *doubts], columns)
     doubts = [name for name in doubts if header.find(spelling[name])]
-    return _read(header, spelling, [], ["anchor"], _axes(header, spelling) + doubts)
+    return read_columns(header, spelling, [], ["anchor"], axes_of(header, spelling) + doubts)
 
 
 def read_survey(path: File, columns: Columns = None) -> pd.DataFrame:
     """Ranges of known length: ``anchor, range_m, true_range_m``."""
-    header, spelling = _header(path, ["anchor", "range_m", "true_range_m"], columns)
-    return _read(header, spelling, [], ["anchor"], ["range_m", "true_range_m"])
+    header, spelling = header_of(path, ["anchor", "range_m", "true_range_m"], columns)
+    return read_columns(header, spelling, [], ["anchor"], ["range_m", "true_range_m"])
 
 
 def read_truth(path: File, columns: Columns = None) -> pd.DataFrame:
     """The true track: ``time_s, x_m, y_m``, and ``z_m`` if the file has it."""
-    header, spelling = _header(path, ["time_s", "x_m", "y_m", "z_m"], columns)
-    return _read(header, spelling, ["time_s"], [], _axes(header, spelling))
+    header, spelling = header_of(path, ["time_s", "x_m", "y_m", "z_m"], columns)
+    return read_columns(header, spelling, ["time_s"], [], axes_of(header, spelling))
 
 
 def column_names(pairs: Sequence[str]) -> dict[str, str]:
@@ -145,13 +145,15 @@ def log_spelling(header: Header, columns: Columns) -> dict[str, str]:
         given = {TIME: stamp} | (_ROS_LINK if is_link else {}) | given
     spelling = {ours: found for ours, theirs in given.items() if (found := header.find(theirs))}
     taken = set(spelling.values())
-    spelling |= {n: found for n in LONG if n not in spelling and (found := header.find(n))}
+    spelling |= {n: found for n in (*LONG, NLOS) if n not in spelling and (found := header.find(n))}
     taken |= set(spelling.values())
     rest = [name for name in header.columns if name not in taken]
     spelling |= {name: name for name in rest if name not in spelling}
     names, roles = list(spelling), roles_of(spelling)
     tags = ["tag"] if "tag" in given and "tag" in spelling else [names[k] for k in roles.tags]
-    wanted = [*LONG, *tags] if roles.is_long else [TIME, *tags, *(names[k] for k in roles.others)]
+    wanted = (
+        [*LONG, NLOS, *tags] if roles.is_long else [TIME, *tags, *(names[k] for k in roles.others)]
+    )
     return {name: spelling[name] for name in wanted if name in spelling}
 
 
@@ -179,12 +181,14 @@ def _read_log_table(path: Path, columns: Columns, rate_hz: float | None) -> pd.D
     times = [TIME] if TIME in spelling or rate_hz is None else []
     tags = [names[k] for k in roles.tags]
     if RANGE in spelling or (roles.is_long and TIME in spelling):
-        return _read(header, spelling, times, [ANCHOR, *tags], [RANGE])
+        return read_columns(
+            header, spelling, times, [ANCHOR, *tags], [RANGE] + [NLOS] * (NLOS in spelling)
+        )
     worded = [names[k] for k in roles.others if spelling[names[k]] in header.worded]
     numbers = [names[k] for k in roles.others if names[k] not in worded]
     if TIME not in spelling and (rate_hz is None or len(numbers) < 3):
         raise unknown_format(path.name, first_lines(path), None)
-    return _read(header, spelling, times, tags + worded, numbers)
+    return read_columns(header, spelling, times, tags + worded, numbers)
 
 
 def _joined(tables: list[pd.DataFrame], kind: str, rate_hz: float | None) -> pd.DataFrame:
@@ -210,7 +214,7 @@ def _joined(tables: list[pd.DataFrame], kind: str, rate_hz: float | None) -> pd.
     return log
 
 
-def _header(path: File, names: list[str], columns: Columns) -> tuple[Header, dict[str, str]]:
+def header_of(path: File, names: list[str], columns: Columns) -> tuple[Header, dict[str, str]]:
     """The file's header, and the name to look for in place of each of ours."""
     columns = columns or {}
     header = read_header(path, [*names, *columns.values()])
@@ -218,7 +222,7 @@ def _header(path: File, names: list[str], columns: Columns) -> tuple[Header, dic
     return header, {name: name for name in (*names, *columns)} | present
 
 
-def _axes(header: Header, spelling: dict[str, str]) -> list[str]:
+def axes_of(header: Header, spelling: dict[str, str]) -> list[str]:
     if header.find(spelling["z_m"]):
         return ["x_m", "y_m", "z_m"]
     if height := header.find("z", "height", "height_m"):  # ignoring it would flatten the site
@@ -229,7 +233,7 @@ def _axes(header: Header, spelling: dict[str, str]) -> list[str]:
     return ["x_m", "y_m"]
 
 
-def _read(
+def read_columns(
     header: Header,
     spelling: dict[str, str],
     times: Sequence[str],

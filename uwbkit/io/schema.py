@@ -9,6 +9,8 @@ from typing import NamedTuple
 from uwbkit.io.tables import name_key
 
 LONG = TIME, ANCHOR, RANGE = "time_s", "anchor", "range_m"
+NLOS = "nlos_probability"  # optional, in a long log
+LINK_COLUMNS = [ANCHOR, "other_anchor", RANGE]  # ranges between anchors
 TAG_COLUMNS = ("tag", "tag_id", "tag_name", "tid", "device", "device_id", "node", "node_id")
 MAX_RANGES = 10_000_000
 TOO_LONG = f"the log has over {MAX_RANGES:,} ranges: split it"

@@ -42,6 +42,7 @@ def bias_covariances(
     position_m: np.ndarray,
     anchor: np.ndarray,
     residual_m: np.ndarray,
+    scatter_m2: np.ndarray,
     length: int,
     doubt: Doubt,
 ) -> np.ndarray:
@@ -50,7 +51,9 @@ def bias_covariances(
     for k in range(len(position_m)):
         first = max(min(k * length, len(anchor) - length), 0)
         rows = slice(first, first + length)
-        one = bias_covariance(axes, position_m[k], anchor[rows], residual_m[rows], doubt)
+        one = bias_covariance(
+            axes, position_m[k], anchor[rows], residual_m[rows], scatter_m2[rows], doubt
+        )
         for i in range(len(axes)):
             for j in range(len(axes)):
                 covariance_m2[k, i, j] = one[i, j]
@@ -63,38 +66,44 @@ def bias_covariance(
     position_m: np.ndarray,
     anchor: np.ndarray,
     residual_m: np.ndarray,
+    scatter_m2: np.ndarray,
     doubt: Doubt,
 ) -> np.ndarray:
     """The covariance (D, D) at a position, given the residuals of a few rounds there."""
     d = len(axes)
-    heard, misfit_m, variance_m2, say = _links(anchor, residual_m, doubt.noise_m)
+    heard, misfit_m, variance_m2, say, local_m2 = _links(
+        anchor, residual_m, scatter_m2, doubt.noise_m
+    )
     distance_m, direction = np.empty(len(heard)), np.empty((len(heard), d))
     for k, a in enumerate(heard):
         distance_m[k] = sight_one(d, position_m, doubt.anchor_m, a, direction[k])
-        variance_m2[k] += doubt.local_bias_m**2
+        local_m2[k] += doubt.local_bias_m**2
+        variance_m2[k] += local_m2[k]
     covariance_m2 = np.zeros((d, d))
     for i in range(d):
         covariance_m2[i, i] = doubt.hidden_m**2
-    _add_lasting(d, covariance_m2, heard, distance_m, direction, say, doubt)
+    _add_lasting(d, covariance_m2, heard, distance_m, direction, say, local_m2, doubt)
     _add_blocked(d, covariance_m2, direction, misfit_m, variance_m2)
     return covariance_m2
 
 
 @compiled
 def _links(
-    anchor: np.ndarray, residual_m: np.ndarray, noise_m: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """The anchors heard, best fitting first: their median residual, its variance, their say."""
+    anchor: np.ndarray, residual_m: np.ndarray, scatter_m2: np.ndarray, noise_m: np.ndarray
+) -> tuple[np.ndarray, ...]:
+    """The anchors heard, best fitting first: median residual, its variance, say, and scatter."""
     n = len(anchor)
-    heard, facts, values_m = np.empty(n, np.int64), np.empty((3, n)), np.empty(n)
+    heard, facts, values_m = np.empty(n, np.int64), np.empty((4, n)), np.empty(n)
     seen, n_heard = np.zeros(len(noise_m), np.bool_), 0
     for first, a in enumerate(anchor):
         if seen[a] or np.isnan(residual_m[first]):
             continue
-        seen[a], count, say = True, 0, 0.0
+        seen[a], count, say, total_m2 = True, 0, 0.0, 0.0
         for k in range(first, n):
             if anchor[k] == a and not np.isnan(residual_m[k]):
-                say += (weight(residual_m[k] / noise_m[a]) + 1e-3) / noise_m[a] ** 2
+                variance_m2 = noise_m[a] ** 2 + scatter_m2[k]
+                say += (weight(residual_m[k] / np.sqrt(variance_m2)) + 1e-3) / variance_m2
+                total_m2 += scatter_m2[k]
                 place, count = count, count + 1
                 while place and values_m[place - 1] > residual_m[k]:
                     values_m[place], place = values_m[place - 1], place - 1
@@ -103,11 +112,13 @@ def _links(
         place, n_heard = n_heard, n_heard + 1
         while place and abs(facts[0, place - 1]) > abs(median_m):
             heard[place], place = heard[place - 1], place - 1
-            for i in range(3):
+            for i in range(4):
                 facts[i, place + 1] = facts[i, place]
         heard[place], facts[0, place] = a, min(max(median_m, -_FAR_M), _FAR_M)
         facts[1, place], facts[2, place] = 1.5 * noise_m[a] ** 2 / (count + 0.5), say
-    return heard[:n_heard], facts[0, :n_heard], facts[1, :n_heard], facts[2, :n_heard]
+        facts[3, place] = total_m2 / count
+    n = n_heard
+    return heard[:n], facts[0, :n], facts[1, :n], facts[2, :n], facts[3, :n]
 
 
 @compiled
@@ -118,6 +129,7 @@ def _add_lasting(
     distance_m: np.ndarray,
     direction: np.ndarray,
     say: np.ndarray,
+    local_m2: np.ndarray,
     doubt: Doubt,
 ) -> None:
     inverse, gain = np.zeros((d, d)), np.empty(d)
@@ -131,7 +143,7 @@ def _add_lasting(
     touched, response = np.zeros(size, np.int64), np.zeros((size, d))
     term, slope = np.empty(N_TOUCHED, np.int64), np.empty(N_TOUCHED)
     for k, a in enumerate(heard):
-        gradient(d, distance_m[k], direction[k], doubt.rise_m, a, doubt.tag, term, slope)
+        gradient(d, distance_m[k], direction[k], doubt.rise_m, a, doubt.tag, 0.0, term, slope)
         for i in range(d):
             gain[i] = 0.0
             for j in range(d):
@@ -143,7 +155,7 @@ def _add_lasting(
                 response[place, i] += gain[i] * slope[t]
         for i in range(d):
             for j in range(d):
-                covariance_m2[i, j] += doubt.local_bias_m**2 * gain[i] * gain[j]
+                covariance_m2[i, j] += local_m2[k] * gain[i] * gain[j]
     for s in range(size):
         for i in range(d):
             spread = 0.0

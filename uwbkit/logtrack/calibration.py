@@ -10,7 +10,7 @@ from uwbkit.logtrack.faults import Prior
 from uwbkit.logtrack.pools import Pools
 from uwbkit.logtrack.ranges import NOISE_FLOOR_M, Ranges
 from uwbkit.logtrack.site import Site
-from uwbkit.logtrack.terms import FADE, LIFT, N_COMMON, N_OWN, OFFSET, RISE, SCALE
+from uwbkit.logtrack.terms import DELAY, FADE, LIFT, N_COMMON, N_OWN, OFFSET, RISE, SCALE
 
 USUAL_LOCAL_BIAS_M = 0.03  # give or take a factor of e
 
@@ -21,7 +21,8 @@ class Calibration:
 
     `local_bias_m` is the standard deviation of the bias that changes from place to place, and
     `hidden_m` that of a position's error from faults that leave no misfit. `misplaced` (A,) is the
-    probability that each anchor is.
+    probability that each anchor is. `evidence` holds normal equations from elsewhere, which every
+    fit adds to its own.
     """
 
     listed: Site
@@ -31,6 +32,7 @@ class Calibration:
     misplaced: np.ndarray
     local_bias_m: float = USUAL_LOCAL_BIAS_M
     log_evidence: float = 0.0
+    evidence: np.ndarray | float = 0.0
     hidden_m: float = USUAL_LOCAL_BIAS_M
 
     @property
@@ -48,6 +50,11 @@ class Calibration:
         """From each anchor's listed place to its fitted one (A, D)."""
         return self._own[:, 1 : 1 + self.listed.n_axes]
 
+    @property
+    def n_tags(self) -> int:
+        """How many tags have offsets of their own."""
+        return len(self.mean) - N_COMMON - self._own.size
+
     @cached_property
     def site(self) -> Site:
         """The anchors as fitted."""
@@ -62,13 +69,14 @@ class Calibration:
     def reading_m(self, distance_m: np.ndarray, pools: Pools) -> np.ndarray:
         """What the model expects these pools to read at these distances."""
         fade_m = self.mean[FADE] * terms.faintness(distance_m)
-        return (1 + self.scale) * distance_m + fade_m + self._offsets_m(pools.anchor, pools.tag)
+        return (1 + self.scale) * distance_m + fade_m + self._offsets_m(pools)
 
     def applied_to(self, ranges: Ranges) -> Ranges:
         """The ranges without their known bias, to the anchors as fitted."""
-        range_m = ranges.range_m - self._offsets_m(ranges.anchor, ranges.tag)
+        range_m = ranges.range_m - self._offsets_m(ranges)
         range_m = terms.distance_of(range_m, self.scale, self.mean[FADE])
-        return replace(ranges, range_m=np.maximum(range_m, NOISE_FLOOR_M), site=self.site)
+        range_m = np.maximum(range_m, NOISE_FLOOR_M)
+        return replace(ranges, range_m=range_m, site=self.site, delay_m=self.mean[DELAY])
 
     def shifted(self, offset_m: float) -> "Calibration":
         """The same with a further offset common to all."""
@@ -98,8 +106,9 @@ class Calibration:
         blank.misplaced[anchors] = self.misplaced
         return replace(blank, local_bias_m=self.local_bias_m, hidden_m=self.hidden_m)
 
-    def _offsets_m(self, anchor: np.ndarray, tag: np.ndarray | int) -> np.ndarray:
-        return self.offset_m[anchor] + self.mean[N_COMMON + self._own.size + tag]
+    def _offsets_m(self, links: Pools | Ranges) -> np.ndarray:
+        tag_m = self.mean[N_COMMON + self._own.size + links.tag]
+        return self.offset_m[links.anchor] + tag_m + self.mean[DELAY] * links.nlos
 
     def _terms_of(self, anchors: np.ndarray) -> np.ndarray:
         own = N_COMMON + N_OWN * anchors[:, None] + np.arange(N_OWN)

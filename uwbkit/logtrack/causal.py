@@ -49,7 +49,7 @@ def _filter_piece(piece: Piece, tracker: OnlineTracker) -> Solution:
         np.insert(ranges.anchor, place, 0), pd.Index(ranges.site.names)
     )
     tracker.restart()
-    fixes = tracker.update_many(time_s, anchor, range_m)
+    fixes = tracker.update_many(time_s, anchor, range_m, np.insert(ranges.nlos, place, 0))
     rows, usable = last_of_each_time(time_s), ~np.isnan(range_m)
     rows = rows[~np.isnan(fixes.position_m[rows, 0])]
     surprise = fixes.surprise[usable]

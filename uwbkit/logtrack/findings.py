@@ -98,6 +98,8 @@ def anchor_faults(calibration: Calibration, has_walls: bool) -> Iterator[str]:
             "some anchors seem misplaced, and the log cannot say which of "
             f"{quoted([*names[suspect]])}. The ellipses allow for each."
         )
+    elif (either := suspect & ~odd & (moved_m + np.abs(apart_m) > 1.5 * NOTABLE_M)).any():
+        yield f"anchor {quoted([*names[either]])} may be misplaced, or have an offset of its own."
     if odd.any():
         reads = [f"{quoted([names[a]])} reads {apart_m[a]:+.2f} m" for a in np.flatnonzero(odd)]
         yield f"anchor {some(reads)} against the others throughout. That was corrected."

@@ -37,13 +37,15 @@ def calibrate(
     distance_m, direction, error_m = _misfit(pools, now, place_m)
     local_bias_m, spare = max(now.local_bias_m, robust_sd(error_m)), np.ones(len(error_m))
     for steps_left in range(n_steps - 1, -1, -1):
-        variance_m2 = pools.variance_m2 + local_bias_m**2
+        noise_m2 = pools.variance_m2 + terms.scatter_m2(pools.nlos, now.mean[terms.DELAY])
+        variance_m2 = noise_m2 + local_bias_m**2
         precision = cauchy_weight(error_m / np.sqrt(variance_m2 * spare)) / variance_m2
         precision = np.minimum(precision / MEAN_WEIGHT, 1 / variance_m2)
         normal, coupling, cell_information = _normal_equations(
             pools.cell,
             pools.anchor,
             pools.tag,
+            pools.nlos,
             distance_m,
             direction,
             now.listed.rise_m,
@@ -56,6 +58,7 @@ def calibrate(
         )
         response = cell_m2 @ coupling
         normal -= coupling.reshape(-1, len(normal)).T @ response.reshape(-1, len(normal))
+        own, normal = normal[:-1, :-1], normal + now.evidence
         n_sweeps = max(n_draws // (4 if steps_left else 1) // len(now.prior.kind), 10)
         posterior = weigh_faults(normal[:-1, :-1], normal[:-1, -1], now.prior, n_sweeps)
         log_evidence = posterior.log_evidence - normal[-1, -1] / 2
@@ -74,18 +77,19 @@ def calibrate(
         found_m = []
         for each in (replace(now, mean=wide_m2 @ normal[:-1, -1], covariance=wide_m2), now):
             moved_m = place_m + (response @ np.r_[-each.mean, 1])[pools.cell]
-            spent = np.vdot(each.covariance, normal[:-1, :-1])
+            spent = np.vdot(each.covariance, own)
             spare = np.maximum(free * (1 - spent / free.sum()), 0.02)
             distance_m, direction, error_m = _misfit(pools, each, moved_m)
-            found_m.append(_local_bias_m(error_m / np.sqrt(spare), spare, pools.variance_m2))
+            found_m.append(local_bias_of(error_m / np.sqrt(spare), spare, noise_m2))
         place_m, (least_m, local_bias_m) = moved_m, found_m
         if steps_left and 2 * least_m < local_bias_m:
             local_bias_m = least_m
     now = replace(now, local_bias_m=local_bias_m)
-    return replace(now, hidden_m=_hidden_m(now, float(np.median(distance_m))))
+    blocked_m2 = float(np.mean(noise_m2 - pools.variance_m2))
+    return replace(now, hidden_m=_hidden_m(now, float(np.median(distance_m)), blocked_m2))
 
 
-def _hidden_m(fitted: Calibration, typical_m: float) -> float:
+def _hidden_m(fitted: Calibration, typical_m: float, blocked_m2: float) -> float:
     """A misfit shows only the part of a fault that no move of the tag mimics. The rest is as large.
 
     That holds for local bias, for a site on which most anchors are off, and for walls, whose lumps
@@ -93,7 +97,8 @@ def _hidden_m(fitted: Calibration, typical_m: float) -> float:
     """
     sloppy_m = min(2.5 * float(np.median(np.linalg.norm(fitted.move_m, axis=1))), _PACED_M)
     walls_m = max(fitted.scale - 0.02, 0) * typical_m  # up to 2% may be the radio's own
-    return math.sqrt(fitted.local_bias_m * (fitted.local_bias_m + walls_m) + sloppy_m**2)
+    local_m2 = fitted.local_bias_m**2
+    return math.sqrt(local_m2 + walls_m * math.sqrt(local_m2 + blocked_m2) + sloppy_m**2)
 
 
 def _misfit(
@@ -107,7 +112,7 @@ def _misfit(
     return distance_m, (1 + calibration.scale) * direction, error_m
 
 
-def _local_bias_m(error_m: np.ndarray, worth: np.ndarray, noise_m2: np.ndarray) -> float:
+def local_bias_of(error_m: np.ndarray, worth: np.ndarray, noise_m2: np.ndarray) -> float:
     """The posterior's root mean square, from errors that are each `worth` part of a whole one."""
     variance_m2 = noise_m2[:, None] + _LOCAL_BIASES_M**2
     squared_m2 = np.minimum(error_m**2, 10 * (variance_m2.T + _BLOCKED_M**2)).T
@@ -131,6 +136,7 @@ def _normal_equations(
     cell: np.ndarray,
     anchor: np.ndarray,
     tag: np.ndarray,
+    nlos: np.ndarray,
     distance_m: np.ndarray,
     direction: np.ndarray,
     rise_m: np.ndarray,
@@ -145,7 +151,17 @@ def _normal_equations(
     cell_information = np.zeros((n_cells, d, d))
     term, slope = np.full(N_TOUCHED + 1, n - 1), np.empty(N_TOUCHED + 1)
     for g in range(len(cell)):
-        gradient(d, distance_m[g], direction[g], rise_m, anchor[g], tag[g], term[:-1], slope[:-1])
+        gradient(
+            d,
+            distance_m[g],
+            direction[g],
+            rise_m,
+            anchor[g],
+            tag[g],
+            nlos[g],
+            term[:-1],
+            slope[:-1],
+        )
         slope[-1] = error_m[g]
         for i in range(N_TOUCHED):
             slope[-1] += slope[i] * mean[term[i]]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from uwbkit.io.schema import ANCHOR, LONG, MAX_RANGES, RANGE, TIME, TOO_LONG, roles_of
+from uwbkit.io.schema import ANCHOR, LONG, MAX_RANGES, NLOS, RANGE, TIME, TOO_LONG, roles_of
 from uwbkit.io.tables import name_key
 from uwbkit.logtrack.clock import as_stamps
 
@@ -15,7 +15,10 @@ _STRAY = 0.05  # of the busiest anchor's count: a rarer id in a board's lines wa
 
 
 class LongForm(NamedTuple):
-    """The rows' stamps and tags, each range's row, anchor and length, and what is no anchor."""
+    """The rows' stamps and tags, each range's row, anchor and length, and what is no anchor.
+
+    `nlos` is each row's probability of a blocked link.
+    """
 
     stamps: pd.Series
     tags: pd.DataFrame
@@ -23,6 +26,7 @@ class LongForm(NamedTuple):
     anchor: np.ndarray
     range_m: np.ndarray
     left_out: list[str]
+    nlos: np.ndarray
 
 
 def long_form(log: pd.DataFrame, names: Sequence[str]) -> LongForm:
@@ -31,7 +35,7 @@ def long_form(log: pd.DataFrame, names: Sequence[str]) -> LongForm:
         raise ValueError(TOO_LONG)
     log, roles = log.reset_index(drop=True), roles_of(log)
     if roles.is_long:
-        table = columns_of(log, "log", LONG)
+        table = columns_of(log, "log", LONG, [NLOS])
         ids, strays = table[ANCHOR], []
         if log.attrs.get("is_capture"):
             counts = ids.value_counts()
@@ -44,6 +48,7 @@ def long_form(log: pd.DataFrame, names: Sequence[str]) -> LongForm:
             anchor_indices(ids.mask(ids.isin(strays)) if strays else ids, names, "log"),
             numbers(table[RANGE], "log"),
             strays,
+            numbers(table[NLOS], "log") if NLOS in table else np.zeros(len(table)),
         )
     stamps = as_stamps(columns_of(log, "log", [TIME])[TIME].reindex(log.index), "log")
     wide = log.iloc[:, roles.others].dropna(axis="columns", how="all")
@@ -62,7 +67,9 @@ def long_form(log: pd.DataFrame, names: Sequence[str]) -> LongForm:
         table_m[:, k] = numbers(wide.iloc[:, k], "log")
     row, column = np.nonzero(~np.isnan(table_m))  # here an empty cell is just an anchor not asked
     tags = log.iloc[:, roles.tags]
-    return LongForm(stamps, tags, row, of_column[column], table_m[row, column], left_out)
+    return LongForm(
+        stamps, tags, row, of_column[column], table_m[row, column], left_out, np.zeros(len(log))
+    )
 
 
 def columns_of(

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy import ndimage
 
 from uwbkit.logtrack.bias import ROUNDS_IN_A_SPELL, Doubt, bias_covariances
 from uwbkit.logtrack.calibration import Calibration
@@ -46,12 +47,13 @@ def smooth_log(
     pieces: Sequence[Piece], calibration: Calibration, surveyed: Sequence[Pools]
 ) -> tuple[list[Solution], Calibration]:
     """Each piece's track, and the calibration that they share, from a first guess at it."""
-    now = [_start(piece.ranges, calibration) for piece in pieces]
+    raws = [_steadied(piece.ranges) for piece in pieces]
+    now = [_start(raw, calibration) for raw in raws]
     n_rounds = sum(len(trial.log) / trial.log.round_length for trial in now)
     for _ in range(_MAX_CALIBRATIONS if n_rounds >= LEAST_ROUNDS else 0):
         pools = [calibration.undone(pool_log(t.log, t.fit.position_m, t.fit.noise_m)) for t in now]
         calibration = calibrate(joined([*pools, *surveyed]), calibration)
-        now = [_refit(p.ranges, trial, calibration) for p, trial in zip(pieces, now, strict=True)]
+        now = [_refit(raw, trial, calibration) for raw, trial in zip(raws, now, strict=True)]
         if max(trial.moved_m for trial in now) < _SETTLED_M:
             break
     return [
@@ -60,14 +62,26 @@ def smooth_log(
     ], calibration
 
 
+def _steadied(ranges: Ranges) -> Ranges:
+    """A link stays blocked for a while, and a classifier's verdict flickers."""
+    nlos = ranges.nlos.copy()
+    for rows in ranges.by_anchor if nlos.any() else []:
+        nlos[rows] = ndimage.median_filter(nlos[rows], 7, mode="nearest")
+    return replace(ranges, nlos=nlos)
+
+
 def _start(raw: Ranges, calibration: Calibration) -> _Trial:
     """Few real blockages are square, so they are taken out only if the log then fits better."""
     blockage_m, trials = find_blockages(raw), []
     for each_m in (0 * blockage_m, blockage_m)[: 1 + (np.mean(blockage_m > 0) > _NOTABLE_SHARE)]:
-        log = calibration.applied_to(_less(raw, each_m))
+        log = calibration.applied_to(_mended(raw, each_m))
         trials.append(_Trial(log, refine(log, first_fit(log), _PASSES), each_m))
     plain_m, clear_m = (trial.fit.noise_m[raw.anchor].mean() for trial in (trials[0], trials[-1]))
     return trials[-1] if clear_m < _BETTER * plain_m else trials[0]
+
+
+def _mended(ranges: Ranges, blockage_m: np.ndarray) -> Ranges:
+    return replace(_less(ranges, blockage_m), nlos=ranges.nlos * (blockage_m == 0))
 
 
 def _less(ranges: Ranges, bias_m: np.ndarray) -> Ranges:
@@ -76,7 +90,7 @@ def _less(ranges: Ranges, bias_m: np.ndarray) -> Ranges:
 
 def _refit(raw: Ranges, before: _Trial, calibration: Calibration) -> _Trial:
     """The fit under a new calibration."""
-    log, fit = calibration.applied_to(_less(raw, before.blockage_m)), before.fit
+    log, fit = calibration.applied_to(_mended(raw, before.blockage_m)), before.fit
     # A step is sought against the anchors as listed, since a fitted move can mimic half of one.
     step = (
         find_step(log, log.range_m - raw.site.sight(fit.position_m, log.anchor)[0]) or before.step
@@ -109,6 +123,8 @@ def _solution(trial: _Trial, time_s: np.ndarray, calibration: Calibration) -> So
         padded(log.anchor, 0),
         padded(log.range_m, log.typical_m),
         log.site,
+        nlos=padded(log.nlos, 0.0),
+        delay_m=log.delay_m,
     )
     whole_fit = replace(
         fit,
@@ -129,7 +145,7 @@ def _solution(trial: _Trial, time_s: np.ndarray, calibration: Calibration) -> So
         log.tag,
     )
     bias_m2 = bias_covariances(
-        (0,) * d, fit.position_m[middle], log.anchor, fit.residual_m, length, doubt
+        (0,) * d, fit.position_m[middle], log.anchor, fit.residual_m, log.scatter_m2, length, doubt
     )
     bias_m2 = interpolate(time_s, log.time_s[middle], bias_m2.reshape(-1, d * d))
     return Solution(

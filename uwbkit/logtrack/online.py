@@ -14,9 +14,9 @@ from uwbkit.logtrack.fitting import LEAST_ROUNDS, calibrate
 from uwbkit.logtrack.fixes import LEAST_TOLERANCE_M, find_fixes, misfit_of
 from uwbkit.logtrack.frames import anchor_indices
 from uwbkit.logtrack.loss import CAUCHY_WIDTH, loss
-from uwbkit.logtrack.online_kernel import RANGE, RESIDUAL, STATE, SURPRISE, TIME
+from uwbkit.logtrack.online_kernel import NLOS, RANGE, RESIDUAL, STATE, SURPRISE, TIME
 from uwbkit.logtrack.pools import Pools, joined, pool_log
-from uwbkit.logtrack.ranges import LONGEST_RANGE_M, Ranges
+from uwbkit.logtrack.ranges import LONGEST_RANGE_M, Ranges, probabilities
 from uwbkit.logtrack.site import (
     Side,
     Site,
@@ -27,7 +27,7 @@ from uwbkit.logtrack.site import (
     read_site,
 )
 from uwbkit.logtrack.survey import learn_survey
-from uwbkit.logtrack.terms import FADE, SCALE
+from uwbkit.logtrack.terms import DELAY, FADE, SCALE
 
 _CAPACITY = 16_384  # ranges remembered; older ones are thinned, so memory is bounded
 _LONGEST_ROUND = 8  # a tag seldom asks more anchors in turn than this
@@ -148,30 +148,46 @@ class OnlineTracker:
         self._last_s = -math.inf
         self._waiting: dict[int, tuple[float, float]] | None = {}
 
-    def update(self, time_s: float, anchor: object, range_m: float) -> Fix | None:
+    def update(
+        self, time_s: float, anchor: object, range_m: float, nlos_probability: float = 0.0
+    ) -> Fix | None:
         """Take one range. Returns None until enough anchors have been heard for a first fix.
 
         A range that is NaN, zero, negative or stale is skipped, and the fix is a prediction.
+        What a `nlos_probability` is worth is learned from the ranges. NaN counts as zero.
         """
         a = self._index.get(anchor)
         if a is None:
             a = self._index[anchor] = int(self._indices([anchor])[0])
         if not (self._last_s <= time_s and math.isfinite(time_s)):
             raise _disorder(time_s, self._last_s)
+        if not 0 <= nlos_probability <= 1:
+            nlos_probability = float(probabilities([nlos_probability])[0])
         self._last_s = time_s
         if self._waiting is not None and not self._try_to_start(time_s, a, range_m):
             return None
         k = self._n_rows
-        is_lost = kernel.take_one(float(time_s), a, float(range_m), k, *self._memory)
+        is_lost = kernel.take_one(
+            float(time_s), a, float(range_m), float(nlos_probability), k, *self._memory
+        )
         belief = self._beliefs[k].copy()
         self._advance(1, is_lost)
         return Fix(time_s, belief[0], belief[1], belief[2:])
 
-    def update_many(self, time_s: ArrayLike, anchor: ArrayLike, range_m: ArrayLike) -> FixSeries:
+    def update_many(
+        self,
+        time_s: ArrayLike,
+        anchor: ArrayLike,
+        range_m: ArrayLike,
+        nlos_probability: ArrayLike | None = None,
+    ) -> FixSeries:
         """The same as `update` on each range in turn, only faster. Arguments are (n,)."""
         times_s, ranges_m = np.array(time_s, dtype=float), np.array(range_m, dtype=float)
         indices = self._indices(anchor)
-        if not times_s.shape == ranges_m.shape == indices.shape:
+        nlos = (
+            np.zeros(len(indices)) if nlos_probability is None else probabilities(nlos_probability)
+        )
+        if not times_s.shape == ranges_m.shape == indices.shape == nlos.shape:
             raise ValueError("times, anchors and ranges must be equally many")
         earlier_s = np.r_[self._last_s, times_s[:-1]]
         for k in np.flatnonzero(~(np.isfinite(times_s) & (times_s >= earlier_s)))[:1]:
@@ -185,7 +201,13 @@ class OnlineTracker:
                 due = slice(done, done + min(self._calibrate_at - self._n_taken, _CAPACITY - first))
                 n_calm = self._calm_until - self._n_taken - 1
                 count, is_lost = kernel.take_many(
-                    times_s[due], indices[due], ranges_m[due], first, n_calm, *self._memory
+                    times_s[due],
+                    indices[due],
+                    ranges_m[due],
+                    nlos[due],
+                    first,
+                    n_calm,
+                    *self._memory,
                 )
                 out[done : done + count] = self._rows[first : first + count]
                 self._advance(count, is_lost)
@@ -225,9 +247,8 @@ class OnlineTracker:
         recent = slice(max(self._n_rows - count, 0), self._n_rows)
         usable = ~np.isnan(self._rows[recent, RANGE])
         rows, anchor = self._rows[recent][usable], self._anchor[recent][usable]
-        return self.calibration.applied_to(
-            Ranges(rows[:, TIME], anchor, rows[:, RANGE], self.site)
-        ), rows
+        ranges = Ranges(rows[:, TIME], anchor, rows[:, RANGE], self.site, 0, rows[:, NLOS].copy())
+        return self.calibration.applied_to(ranges), rows
 
     def _can_fix(self, anchor: np.ndarray) -> bool:
         return can_fix(self.site.position_m[np.unique(anchor)], self.site.side)
@@ -293,7 +314,9 @@ class OnlineTracker:
     def _adopt(self, calibration: Calibration) -> None:
         self.calibration, site = calibration, calibration.site
         self._table[kernel.OFFSET] = calibration.offset_m
-        self._status[[kernel.SCALE, kernel.FADE]] = calibration.mean[[SCALE, FADE]]
+        self._status[[kernel.SCALE, kernel.FADE, kernel.DELAY]] = calibration.mean[
+            [SCALE, FADE, DELAY]
+        ]
         self._status[kernel.LOCAL_BIAS] = calibration.local_bias_m
         self._status[kernel.HIDDEN] = calibration.hidden_m
         self._memory = (

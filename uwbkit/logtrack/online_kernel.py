@@ -22,7 +22,7 @@ from uwbkit.logtrack.loss import (
     weight,
 )
 from uwbkit.logtrack.ranges import LONGEST_RANGE_M, NOISE_FLOOR_M
-from uwbkit.logtrack.terms import distance_of
+from uwbkit.logtrack.terms import distance_of, scatter_m2
 
 PROCESS_NOISES = np.geomspace(2e-4, 60.0, 8)  # m^2/s^3: from a creeping trolley to a sprinter
 _MANNER_S, _MOST_RESTLESS = 10.0, 0.2  # how long a manner lasts; the most that one step may mix
@@ -31,12 +31,12 @@ _LOST_SHARE = 0.3  # of the last two rounds, rejected
 _LONGEST_STEP_S = 100.0  # by then the tag may be anywhere
 
 # Columns of a row: a range, its fate, and then position (D), velocity (D) and covariance (D * D).
-TIME, RANGE, RESIDUAL, SURPRISE, STATE = range(5)
+TIME, RANGE, NLOS, RESIDUAL, SURPRISE, STATE = range(6)
 # Rows of the table of anchors.
-OFFSET, RISE, LAST, REPEATS, N_FACTS = range(5)
+OFFSET, RISE, LAST, REPEATS, ODDS, N_FACTS = range(6)
 # Entries of the status: of the set-up, and of the ranges so far. The bias's covariance follows.
-SCALE, FADE, LOCAL_BIAS, HIDDEN, THETA, ROUND = range(6)
-NOW, AGE, HEARD, NOISE, REJECTED, TICK, CHANGE, COASTED, BIAS = range(6, 15)
+SCALE, FADE, DELAY, LOCAL_BIAS, HIDDEN, THETA, ROUND = range(7)
+NOW, AGE, HEARD, NOISE, REJECTED, TICK, CHANGE, COASTED, BIAS = range(7, 16)
 # The first row of `filters` is their shares. The others are room to work in.
 SHARE = 0
 
@@ -46,6 +46,7 @@ def take_one(
     time_s: float,
     a: int,
     range_m: float,
+    nlos: float,
     k: int,
     axes: tuple[int, ...],
     rows: np.ndarray,
@@ -68,7 +69,14 @@ def take_one(
     status[COASTED] = 0.0 if is_usable else status[COASTED] + dt
     rows[k, TIME], rows[k, RANGE], anchor[k] = time_s, range_m if is_usable else np.nan, a
     rows[k, RESIDUAL] = rows[k, SURPRISE] = np.nan
-    range_m = distance_of(range_m - table[OFFSET, a], status[SCALE], status[FADE])
+    if nlos > 0:  # a classifier's verdict flickers, so its log odds are smoothed
+        table[ODDS, a] += 0.6 * (np.log((nlos + 0.01) / (1.01 - nlos)) - table[ODDS, a])
+        nlos = 1 / (1 + np.exp(-table[ODDS, a]))
+    else:
+        table[ODDS, a] = 0.0
+    rows[k, NLOS], range_m = nlos, range_m - table[OFFSET, a] - status[DELAY] * nlos
+    range_m = distance_of(range_m, status[SCALE], status[FADE])
+    noise_m2 = status[NOISE] ** 2 + scatter_m2(nlos, status[DELAY])
     reach, direction = filters[1], filters[2]
     restless, lead = min(dt / _MANNER_S, _MOST_RESTLESS), 0.0
     for f in range(n_filters):
@@ -82,7 +90,7 @@ def take_one(
             continue
         innovation_m = range_m - sight_one(d, bank[f, 0], anchor_m, a, direction)
         spread_m2 = project(d, m, bank, f, direction, reach)
-        total_m2 = spread_m2 + status[NOISE] ** 2
+        total_m2 = spread_m2 + noise_m2
         surprise = innovation_m / np.sqrt(total_m2)
         if filters[SHARE, f] > lead:
             lead, rows[k, RESIDUAL], rows[k, SURPRISE] = filters[SHARE, f], innovation_m, surprise
@@ -100,7 +108,7 @@ def take_one(
     for i in range(m):
         rows[k, STATE + i] = bank[n_filters, 0, i]
     if is_usable:
-        _learn_noise(status, abs(rows[k, SURPRISE]))
+        _learn_noise(status, abs(rows[k, SURPRISE]), status[NOISE] ** 2 / noise_m2)
         spell = ROUNDS_IN_A_SPELL * int(status[ROUND])
         if status[AGE] < spell or status[AGE] % (spell // 2) == 0:
             recent = slice(k - int(min(status[AGE], k, spell - 1)), k + 1)
@@ -109,8 +117,9 @@ def take_one(
                 anchor_m, table[RISE], noise_m, covariance, status[LOCAL_BIAS], status[HIDDEN], 0
             )
             residual_m = rows[recent, RESIDUAL].copy()
+            blocked_m2 = scatter_m2(rows[recent, NLOS].copy(), status[DELAY])
             bias_m2 = bias_covariance(
-                axes, bank[n_filters, 0, :d], anchor[recent], residual_m, doubt
+                axes, bank[n_filters, 0, :d], anchor[recent], residual_m, blocked_m2, doubt
             )
             for i in range(d * d):
                 status[BIAS + i] = bias_m2[i // d, i % d]
@@ -125,13 +134,14 @@ def take_many(
     time_s: np.ndarray,
     anchor: np.ndarray,
     range_m: np.ndarray,
+    nlos: np.ndarray,
     first: int,
     n_calm: int,
     *memory: Any,
 ) -> tuple[int, bool]:
     """`take_one` in turn, until the tag may be lost after the first `n_calm`. Returns the count."""
     for k in range(len(time_s)):
-        if take_one(time_s[k], anchor[k], range_m[k], first + k, *memory) and k >= n_calm:
+        if take_one(time_s[k], anchor[k], range_m[k], nlos[k], first + k, *memory) and k >= n_calm:
             return k + 1, True
     return len(time_s), False
 
@@ -202,13 +212,16 @@ def _mirror(d: int, belief: np.ndarray, normal: np.ndarray, depth_m: float) -> N
 
 
 @inlined
-def _learn_noise(status: np.ndarray, surprise: float) -> None:
-    """A running median of the noise, and a running share of outliers."""
+def _learn_noise(status: np.ndarray, surprise: float, say: float) -> None:
+    """A running median of the noise, and a running share of outliers.
+
+    A range has a `say` in the noise as far as that is its whole variance.
+    """
     status[HEARD] += 1
     status[REJECTED] += ((surprise > OUTLIER_SD) - status[REJECTED]) / (2 * status[ROUND])
     # One faulty anchor must not raise the noise until it is believed. All of them together must,
     # unless they are wild.
     if surprise < (IGNORED_SD if status[REJECTED] > 0.5 else 0.7 * OUTLIER_SD):
-        step = 1 + max(0.01, 2 / (status[HEARD] + 10))
+        step = 1 + say**2 * max(0.01, 2 / (status[HEARD] + 10))
         status[NOISE] *= step if surprise * MAD_TO_SD > 1 else 1 / step
         status[NOISE] = max(status[NOISE], NOISE_FLOOR_M)

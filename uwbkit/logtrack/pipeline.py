@@ -69,7 +69,8 @@ def track_log(
     ----------
     log
         ``time_s, anchor, range_m``, or ``time_s`` and a column for each anchor. A column such
-        as ``tag``, ``tid`` or ``device`` tells several tags apart.
+        as ``tag``, ``tid`` or ``device`` tells several tags apart. A long log may have each
+        range's ``nlos_probability``, whose worth is learned from the ranges.
     anchors
         ``anchor, x_m, y_m`` and perhaps ``z_m``. Without ``z_m`` the track is in 2-D.
     height_m

@@ -21,7 +21,8 @@ class Pools(NamedTuple):
     """Each pool is one typical range, from one tag in one cell of the floor to one anchor.
 
     `place_m` (G, D) is about where the tag was. In a survey the length `known_m` is given instead;
-    elsewhere that is NaN. `variance_m2` is what noise leaves in `range_m`. All but one are (G,).
+    elsewhere that is NaN. `variance_m2` is what noise leaves in `range_m`, and `nlos` the mean
+    probability of a blocked link. All but one are (G,).
     """
 
     cell: np.ndarray
@@ -31,6 +32,7 @@ class Pools(NamedTuple):
     known_m: np.ndarray
     range_m: np.ndarray
     variance_m2: np.ndarray
+    nlos: np.ndarray
 
 
 def joined(parts: Sequence[Pools]) -> Pools:
@@ -69,6 +71,7 @@ def pool_log(
         known_m=np.full(len(key), np.nan),
         range_m=site.sight(place_m, anchor)[0] + error_m,
         variance_m2=_median_variance(noise_m[anchor], count),
+        nlos=np.bincount(pool, ranges.nlos) / count,
     )
 
 
@@ -89,6 +92,7 @@ def pool_survey(anchor: np.ndarray, range_m: np.ndarray, true_m: np.ndarray, n_a
         known_m=known_m,
         range_m=known_m + error_m,
         variance_m2=_median_variance(noise_m, count),
+        nlos=np.zeros(len(key)),
     )
 
 

@@ -1,12 +1,14 @@
 """A checked log as arrays, and the scales of length and time that everything else is set by."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from uwbkit.logtrack.site import Site
+from uwbkit.logtrack.terms import scatter_m2
 
 NOISE_FLOOR_M = 0.002  # no UWB radio does better, and exact ranges must not divide by zero
 LONGEST_RANGE_M = 1e7  # anything longer is an error code, even in millimetres
@@ -19,6 +21,8 @@ class Ranges:
     """Usable ranges in order of time. `anchor` indexes the site's anchors. All are (n,).
 
     They come from one tag, on a clock that runs on. `tag` numbers that tag among the log's.
+    `nlos` is the probability that each is blocked, or zero, and `delay_m` what calibration has
+    taken out of a blocked one.
     """
 
     time_s: np.ndarray
@@ -26,15 +30,25 @@ class Ranges:
     range_m: np.ndarray
     site: Site
     tag: int = 0
+    nlos: np.ndarray = field(default_factory=lambda: np.zeros(1))
+    delay_m: float = 0.0
+
+    def __post_init__(self) -> None:
+        if len(self.nlos) != len(self):
+            object.__setattr__(self, "nlos", np.zeros(len(self)))
 
     def __len__(self) -> int:
         return len(self.time_s)
 
     def select(self, rows: np.ndarray | slice) -> Self:
         """Some of the ranges."""
-        return replace(
-            self, time_s=self.time_s[rows], anchor=self.anchor[rows], range_m=self.range_m[rows]
-        )
+        names = "time_s", "anchor", "range_m", "nlos"
+        return replace(self, **{name: getattr(self, name)[rows] for name in names})
+
+    @cached_property
+    def scatter_m2(self) -> np.ndarray:
+        """What each range's chance of being blocked adds to its variance."""
+        return scatter_m2(self.nlos, self.delay_m)
 
     @cached_property
     def by_anchor(self) -> list[np.ndarray]:
@@ -88,3 +102,11 @@ class Ranges:
     def after_gap(self) -> np.ndarray:
         """The rows that end a silence."""
         return np.flatnonzero(np.diff(self.time_s) > _ROUNDS_IN_A_GAP * self.round_s) + 1
+
+
+def probabilities(values: ArrayLike) -> np.ndarray:
+    """Checked probabilities of a blocked link. A missing one counts as zero."""
+    nlos = np.array(values, dtype=float)
+    if ((nlos < 0) | (nlos > 1)).any():
+        raise ValueError("an nlos_probability must lie between 0 and 1: divide percentages by 100")
+    return np.nan_to_num(nlos)

@@ -110,6 +110,9 @@ def make_report(
         f"{sd[terms.OFFSET]:.3f}), scale {calibration.scale:+z.1%} (sd {sd[terms.SCALE]:.1%}), "
         f"fade {calibration.mean[terms.FADE]:+z.3f} m (sd {sd[terms.FADE]:.3f})"
     )
+    if any(ranges.nlos.any() for ranges in logs):
+        delay = f"{calibration.mean[terms.DELAY]:z.2f} m (sd {sd[terms.DELAY]:.2f})"
+        text += f"\n{'':13}a blocked link adds {delay}"
     if is_hidden:
         text += f"\n{'':13}this geometry hides the common offset (a survey would help)"
     return Report(

@@ -5,7 +5,7 @@ count of all that was left out.
 """
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -15,7 +15,7 @@ from uwbkit.io.tables import name_key
 from uwbkit.logtrack.clock import Clock, TimeUnit, follow_clock
 from uwbkit.logtrack.fixes import windows
 from uwbkit.logtrack.frames import LongForm, anchor_id, long_form, quoted
-from uwbkit.logtrack.ranges import LONGEST_RANGE_M, Ranges
+from uwbkit.logtrack.ranges import LONGEST_RANGE_M, Ranges, probabilities
 from uwbkit.logtrack.repeats import find_stale, is_interleaved
 from uwbkit.logtrack.site import Hint, Site, check_layout
 
@@ -79,7 +79,7 @@ def screen_log(
         raise ValueError(f"the unit must be m, cm or mm, not {unit!r}")
     table = long_form(log, site.names)
     clock = Clock.of(table.stamps, time_unit or "s")
-    tags, tag = _tags(table, only_tag)
+    (tags, tag), nlos = _tags(table, only_tag), probabilities(table.nlos)
     rows = pd.DataFrame(
         {
             "tag": tag,
@@ -121,9 +121,8 @@ def screen_log(
             part = np.asarray(places)
             part = part[np.lexsort((range_m[part], anchor[part], time_s[part]))]
             usable = part[~np.isnan(range_m[part])]
-            ranges = Ranges(
-                time_s[usable], anchor[usable], range_m[usable], site, int(own.tag.iloc[0])
-            )
+            ranges = Ranges(time_s[usable], anchor[usable], range_m[usable], site)
+            ranges = replace(ranges, tag=int(own.tag.iloc[0]), nlos=nlos[row[usable]])
             is_stale = find_stale(ranges)
             stale += np.bincount(ranges.anchor[is_stale], minlength=len(stale))
             ranges = ranges.select(~is_stale)

@@ -111,8 +111,12 @@ def smooth(ranges: Ranges, fit: Fit) -> tuple[Smoothed, np.ndarray]:
     return smoothed, direction
 
 
+def _variance_m2(ranges: Ranges, noise_m: np.ndarray) -> np.ndarray:
+    return (noise_m**2)[ranges.anchor] + ranges.scatter_m2
+
+
 def _precision(ranges: Ranges, fit: Fit) -> np.ndarray:
-    return fit.weight / (MEAN_WEIGHT * fit.redundancy * fit.noise_m**2)[ranges.anchor]
+    return fit.weight / (MEAN_WEIGHT * fit.redundancy * _variance_m2(ranges, fit.noise_m))
 
 
 def _one_pass(ranges: Ranges, fit: Fit) -> Fit:
@@ -121,12 +125,12 @@ def _one_pass(ranges: Ranges, fit: Fit) -> Fit:
     residual_m = ranges.range_m - ranges.site.sight(position_m, ranges.anchor)[0]
     spread_m2 = np.einsum("nde,nd,ne->n", smoothed.covariance_m2, direction, direction).clip(0)
     spare = np.maximum(1 - spread_m2 * _precision(ranges, fit), 1e-3)  # one less the leverage
-    left_out_m2 = fit.noise_m[ranges.anchor] ** 2 + spread_m2 / spare / fit.redundancy
+    variance_m2 = _variance_m2(ranges, fit.noise_m)
     # Where no fix fitted, the track's own doubt must not let the wild ranges back in.
-    left_out_m2[fit.is_wild] = fit.noise_m[ranges.anchor[fit.is_wild]] ** 2
-    surprise = residual_m / spare / np.sqrt(left_out_m2)
-    noise_m = _revised_noise(ranges, surprise * fit.noise_m[ranges.anchor], float(spare.sum()))
-    surprise *= (fit.noise_m / noise_m)[ranges.anchor]
+    left_out_m2 = variance_m2 + ~fit.is_wild * spread_m2 / spare / fit.redundancy
+    error_m = residual_m / spare * np.sqrt(variance_m2 / left_out_m2)
+    noise_m = _revised_noise(ranges, error_m, float(spare.sum()))
+    surprise = error_m / np.sqrt(_variance_m2(ranges, noise_m))
     return replace(
         fit,
         position_m=position_m,
@@ -142,10 +146,11 @@ def _one_pass(ranges: Ranges, fit: Fit) -> Fit:
 def _revised_noise(ranges: Ranges, error_m: np.ndarray, n_spare: float) -> np.ndarray:
     """No anchor is quieter than the pool, or the track could cling to it and prove it right."""
     share = _USUAL_NOISE_WORTH / (_USUAL_NOISE_WORTH + n_spare)
-    pooled_m = np.sqrt((1 - share) * robust_sd(error_m) ** 2 + share * _USUAL_NOISE_M**2)
+    is_clear = ranges.scatter_m2 <= max(np.quantile(ranges.scatter_m2, 0.3), NOISE_FLOOR_M**2)
+    pooled_m = np.sqrt((1 - share) * robust_sd(error_m[is_clear]) ** 2 + share * _USUAL_NOISE_M**2)
     own_m = [
         robust_sd(error_m[rows]) if len(rows) >= _LEAST_RANGES_FOR_OWN_NOISE else 0.0
-        for rows in ranges.by_anchor
+        for rows in (rows[is_clear[rows]] for rows in ranges.by_anchor)
     ]
     return np.clip(own_m, max(pooled_m, NOISE_FLOOR_M), max(_NOISIEST * pooled_m, _NOISIEST_M))
 

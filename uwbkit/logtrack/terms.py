@@ -1,11 +1,12 @@
 """The range model: its terms, their priors, and a range's gradient in them.
 
     range = (1 + scale) * distance + fade * ln(distance / 5 m)
-            + offset + anchor's offset + tag's offset + local bias + noise
+            + offset + anchor's offset + tag's offset + delay * p + local bias + noise
 
 The distance runs to where the anchor really is: its listed place plus a move. With a known tag
 height, the squared height of the anchors above the tag may be wrong as well. The fade is a
-receiver's habit of timing strong signals early and faint ones late.
+receiver's habit of timing strong signals early and faint ones late. If the log gives the
+probability p that a link is blocked, the delay is what a blocked link adds on average.
 """
 
 from functools import cache
@@ -20,7 +21,7 @@ from uwbkit.logtrack.site import Site
 _Metres: TypeAlias = Any  # one length or an array of them
 
 # The common terms. Each anchor's offset and move in x, y and z follow, and then each tag's offset.
-OFFSET, SCALE, FADE, RISE, LIFT, N_COMMON = range(6)
+OFFSET, SCALE, FADE, DELAY, RISE, LIFT, N_COMMON = range(7)
 N_OWN = 4
 N_TOUCHED = N_COMMON + N_OWN + 1  # by one range
 
@@ -38,6 +39,12 @@ _PRIORS = {
         (0.03, [0], [0.03]),
         (0.49, [0.07], [0.025]),  # the DW1000's, by Decawave's note APS011
         (0.03, [0.07], [0.04]),
+    ),
+    "delay": (
+        (0.7, [0], [0.002]),  # the probabilities say nothing
+        (0.1, [0.2], [0.05]),  # narrow, since no obstacle shortens a range
+        (0.14, [0.5], [0.12]),
+        (0.06, [1.2], [0.3]),
     ),
     "height": (
         (0.87, [0, 0], [0.03, 0.002]),
@@ -81,7 +88,14 @@ def prior_of(site: Site, n_tags: int) -> Prior:
 
 @cache
 def _usual_prior(n_anchors: int, n_tags: int) -> Prior:
-    groups = ["offset", "scale", "fade", "height", *["anchor's offset", "move"] * n_anchors]
+    groups = [
+        "offset",
+        "scale",
+        "fade",
+        "delay",
+        "height",
+        *["anchor's offset", "move"] * n_anchors,
+    ]
     groups += ["tag's offset" if n_tags > 1 else "only tag's offset"] * n_tags
     share, mean, sd = (
         np.vstack([np.transpose([state[k] for state in _PRIORS[name]]) for name in groups])
@@ -105,6 +119,12 @@ def distance_of(range_m: _Metres, scale: float, fade_m: float) -> _Metres:
     return (range_m - fade_m * faintness(rough_m)) / (1 + scale)
 
 
+@compiled
+def scatter_m2(nlos: _Metres, delay_m: float) -> _Metres:
+    """The variance that the delay leaves: the link may be clear, and obstacles differ."""
+    return delay_m**2 * nlos * (1.4 - nlos)
+
+
 @inlined
 def gradient(
     d: int,
@@ -113,6 +133,7 @@ def gradient(
     rise_m: np.ndarray,
     a: int,
     tag: int,
+    nlos: float,
     term: np.ndarray,
     slope: np.ndarray,
 ) -> None:
@@ -126,7 +147,7 @@ def gradient(
         term[N_COMMON + i] = N_COMMON + N_OWN * a + i
     term[-1] = N_COMMON + N_OWN * len(rise_m) + tag
     slope[OFFSET], slope[SCALE], slope[N_COMMON], slope[-1] = 1.0, distance_m, 1.0, 1.0
-    slope[FADE] = faintness(distance_m)
+    slope[FADE], slope[DELAY] = faintness(distance_m), nlos
     per_m2 = (d == 2 and (direction[0] != 0 or direction[1] != 0)) / (2 * max(distance_m, 0.3))
     slope[LIFT] = per_m2
     slope[RISE] = slope[N_COMMON + 3] = 2 * rise_m[a] * per_m2

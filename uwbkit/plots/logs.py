@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Ellipse
 
+from uwbkit.anchors import FoundAnchors
 from uwbkit.logtrack import TrackResult
 from uwbkit.logtrack.frames import columns_of
 from uwbkit.logtrack.loss import robust_sd
@@ -27,6 +28,20 @@ def plot_result(result: TrackResult, truth: pd.DataFrame | None = None) -> Figur
     draw_plan(plan, result, truth)
     draw_residuals(residuals, result)
     legend_below(figure, n_columns=6)
+    return figure
+
+
+@styled
+def plot_anchors(found: FoundAnchors) -> Figure:
+    """The anchors with bars of two standard deviations, over the walk that found them."""
+    figure, (axes,) = new_figure(height_in=4.5)
+    anchors, walk = found.anchors, thinned(found.walk)
+    if len(walk):
+        axes.plot(walk.x_m, walk.y_m, ".", color=BEST, ms=1.5, label="walk", rasterized=True)
+    bars_m = 2 * anchors.sd_y_m, 2 * anchors.sd_x_m
+    axes.errorbar(anchors.x_m, anchors.y_m, *bars_m, "none", color=REPAIRED, zorder=3, label="2 sd")
+    draw_anchors(axes, anchors)
+    legend_below(figure)
     return figure
 
 

@@ -18,4 +18,4 @@ QUICK = {"n_trials": 2, "trolley_every": 25}
 
 def needed_data(settings: Settings) -> tuple[str, ...]:
     """The measured sets that the notebook reads."""
-    return settings.datasets
+    return *settings.datasets, "inrol", "plant"

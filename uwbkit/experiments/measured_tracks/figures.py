@@ -67,6 +67,19 @@ def uncertainty_figure(errors: dict[str, pd.DataFrame]) -> Figure:
     return figure
 
 
+def layouts_figure(anchors: pd.DataFrame) -> Figure:
+    """Each site from above: the anchors as found, and as surveyed."""
+    figure, panels = new_figure(2, 2, height_in=6)
+    for axes, (name, rows) in zip(panels, anchors.groupby("site", sort=False), strict=True):
+        axes.plot(rows.true_x_m, rows.true_y_m, "o", color=TRUTH, mfc="none", label="surveyed")
+        bars_m = 2 * rows.sd_y_m, 2 * rows.sd_x_m
+        axes.errorbar(rows.x_m, rows.y_m, *bars_m, ".", color=BEST, lw=1, label="found, with 2 sd")
+        axes.set(title=name, xlabel="x (m)", ylabel="y (m)")
+        axes.set_aspect("equal", adjustable="datalim")
+    legend_below(figure)
+    return figure
+
+
 def coverage_figure(coverage: pd.DataFrame) -> Figure:
     """How often the 95% ellipse holds the truth in each simulated scene."""
     shown, label = (

@@ -1,0 +1,207 @@
+"""From ranges to an anchor table: the tracker's own model, with wide priors and a start."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csgraph
+
+from uwbkit.anchors.frame import aligned, framed, without_frame
+from uwbkit.anchors.inputs import Inputs, read_inputs
+from uwbkit.anchors.links import fit_links
+from uwbkit.anchors.network import Network, best_layouts
+from uwbkit.logtrack import terms
+from uwbkit.logtrack.calibration import USUAL_LOCAL_BIAS_M, Calibration, uncalibrated
+from uwbkit.logtrack.clock import TimeUnit
+from uwbkit.logtrack.faults import Prior
+from uwbkit.logtrack.fixes import windows
+from uwbkit.logtrack.frames import quoted
+from uwbkit.logtrack.loss import robust_sd
+from uwbkit.logtrack.offline import smooth_log
+from uwbkit.logtrack.screening import Unit
+from uwbkit.logtrack.site import SD_COLUMNS
+
+_PLACES, _PLACES_AN_ANCHOR = 100, 5  # of a walk, for the start
+_LOOSE_SHARE, _LOOSE_M = 0.1, 0.25  # of the site's size: an anchor less sure than both is not found
+
+
+@dataclass(frozen=True)
+class FoundAnchors:
+    """What `find_anchors` returns. Print it for a report.
+
+    `anchors` has ``anchor, x_m, y_m, sd_x_m, sd_y_m``, with heights if there are any, and
+    `track_log` takes it as it is. The uncertainty is that of the layout's shape. `frame` says how
+    its place, turn and mirror image were chosen. `walk` holds the tag's ``x_m, y_m`` in that
+    frame, and `misfit_m` is the ranges' usual error.
+    """
+
+    anchors: pd.DataFrame
+    frame: str
+    walk: pd.DataFrame
+    offset_m: float
+    misfit_m: float
+    left_out: list[str]
+
+    def __str__(self) -> str:
+        shown = self.anchors.assign(anchor=[quoted([name]) for name in self.anchors["anchor"]])
+        return (
+            f"{shown.to_string(index=False, float_format='{:z.3f}'.format)}\n\n"
+            f"Frame   {self.frame}.\n"
+            f"Ranges  common offset {self.offset_m:+z.2f} m, usual misfit {self.misfit_m:.2f} m"
+        ) + bool(
+            self.left_out
+        ) * f"\nLeft out, as hardly any range reaches them: {quoted(self.left_out)}"
+
+
+def find_anchors(
+    logs: pd.DataFrame | Sequence[pd.DataFrame],
+    rough: pd.DataFrame | None = None,
+    *,
+    height_m: float | None = None,
+    unit: Unit = "m",
+    time_unit: TimeUnit | None = None,
+) -> FoundAnchors:
+    """Find the anchors' positions.
+
+    Parameters
+    ----------
+    logs
+        Tags' logs as `track_log` takes them, tables of ``anchor, other_anchor, range_m``, or both.
+    rough
+        ``anchor`` and any of ``x_m, y_m, z_m``. Positions are guesses, and may be empty. Heights
+        are taken as known, unless a walk is given with no `height_m`: then all three coordinates
+        are found, and all need a guess.
+    height_m, unit, time_unit
+        As for `track_log`.
+
+    Raises
+    ------
+    ValueError
+        If the ranges leave the layout free to flex or fold. It says what to measure next.
+    """
+    logs = [logs] if isinstance(logs, pd.DataFrame) else logs
+    given = read_inputs(logs, rough, height_m, unit, time_unit)
+    network, names = _network(given), np.array(given.site.names, dtype=object)
+    part = csgraph.connected_components(network.graph)[1][: len(names)]
+    if (apart := part != np.bincount(part).argmax()).any():
+        raise _unfixed(f"no range joins {quoted([*names[apart]])} to the other anchors", given)
+    start_m, *rivals_m = best_layouts(network, given.guess_m)
+    most_m = max(_LOOSE_M, _LOOSE_SHARE * min(np.median(network.range_m), np.ptp(start_m, 0).max()))
+    # The boards' small terms mimic moves, and add more noise than they remove. So they are fitted
+    # only if a gross fault needs them. They stay in the doubt, as far as there is local bias, which
+    # has the same causes.
+    plain = _fit(given, start_m, network.tolerance_m, is_plain=True)
+    whole = _fit(given, plain[0].site.position_m, network.tolerance_m, is_plain=False)
+    full, is_faulty = whole[0], plain[0].local_bias_m > 2 * whole[0].local_bias_m
+    fitted, walk_m, error_m = whole if is_faulty else plain
+    found_m = fitted.site.position_m
+    position_m, frame = framed(found_m, given.guess_m, given.site.names)
+    apart_m = aligned(full.site.position_m, position_m) - position_m
+    plain_m2, full_m2 = _shape_m2(fitted, position_m), _shape_m2(full, position_m) + apart_m**2
+    share = min(fitted.local_bias_m / USUAL_LOCAL_BIAS_M, 1) ** 2
+    sd_m = np.sqrt(plain_m2 + share * np.maximum(full_m2 - plain_m2, 0))
+    if not plain_m2.max() < most_m**2:
+        loose = quoted([*names[~(plain_m2.max(axis=1) < plain_m2.max() / 4)]])
+        raise _unfixed(f"the layout can flex: the ranges hardly hold {loose}", given)
+    if not len(given.links.ends) and _is_off_to_one_side(walk_m, found_m):
+        raise _unfixed("the walk stays far to one side, so the layout's width is unknown", given)
+    for rival_m in rivals_m:
+        if (moved := _moved(start_m, rival_m) > 2 * most_m).any():
+            where = f"another place for {quoted([*names[moved]])} fits as well"
+            raise _unfixed(f"the layout can fold: {where}", given)
+    d = position_m.shape[1]
+    table = pd.DataFrame(position_m, columns=["x_m", "y_m", "z_m"][:d])
+    if d == 2 and given.z_m is not None:
+        table["z_m"] = given.z_m
+    table[SD_COLUMNS[:d]] = sd_m
+    table.insert(0, "anchor", given.site.names)
+    walk_m = aligned(np.vstack([found_m, walk_m]), np.vstack([position_m, np.nan * walk_m]))
+    walk = pd.DataFrame(walk_m[len(table) :, :2], columns=["x_m", "y_m"])
+    return FoundAnchors(
+        table, frame, walk, float(np.median(fitted.offset_m)), robust_sd(error_m), given.left_out
+    )
+
+
+def _network(given: Inputs) -> Network:
+    """The links, and a sample of the distinct places at which the tags heard enough anchors."""
+    n, rise_m, places = len(given.site.names), given.site.rise_m, {}
+    for piece in given.pieces:
+        bounds = windows(piece.ranges)
+        for first, end in bounds[:: -(-len(bounds) // (10 * _PLACES))]:
+            part = piece.ranges.select(slice(first, end))
+            heard = {a: np.median(part.range_m[part.anchor == a]) for a in np.unique(part.anchor)}
+            # A tag at rest is one place, however long it stays.
+            places[tuple((a, 20 * m // given.site.span_m) for a, m in heard.items())] = heard
+    chosen = list(places.values())[:: len(places) // max(_PLACES, _PLACES_AN_ANCHOR * n) + 1]
+    rows = [(a, n + k, m, rise_m[a]) for k, heard in enumerate(chosen) for a, m in heard.items()]
+    rows += [(a, b, m, rise_m[a] - rise_m[b]) for (a, b), m in zip(*given.links, strict=True)]
+    if not rows:
+        raise ValueError("there is no usable range: check the files")
+    table = np.array(rows)
+    return Network(n, table[:, :2].astype(int), table[:, 2], table[:, 3])
+
+
+def _fit(
+    given: Inputs, start_m: np.ndarray, tolerance_m: float, *, is_plain: bool
+) -> tuple[Calibration, np.ndarray, np.ndarray]:
+    """The calibration, the tags' positions, and every range's error."""
+    sd_m = np.zeros((len(start_m), 3))
+    sd_m[:, : start_m.shape[1]] = np.ptp(start_m, axis=0).max()
+    site = replace(given.site, position_m=np.ascontiguousarray(start_m), sd_m=sd_m)
+    n_tags = max((piece.ranges.tag + 1 for piece in given.pieces), default=0)
+    has_links = bool(len(given.links.ends))
+    fitted = uncalibrated(site, n_tags + has_links)
+    fitted = blank = replace(
+        fitted, prior=_plain(fitted.prior, has_links) if is_plain else fitted.prior
+    )
+    walks_m, errors_m = [start_m[:0]], []
+    if has_links:
+        fitted, error_m = fit_links(given.links, blank, tolerance_m)
+        errors_m.append(error_m)
+    if given.pieces:
+        pieces = [replace(piece, ranges=replace(piece.ranges, site=site)) for piece in given.pieces]
+        solutions, fitted = smooth_log(pieces, replace(blank, evidence=fitted.evidence), [])
+        walks_m += [solution.position_m for solution in solutions]
+        errors_m += [solution.residual_m for solution in solutions]
+    return fitted, np.vstack(walks_m), np.concatenate(errors_m)
+
+
+def _plain(usual: Prior, has_links: bool) -> Prior:
+    """The prior with only the moves, the log's and tags' offsets, and a scale if links show it."""
+    is_kept = np.repeat(usual.kind >= terms.MOVE, np.diff(usual.first))[:, None]
+    is_kept[terms.OFFSET], is_kept[terms.SCALE] = True, has_links
+    return usual._replace(mean=usual.mean * is_kept, sd=np.where(is_kept, usual.sd, 1e-4))
+
+
+def _shape_m2(fitted: Calibration, position_m: np.ndarray) -> np.ndarray:
+    """Each anchor's variances (A, D), along the axes of the frame of `position_m`."""
+    found_m, (n, d) = fitted.site.position_m, position_m.shape
+    moves = (terms.N_COMMON + terms.N_OWN * np.arange(n)[:, None] + 1 + np.arange(d)).ravel()
+    turn = np.linalg.lstsq(*(each - each.mean(axis=0) for each in (found_m, position_m)))[0]
+    covariance_m2 = without_frame(found_m, fitted.covariance[np.ix_(moves, moves)])
+    blocks_m2 = covariance_m2.reshape(n, d, n, d)[range(n), :, range(n)]
+    return np.abs(np.einsum("ij,aik,kj->aj", turn, blocks_m2, turn))
+
+
+def _is_off_to_one_side(walk_m: np.ndarray, anchor_m: np.ndarray) -> bool:
+    """From there a wider layout and a narrower walk fit alike, and bias decides between them."""
+    away_m = walk_m - anchor_m.mean(axis=0)
+    distance_m = np.linalg.norm(away_m, axis=1)
+    bearing = (away_m / distance_m[:, None]).mean(axis=0)
+    return bool(np.median(distance_m) > np.ptp(anchor_m, 0).max() and bearing @ bearing > 0.4)
+
+
+def _moved(first_m: np.ndarray, second_m: np.ndarray) -> np.ndarray:
+    """How far each anchor's distances differ between two layouts, for those that differ most."""
+    first, second = (np.linalg.norm(m[:, None] - m, axis=2) for m in (first_m, second_m))
+    change_m = np.abs(first - second)
+    total_m = change_m.sum(axis=1)
+    return change_m.max(axis=1) * (total_m > 0.75 * total_m.max())
+
+
+def _unfixed(cause: str, given: Inputs) -> ValueError:
+    advice = "walk the tag round the whole area, in loops, and past every anchor"
+    if not given.pieces:
+        advice = "measure from each of these to more anchors, three at least and not in a line"
+    return ValueError(f"{cause}: {advice}")

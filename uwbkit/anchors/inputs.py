@@ -1,0 +1,137 @@
+"""Sorting the user's tables into links, walks and what is known of the anchors."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from uwbkit.anchors.links import Links, read_links
+from uwbkit.io.schema import ANCHOR, LINK_COLUMNS, RANGE, roles_of
+from uwbkit.io.tables import name_key
+from uwbkit.logtrack.clock import TimeUnit
+from uwbkit.logtrack.frames import anchor_id, columns_of, numbers, quoted
+from uwbkit.logtrack.screening import UNITS_PER_METRE, Piece, Unit, screen_log
+from uwbkit.logtrack.site import MAX_ANCHORS, Site, flatness, read_site
+
+_STRAY = 0.01  # of the busiest anchor's count: a rarer id in a walk was garbled
+
+
+class Inputs(NamedTuple):
+    """`site` has the names and rises, and no real positions. `guess_m` (A, D) may hold NaN."""
+
+    site: Site
+    guess_m: np.ndarray
+    z_m: np.ndarray | None
+    links: Links
+    pieces: list[Piece]
+    left_out: list[str]
+
+
+def read_inputs(
+    logs: Sequence[pd.DataFrame],
+    rough: pd.DataFrame | None,
+    height_m: float | None,
+    unit: Unit,
+    time_unit: TimeUnit | None,
+) -> Inputs:
+    """Check the tables. Anchors that no range mentions are left out."""
+    if unit not in UNITS_PER_METRE:
+        raise ValueError(f"the unit must be m, cm or mm, not {unit!r}")
+    is_links = [name_key(LINK_COLUMNS[1]) in map(name_key, map(str, log)) for log in logs]
+    walks = [log for log, linked in zip(logs, is_links, strict=True) if not linked]
+    pairs = [
+        columns_of(log, "links", LINK_COLUMNS) for log, i in zip(logs, is_links, strict=True) if i
+    ]
+    links = pd.concat(pairs) if pairs else pd.DataFrame(columns=LINK_COLUMNS)
+    listed = _listed(rough)
+    heard = [
+        anchor_id(name)
+        for name in pd.unique(links.iloc[:, :2].to_numpy().ravel())
+        if pd.notna(name)
+    ]
+    counts = [_counts(walk, list(listed.index)) for walk in walks]
+    heard += [name for count in counts for name in count.index[count > _STRAY * count.max()]]
+    spelled = {name.casefold(): name for name in reversed([*listed.index, *heard])}
+    keys = dict.fromkeys(name.casefold() for name in heard)
+    names = [name for name in listed.index if name.casefold() in keys]
+    names += [spelled[key] for key in keys if spelled[key] not in names]
+    if not 3 <= len(names) <= MAX_ANCHORS:
+        raise ValueError(f"the ranges reach {len(names)} anchors: give 3 to {MAX_ANCHORS}")
+    known = listed.reindex(names)
+    z_m = None if known["z_m"].isna().all() else known["z_m"].to_numpy()
+    if z_m is not None and np.isnan(z_m).any():
+        raise ValueError(
+            f"anchor {quoted([*known.index[np.isnan(z_m)]])} has no z_m: add its height"
+        )
+    in_space = z_m is not None and height_m is None and bool(walks)
+    guess_m = known.to_numpy()[:, : 2 + in_space]
+    if in_space and (np.isnan(guess_m).any() or flatness(guess_m).is_thin):
+        raise ValueError(
+            "give the tag's height as `height_m`. Without it, the anchors must stand at many "
+            "heights, and each needs a rough x_m, y_m and z_m"
+        )
+    # Screening needs a sound layout of about the right size, and no more of it.
+    angle = np.linspace(0, 2 * np.pi, len(names), endpoint=False)
+    size_m = max((_typical(walk, names) / UNITS_PER_METRE[unit] for walk in walks), default=1.0)
+    table = known.assign(x_m=size_m * np.cos(angle), y_m=size_m * np.sin(angle))
+    level_m = 0.0 if height_m is None and z_m is not None and not in_space else height_m
+    site = read_site((known if in_space else table).reset_index(names=ANCHOR), level_m)
+    pieces = [piece for walk in walks for piece in _pieces(walk, site, unit, time_unit)]
+    unused = [*listed.index, *(name for count in counts for name in count.index)]
+    left_out = [name for name in dict.fromkeys(unused) if name.casefold() not in keys]
+    return Inputs(
+        site, guess_m, z_m, read_links(links, names, UNITS_PER_METRE[unit]), pieces, left_out
+    )
+
+
+def _listed(rough: pd.DataFrame | None) -> pd.DataFrame:
+    """``x_m, y_m, z_m`` by id, with NaN for what is unknown."""
+    axes = ["x_m", "y_m", "z_m"]
+    if rough is None:
+        return pd.DataFrame(columns=axes, dtype=float)
+    table = columns_of(rough, "anchor table", [ANCHOR], axes).drop_duplicates()
+    names = pd.Index([anchor_id(name) for name in table[ANCHOR]])
+    if table[ANCHOR].isna().any() or not names.is_unique:
+        raise ValueError("each row of the anchor table needs an id of its own")
+    listed = pd.DataFrame(
+        {name: numbers(table[name], "anchor table") for name in table.columns[1:]}, names
+    )
+    if (listed.abs() > 1e9).any(axis=None):
+        raise ValueError("an anchor has an unusable coordinate: correct it, or leave it empty")
+    return listed.reindex(columns=axes)
+
+
+def _counts(walk: pd.DataFrame, listed: list[str]) -> pd.Series:
+    """How often each id occurs. In a wide log, listed anchors tell which columns are ranges."""
+    roles = roles_of(walk)
+    if roles.is_long:
+        return columns_of(walk, "log", [ANCHOR])[ANCHOR].value_counts().rename(anchor_id)
+    count = walk.iloc[:, roles.others].select_dtypes("number").count().rename(anchor_id)
+    is_listed = count.index.str.casefold().isin([name.casefold() for name in listed])
+    return count * is_listed if is_listed.sum() > 2 else count
+
+
+def _typical(walk: pd.DataFrame, names: list[str]) -> float:
+    keys = {name_key(name) for name in (RANGE, *names)}
+    ranges = walk.loc[:, [name_key(anchor_id(column)) in keys for column in walk]]
+    values = np.concatenate(
+        [numbers(column, "log") for _, column in ranges.items()] or [np.empty(0)]
+    )
+    return float(np.median(values[values > 0])) if (values > 0).any() else 1.0
+
+
+def _pieces(walk: pd.DataFrame, site: Site, unit: Unit, time_unit: TimeUnit | None) -> list[Piece]:
+    """The screened walk, with its ranges numbered by the whole site's anchors."""
+    if roles_of(walk).is_long:
+        ids = columns_of(walk, "log", [ANCHOR])[ANCHOR]
+        keys = {name.casefold() for name in site.names}
+        strays = [name for name in ids.unique() if anchor_id(name).casefold() not in keys]
+        walk = walk.iloc[ids.index[~ids.isin(strays)]]
+    pieces = screen_log(walk, site, None, unit, time_unit).pieces
+    place = np.array([site.names.index(name) for name in pieces[0].ranges.site.names])
+    return [
+        replace(p, ranges=replace(p.ranges, anchor=place[p.ranges.anchor], site=site))
+        for p in pieces
+    ]

@@ -1,0 +1,61 @@
+"""What the commands that read a log share: how it is read, and how their outputs are written."""
+
+import argparse
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_PICTURE_SUFFIXES = (".png", ".pdf", ".svg")
+
+
+def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the options that describe a log."""
+    parser.add_argument("--format", metavar="NAME", help="of the log (default: by its content)")
+    parser.add_argument(
+        "--rate", type=float, metavar="HZ", help="rounds a second, if the clock is absent or coarse"
+    )
+    parser.add_argument("--height", type=float, metavar="M", help="the tag's height, if known")
+    parser.add_argument(
+        "--unit", choices=["m", "cm", "mm"], default="m", help="of the log's ranges (default: m)"
+    )
+    parser.add_argument(
+        "--time-unit",
+        choices=["s", "ms", "us", "ns"],
+        help="of times (default: s, if plausible); dates and counts since 1970 need none",
+    )
+    parser.add_argument(
+        "--column",
+        action="append",
+        default=[],
+        metavar="OURS=YOURS",
+        help="a column's name in your files, such as time_s=stamp; may be repeated",
+    )
+
+
+def check_outputs(out: Path | None, plot: Path | None, inputs: Sequence[Path | None]) -> None:
+    """Refuse before the work, so that no input is overwritten and no time is wasted."""
+    from uwbkit.io.output import check_output
+
+    if out:
+        check_output(out, "--out", inputs)
+    if plot:
+        if plot.suffix.lower() not in _PICTURE_SUFFIXES:
+            raise ValueError(f"--plot must end in one of {', '.join(_PICTURE_SUFFIXES)}")
+        check_output(plot, "--plot", [*inputs, out])
+
+
+@contextmanager
+def with_picture(plot: Path | None, draw: Callable[[], "Figure"]) -> Iterator[None]:
+    """Draw first. The picture replaces an old one only if the block succeeds."""
+    from uwbkit.io.output import replacing
+
+    if plot is None:
+        yield
+        return
+    with replacing(plot) as scratch:
+        draw().savefig(scratch, dpi=150, format=plot.suffix[1:])
+        yield
