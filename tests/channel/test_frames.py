@@ -10,7 +10,7 @@ from uwbkit.channel import (
     render,
     with_frequency_dependence,
 )
-from uwbkit.pulse import Doublet
+from uwbkit.pulse import Doublet, RootRaisedCosine
 
 
 class Triangle(Doublet):
@@ -19,7 +19,8 @@ class Triangle(Doublet):
 
 
 @pytest.mark.parametrize(
-    "pulse", [Doublet(), Doublet(0.2e-9, 20e-9), Doublet(3e-9, 6e-9), Triangle()]
+    "pulse",
+    [Doublet(), Doublet(0.2e-9, 20e-9), Doublet(3e-9, 6e-9), Triangle(), RootRaisedCosine()],
 )
 @pytest.mark.parametrize("sample_rate_hz", [1e9, 7.3e9, 30e9])
 @pytest.mark.parametrize("first_path_s", [-3e-9, 0.0, 31.234e-9, 80e-9])

@@ -25,6 +25,7 @@ from uwbkit.montecarlo.outside import Outside
 TASKS = {
     "toa-yin": "toa:ToaYin",
     "toa-disturbed": "toa:ToaDisturbed",
+    "toa-hrp": "toa_hrp:ToaHrp",
     "toa-measured": "toa_measured:ToaMeasured",
     "nlos-simulated": "nlos_simulated:NlosSimulated",
     "nlos-measured": "links_measured:NlosMeasured",

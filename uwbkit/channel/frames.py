@@ -7,7 +7,7 @@ import numba
 import numpy as np
 
 from uwbkit.channel.rays import Rays
-from uwbkit.pulse import YIN_PULSE, Doublet
+from uwbkit.pulse import YIN_PULSE, Doublet, Pulse
 
 
 @dataclass(frozen=True)
@@ -36,10 +36,10 @@ def render(
     first_path_s: float,
     sample_rate_hz: float,
     n_samples: int,
-    pulse: Doublet = YIN_PULSE,
+    pulse: Pulse = YIN_PULSE,
 ) -> np.ndarray:
     """The noise-free complex frame whose first pulse starts `first_path_s` into it."""
-    if type(pulse).waveform is not Doublet.waveform:  # the fast sum knows the doublet alone
+    if not isinstance(pulse, Doublet) or type(pulse).waveform is not Doublet.waveform:
         return _sum_of_pulses(rays, first_path_s, sample_rate_hz, n_samples, pulse)
     return _sum_of_doublets(
         (first_path_s + rays.delay_s) * sample_rate_hz,
@@ -63,11 +63,14 @@ def receive(
 
 
 def _sum_of_pulses(
-    rays: Rays, first_path_s: float, sample_rate_hz: float, n_samples: int, pulse: Doublet
+    rays: Rays, first_path_s: float, sample_rate_hz: float, n_samples: int, pulse: Pulse
 ) -> np.ndarray:
-    frame, time_s = np.zeros(n_samples, complex), np.arange(n_samples) / sample_rate_hz
-    for delay_s, gain in zip(rays.delay_s, rays.gain, strict=True):
-        frame += gain * pulse.waveform(time_s - first_path_s - delay_s)
+    """Each ray is evaluated only at the samples that its pulse covers."""
+    frame, start_s = np.zeros(n_samples, complex), first_path_s + rays.delay_s[:, None]
+    first = np.floor(start_s * sample_rate_hz).clip(0, n_samples).astype(int)
+    sample = first + np.arange(min(n_samples, math.ceil(pulse.duration_s * sample_rate_hz) + 2))
+    values = rays.gain[:, None] * pulse.waveform(sample / sample_rate_hz - start_s)
+    np.add.at(frame, sample[sample < n_samples], values[sample < n_samples])
     return frame
 
 

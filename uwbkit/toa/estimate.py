@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from uwbkit.pulse import Doublet
+from uwbkit.pulse import Pulse
 from uwbkit.toa import baselines, entropy
 from uwbkit.toa.combine import combine_frames
 from uwbkit.toa.entropy_series import entropy_series
@@ -33,7 +33,7 @@ def estimate_toa(
     sample_rate_hz: float,
     guard_s: float,
     method: str = "auto",
-    pulse: ArrayLike | Doublet | None = None,
+    pulse: ArrayLike | Pulse | None = None,
     threshold_factor: float = entropy.THRESHOLD_FACTOR,
     false_alarm_rate: float = FALSE_ALARM_RATE,
 ) -> float:
@@ -53,8 +53,8 @@ def estimate_toa(
         ``"entropy-printed"``, ``"max-energy"``, ``"normalised-threshold"`` and
         ``"correlation-peak"`` are as in the paper, and answer even when there is only noise.
     pulse
-        The transmitted pulse, sampled from its start at the same rate. ``"auto"`` then resolves
-        a fraction of a sample, and ``"correlation-peak"`` needs it.
+        The transmitted pulse, sampled from its start at the same rate, or a `Pulse`. ``"auto"``
+        then resolves a fraction of a sample, and ``"correlation-peak"`` needs it.
     threshold_factor
         The entropy methods' threshold, in units of the noise's RMS magnitude.
     false_alarm_rate
@@ -68,7 +68,7 @@ def estimate_toa(
         raise ValueError(f"false_alarm_rate must lie between 0 and 1, not {false_alarm_rate}")
     samples = _checked_frames(frames)
     n_guard = _guard_samples(samples.shape[1], sample_rate_hz, guard_s)
-    if isinstance(pulse, Doublet):
+    if isinstance(pulse, Pulse):
         pulse = pulse.template(sample_rate_hz)
     template = None if pulse is None else _checked_pulse(pulse, n_guard, samples.shape[1])
 

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import special
 
 from uwbkit.toa.baselines import matched_filter
+from uwbkit.toa.onset import checked_start
 from uwbkit.toa.ray_fit import earliest_ray
 
 FALSE_ALARM_RATE = 1e-6  # for each call. One false alarm costs metres, so they must be very rare
@@ -14,6 +15,12 @@ _OVER_GUARD_PEAK = 1.5  # in power; it matters only when the noise is not Gaussi
 _CORRELATION_LAGS = 16
 _EDGE_OVER_NOISE = 5  # in power; the foot of an edge, once the edge is known to be real
 _RINGING_SHARE = 0.04  # of its peak power: just over the side lobes of a root raised cosine
+_RINGING_FALL = 1.15  # its side lobes' power stays under (this / lag in widths) ** 4
+_RINGING_WIDTHS = 9  # farther off, they are beyond the dynamic range
+_LOBE_WIDTHS = 2  # the last side lobe lies this near the main one
+_LEAST_LOBE = 0.07  # of the peak's amplitude: samples may miss half of that lobe's 0.14
+_LOBE_SLANT = 0.25  # 14 degrees, which later paths may turn it by
+_AROUND_PEAK = 8  # samples on each side, which show how fast the signal changes
 _ALIASED_SHARE = 0.02  # of a template's energy, in the top fifth of the band
 _TEMPLATE_TAIL = 1e-7  # share of a template's energy that may be cut from each end
 
@@ -38,10 +45,11 @@ def first_path(
     # Outputs from here on overlap the time after the guard.
     n_quiet = n_guard - template.size + 1
     output = matched_filter(frame, template)
-    crossing, threshold, _ = _first_crossing(output, n_quiet, false_alarm_rate)
+    crossing, threshold, power = _first_crossing(output, n_quiet, false_alarm_rate)
     if crossing is None:
         return math.nan
-    return earliest_ray(frame, template, crossing, threshold) - int(lead)
+    fitted, noise = earliest_ray(frame, template, crossing, threshold), power[:n_quiet].mean()
+    return checked_start(frame, template, power, crossing, fitted, noise, threshold) - int(lead)
 
 
 def detection_threshold(quiet: np.ndarray, probability: float) -> float:
@@ -90,8 +98,44 @@ def _energy_edge(
     if sample is None:
         return math.nan
     foot = max(_EDGE_OVER_NOISE * power[:n_guard].mean(), threshold / _EDGE_OVER_NOISE)
+    main_lobe = None if n_ringing else _past_ringing(frame, power, sample, power[:n_guard].mean())
+    sample = main_lobe or sample
     while sample > n_guard and power[sample - 1] > foot:
+        if main_lobe and (frame[sample - 1] * frame[main_lobe].conjugate()).real <= 0:
+            break
         sample -= 1
     while power[sample] < _RINGING_SHARE * power[sample : sample + 2 * n_ringing + 1].max():
         sample += 1
     return sample - n_ringing - 0.5  # the edge lies between the last quiet sample and this one
+
+
+def _past_ringing(frame: np.ndarray, power: np.ndarray, crossing: int, noise: float) -> int | None:
+    """A sample of the main lobe, if the detection at `crossing` is only that pulse's ringing.
+
+    Ringing is faint beside what follows, in line with its phase, and ends in a lobe of the other
+    sign. A weak path may be as faint, but it has a size and a phase of its own.
+    """
+    near = frame[max(0, power.argmax() - _AROUND_PEAK) : power.argmax() + _AROUND_PEAK + 1]
+    width = max(1.0, float(np.linalg.norm(near) / np.linalg.norm(np.diff(near, prepend=0))))
+    lags = np.arange(1, int(_RINGING_WIDTHS * width) + 1)
+    most = np.minimum(_RINGING_SHARE, (_RINGING_FALL * width / lags) ** 4)
+    main, sd = crossing, math.sqrt(noise)
+    while main < frame.size - 1 and (
+        power[main] < power[crossing]
+        or abs(frame[main]) - sd < math.sqrt((most * power.take(main + lags, mode="clip")).max())
+    ):
+        main += 1
+    reach = math.ceil(_LOBE_WIDTHS * width)
+    peak = main + int(power[main : main + reach].argmax())
+    if main == crossing or not power[peak]:
+        return None
+    ahead = frame[max(0, min(crossing, main - reach)) : main] / frame[peak]
+    slant = _LOBE_SLANT * np.linalg.norm(ahead.real) + sd * math.sqrt(ahead.size / power[peak])
+    rings = ahead.real[-reach:].min() < -_LEAST_LOBE and np.linalg.norm(ahead.imag) < slant
+    return main if rings and _is_baseband(frame, 6 * reach) else None
+
+
+def _is_baseband(frame: np.ndarray, n_summed: int) -> bool:
+    """Whether sums of neighbours outgrow those of white noise. A doublet's cancel instead."""
+    sums = np.convolve(frame, np.ones(n_summed))
+    return bool(np.vdot(sums, sums).real > n_summed * np.vdot(frame, frame).real)

@@ -53,15 +53,19 @@ def earliest_ray(frame: np.ndarray, template: np.ndarray, crossing: int, thresho
     return float(begin + start)
 
 
+def delayed_pulses(template: np.ndarray, delays: np.ndarray, n_samples: int) -> np.ndarray:
+    """A row for each delay, in samples with their fraction. Real if the template is."""
+    pulses = _place_all(_upsampled(template.astype(complex).tobytes()), delays, n_samples)
+    return pulses if np.iscomplexobj(template) else pulses.real.copy()
+
+
 def _first_ray(
     window: np.ndarray, table: np.ndarray, threshold: float
 ) -> tuple[float, float, np.ndarray]:
     """The first credible ray's delay and energy, and the samples of it and all later rays."""
     floor = np.vdot(window, window).real * 10 ** (-_TEMPLATE_ACCURACY_DB / 10)
     delays, gains = _fit_rays(window, table, max(threshold, floor / 4))
-    pulses, slope = np.empty((delays.size, window.size), complex), np.empty_like(window)
-    for delay, pulse in zip(delays, pulses, strict=True):
-        _place(table, delay, pulse, slope)
+    pulses = _place_all(table, delays.copy(), window.size)
 
     def is_credible(ray: int) -> bool:
         # Greedy steps can leave an early ray that only cancels the front of a misplaced one. A
@@ -95,6 +99,15 @@ def _place(table: np.ndarray, delay: float, pulse: np.ndarray, slope: np.ndarray
             rise = table[index + 1] - table[index]
             pulse[sample] = table[index] + (start - first) * rise
             slope[sample] = -_UPSAMPLING * rise
+
+
+@numba.njit(cache=True)
+def _place_all(table: np.ndarray, delays: np.ndarray, n_samples: int) -> np.ndarray:
+    pulses = np.empty((delays.size, n_samples), np.complex128)
+    slope = np.empty(n_samples, np.complex128)
+    for ray in range(delays.size):
+        _place(table, delays[ray], pulses[ray], slope)
+    return pulses
 
 
 @numba.njit(cache=True)

@@ -1,0 +1,106 @@
+"""First-path estimators on the simulated CIRs of an IEEE 802.15.4 HRP radio."""
+
+import dataclasses
+from functools import partial
+from typing import Annotated, Any
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+from pydantic.dataclasses import dataclass
+
+from uwbkit.benchmark.parameters import CHECKED, Models, TrialCount
+from uwbkit.benchmark.task import Entries, Method, entries
+from uwbkit.benchmark.toa import Snrs, ToaTask, answer_s, scored
+from uwbkit.channel import receive
+from uwbkit.montecarlo import remembered, run_trials
+from uwbkit.montecarlo.trials import trial_rng
+from uwbkit.plots.colors import GREY
+from uwbkit.simulate.links import HRP_BANDWIDTH_HZ, HrpLink, draw_arrival
+from uwbkit.toa.estimate import MIN_ENTROPY_FRAMES
+from uwbkit.toa.leading_edge import LeadingEdge
+from uwbkit.units import SPEED_OF_LIGHT_M_S
+
+_KNOW_THE_PULSE = ("auto", "correlation-peak")
+_CALIBRATION = HrpLink("CM1", 40.0, fixed_distance_m=5.0)  # the distance sets its seeds apart
+_N_CALIBRATION_TRIALS = 60
+
+
+@dataclass(frozen=True, config=CHECKED)
+class ToaHrp(ToaTask):
+    """The first path in an HRP radio's simulated CIR. A case is a channel model.
+
+    `energy_db` is the energy of all `n_frames` CIRs over one tap's noise. Built-in methods that
+    find an edge, and not the pulse's start, lose their median error on other, clear links.
+    """
+
+    models: Models = ("CM1", "CM2", "CM3", "CM4")
+    n_trials: TrialCount = 20
+    energy_db: Snrs = (30, 40, 50, 60)
+    n_frames: Annotated[int, Field(ge=1, le=2000)] = 1
+    bandwidth_hz: Annotated[float, Field(ge=2e8, le=1e10)] = HRP_BANDWIDTH_HZ
+
+    def methods(self) -> dict[str, Method]:
+        table = super().methods()
+        if self.n_frames < MIN_ENTROPY_FRAMES:
+            table = {n: m for n, m in table.items() if "entropy" not in n and "power" not in n}
+        link = dataclasses.replace(_CALIBRATION, **self._receiver)
+        blind = entries(table, [name for name in table if name not in _KNOW_THE_PULSE])
+        for name, late_s in remembered(_median_errors_s, blind, link, self.seed).items():
+            table[name] = dataclasses.replace(table[name], entry=_Calibrated(blind[name], late_s))
+        return table | {"leading-edge": Method(LeadingEdge(), GREY, ":", "leading edge")}
+
+    @property
+    def _receiver(self) -> dict[str, Any]:
+        return {"n_frames": self.n_frames, "bandwidth_hz": self.bandwidth_hz}
+
+    def play(self, entries: Entries) -> pd.DataFrame:
+        cells = [
+            HrpLink(m, float(e), **self._receiver) for m in self.models for e in self.energy_db
+        ]
+        trials = run_trials(
+            partial(_trial, entries), cells, n_trials=self.n_trials, seed=self.seed, label="CIRs"
+        )
+        trials["case"] = trials["model"]
+        trials["trial"] = trials.groupby(["case", "method"]).cumcount()
+        columns = ["method", "case", "trial", "model", "energy_db", "true_m", "error_m", "problem"]
+        return scored(trials[columns])
+
+
+@dataclasses.dataclass(frozen=True)
+class _Calibrated:
+    method: Any
+    late_s: float
+
+    def __call__(self, frames: np.ndarray, **receiver: Any) -> float:
+        return self.method(frames, **receiver) - self.late_s
+
+
+def _median_errors_s(methods: Entries, link: HrpLink, seed: int) -> dict[str, float]:
+    rows = []
+    for number in range(_N_CALIBRATION_TRIALS):
+        rng = trial_rng(seed, link, number)
+        # A new distance each time, or the arrival would keep its place between two taps.
+        moved = dataclasses.replace(link, fixed_distance_m=rng.uniform(5, 15))
+        rows += _trial(methods, moved, rng)
+    errors_m = pd.DataFrame(rows).groupby("method")["error_m"].median().fillna(0)
+    return {str(name): error_m / SPEED_OF_LIGHT_M_S for name, error_m in errors_m.items()}
+
+
+def _trial(methods: Entries, link: HrpLink, rng: np.random.Generator) -> list[dict[str, Any]]:
+    arrival = draw_arrival(link, rng)
+    frames = receive(arrival.signal, rng, sd=arrival.sd, n_frames=link.n_frames)
+    rate_hz, guard_s = link.frame_format.sample_rate_hz, link.frame_format.guard_s
+    receiver = {
+        "sample_rate_hz": rate_hz,
+        "guard_s": guard_s,
+        "pulse": link.pulse.template(rate_hz),
+    }
+    rows = []
+    for name, entry in methods.items():
+        toa_s, problem = answer_s(entry, frames, receiver)
+        error_m = toa_s * SPEED_OF_LIGHT_M_S - arrival.true_m
+        rows.append(
+            {"method": name, "problem": problem, "true_m": arrival.true_m, "error_m": error_m}
+        )
+    return rows
