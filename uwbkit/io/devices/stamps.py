@@ -15,6 +15,7 @@ _STAMP = re.compile(
 )
 
 
+@lru_cache(maxsize=1)  # the lines of a round often share one
 def read_stamp(prefix: str) -> float | None:
     """Seconds since 1970 if there is a date, and else from midnight or the logger's own start.
 
