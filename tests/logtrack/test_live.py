@@ -120,15 +120,20 @@ def test_each_tag_gets_its_own_track():
 @pytest.mark.parametrize(
     ("log", "warning"),
     [
-        (LOG.assign(range_m=1000 * LOG.range_m), "millimetres"),
         (LOG.assign(time_s=1000 * LOG.time_s), "time_unit"),
         (LOG.replace({"A": "B", "B": "A"}), "swapped"),
         (LOG.replace({"A": "Q"}), "'Q' is not among the anchors"),
-        (two_tags(0)[0].drop(columns="device"), "several tags"),
     ],
 )
 def test_a_fault_of_the_set_up_is_named(log, warning):
     assert warning in live(log)[1]
+
+
+def test_values_that_are_not_one_tags_ranges_end_the_run():
+    with pytest.raises(ValueError, match="millimetres"):
+        live(LOG.assign(range_m=1000 * LOG.range_m))
+    with pytest.raises(ValueError, match="several tags"):
+        live(two_tags(0)[0].drop(columns="device"))
 
 
 def test_units_may_be_given():

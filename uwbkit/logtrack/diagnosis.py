@@ -14,7 +14,7 @@ from uwbkit.logtrack.fixes import LEAST_TOLERANCE_M, find_fixes, rough_track, to
 from uwbkit.logtrack.loss import robust_sd
 from uwbkit.logtrack.pools import pool_log
 from uwbkit.logtrack.ranges import Ranges
-from uwbkit.logtrack.screening import TDOA, UNITS_PER_METRE, Unit
+from uwbkit.logtrack.screening import TDOA, UNITS_PER_METRE, NotRangesError, Unit
 from uwbkit.logtrack.site import THIN_M, Site, flatness, mirror_error
 from uwbkit.logtrack.smoother import first_fit, refine
 
@@ -136,10 +136,12 @@ def _check_units(sample: _Sample, unit: Unit) -> None:
     # Any ranges fit a little better when stretched or shrunk, so feet need a close fit.
     close = misfits[factor] < _GROSS_MISFIT / 2 or not 0.2 < factor < 5
     if close and misfits[factor] * _CLEARLY_BETTER < as_given:
-        raise ValueError(f"{sizes}, and {causes[factor]}")
+        raise NotRangesError(f"{sizes}, and {causes[factor]}")
     apart_m = np.linalg.norm(np.diff(site.position_m[ranges.anchor], axis=0), axis=1)
     if np.median(apart_m - ranges.range_m[1:] - ranges.range_m[:-1]) > _PLAUSIBLE_OFFSET_M / 2:
-        raise ValueError(TDOA.format(sign=f"{sizes}, and are too short for their circles to meet"))
+        raise NotRangesError(
+            TDOA.format(sign=f"{sizes}, and are too short for their circles to meet")
+        )
 
 
 def _swaps(sample: _Sample, misfit_m: float, error_m: np.ndarray) -> dict[tuple[str, str], Site]:

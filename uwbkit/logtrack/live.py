@@ -18,7 +18,7 @@ from uwbkit.logtrack.online import OnlineTracker
 from uwbkit.logtrack.pipeline import track_log
 from uwbkit.logtrack.ranges import LONGEST_RANGE_M
 from uwbkit.logtrack.report import counted
-from uwbkit.logtrack.screening import UNITS_PER_METRE, Unit
+from uwbkit.logtrack.screening import UNITS_PER_METRE, NotRangesError, Unit
 from uwbkit.logtrack.solution import fix_columns
 
 MAX_TAGS = 128  # each takes up to 3 MB
@@ -150,7 +150,7 @@ class LiveTracker:
                 self._warn(f"{quoted([anchor])} is not among the anchors, and is left out.")
 
     def _check(self) -> None:
-        """Units, swapped ids and hidden tags. So short a sample may err, so the track goes on."""
+        """Refuse wrong units and hidden tags. Of subtler faults so short a sample only warns."""
         if self._sample is None or self._anchors is None:
             return
         log, self._sample = pd.DataFrame(self._sample, columns=[*LONG, "tag"]), None
@@ -163,6 +163,8 @@ class LiveTracker:
         units: dict[str, Any] = {"unit": self._unit, "time_unit": self._time_unit}
         try:
             report = track_log(log, self._anchors, online=True, **units, **self._options).report
+        except NotRangesError:
+            raise
         except ValueError as refusal:
             self._warn(f"as a file, the first ranges would be refused: {refusal}.")
             return

@@ -106,7 +106,7 @@ class OnlineTracker:
 
     def _set_up(self, start: Calibration, surveyed: list[Pools], theta: float) -> None:
         if not 0 <= theta < 1:
-            raise ValueError(f"theta must be at least 0 and below 1, not {theta}")
+            raise ValueError(f"`theta` must be at least 0 and below 1, not {theta}")
         self.site: Site = start.listed
         self.restarts_s: list[float] = []
         self._surveyed = surveyed

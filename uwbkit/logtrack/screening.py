@@ -26,6 +26,10 @@ _ISOLATED_ROUNDS = 100  # a range this long from any fix has a wild time stamp, 
 _LONGEST_SPAN_S = 1e15
 
 
+class NotRangesError(ValueError):
+    """The values are not one tag's ranges in the stated unit, so any track would be wrong."""
+
+
 @dataclass(frozen=True)
 class Piece:
     """One tag's ranges between two restarts of its clock.
@@ -143,7 +147,7 @@ def screen_log(
         )
     for piece in pieces:
         if is_interleaved(piece.ranges):
-            raise ValueError(
+            raise NotRangesError(
                 "the ranges leap to and fro between two places, as when a log holds several tags: "
                 "add a column 'tag' that tells them apart, or name it in `columns` as tag=NAME"
             )
@@ -204,7 +208,7 @@ def _refuse_differences(rows: pd.DataFrame) -> None:
     """An error code is one value, and an offset is small. Differences take any negative value."""
     negative_m = rows.range_m[rows.range_m < -0.5]
     if len(negative_m) > len(rows) / 8 and negative_m.nunique() > 5:
-        raise ValueError(
+        raise NotRangesError(
             TDOA.format(sign=f"{len(negative_m) / len(rows):.0%} of the values are negative")
         )
 
