@@ -107,7 +107,7 @@ def test_taped_distances_help_with_a_walks_scale():
         np.abs(errors_m(find_anchors(logs, HEIGHTS, height_m=1), room.anchors())).max()
         for logs in (log, [log, links(room.CORNERS_M, noise_m=0.003)])
     )
-    assert both < 0.8 * alone
+    assert both < alone / 2
 
 
 def test_in_space_all_three_coordinates_are_found(rng):
@@ -171,6 +171,41 @@ def test_what_the_ranges_leave_open_is_refused(logs, message):
 def test_rough_positions_settle_a_fold():
     found = find_anchors(links(pairs=HINGED), room.anchors(PLAN_M + 0.3))
     assert np.abs(errors_m(found, room.anchors(PLAN_M))).max() < 0.2
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_rough_positions_keep_a_straight_walk_from_folding_the_layout(seed):
+    found = find_anchors(room.walk(line, seed=seed)[0], room.anchors(), height_m=1)
+    np.testing.assert_allclose(found.anchors[AXES], room.CORNERS_M[:, :2], atol=0.5)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_corridors_frame_is_kept(sign):
+    true_m = np.c_[8.0 * np.arange(6), 2 * sign * (np.arange(6) % 2)]
+    found = find_anchors(links(true_m, noise_m=0.002), room.anchors(true_m))
+    np.testing.assert_allclose(found.anchors[AXES], true_m, atol=0.2)
+
+
+@pytest.mark.parametrize(
+    ("factor", "guess_m"),
+    [
+        (100, np.nan * PLAN_M),
+        (1, 100 * PLAN_M),
+        (1, PLAN_M / 1e5 + 47),
+        (1, np.r_[PLAN_M[:4] + 30, [[0, 0]] * 2]),
+    ],
+    ids=["ranges in cm", "guesses in cm", "degrees", "zeros for unknown"],
+)
+def test_units_and_guesses_that_cannot_be_right_are_refused(factor, guess_m):
+    with pytest.raises(ValueError, match="`unit`"):
+        find_anchors(links(factor * PLAN_M), room.anchors(guess_m))
+
+
+def test_an_unused_slot_and_the_order_of_rows_do_not_change_the_frame():
+    log, _ = room.walk(rambling)
+    slot = log[log.anchor == "A"].assign(anchor="E", range_m=0.0)
+    found = find_anchors(pd.concat([log[4:].drop(8), slot]).sort_values("time_s"))
+    assert found.anchors.anchor.tolist() == room.NAMES
 
 
 def test_heights_need_the_tags_and_all_the_anchors():

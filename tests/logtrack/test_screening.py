@@ -74,6 +74,36 @@ def test_rounds_that_share_a_stamp_are_spread_over_it(clock, seed, online):
     assert np.hypot(result.track.vx_m_s, result.track.vy_m_s).median() == pytest.approx(0.53, 0.1)
 
 
+def test_coarse_stamps_newest_first_or_only_two():
+    log, truth = room.walk()
+    log["time_s"] = np.floor(log.time_s)
+    assert score(track(log[::-1]), truth).rmse_m < 0.04
+    assert score(track(log[:80]), truth).rmse_m < 0.06
+    with pytest.raises(ValueError, match="one time stamp"):
+        track(log.assign(time_s=0))
+
+
+def test_dated_files_in_another_order_are_no_restart():
+    log, _ = room.walk()
+    log["time_s"] += 1.7e9
+    pd.testing.assert_frame_equal(track(pd.concat([log[800:], log[:800]])).track, track(log).track)
+
+
+@both_ways
+def test_a_tag_that_hears_only_one_wall_gets_no_mirror_track(online):
+    site_m = [[0, 0], [3, 0], [6, 0], [6, 5], [0, 5]]
+    log, _ = room.walk(position_m=site_m)
+    both = pd.concat([log.assign(tag=1), log[log.anchor <= "C"].assign(tag=2)])
+    result = track_log(both, room.anchors(site_m), online=online)
+    assert set(result.track.tag) == {"1"}
+    assert "1,200 ranges have no track" in str(result.report)
+
+
+def test_altitudes_beside_a_height_from_the_floor_are_refused_by_name():
+    with pytest.raises(ValueError, match="same zero"):
+        track_log(room.walk()[0], room.anchors().assign(z_m=402.5), height_m=1)
+
+
 def test_shuffled_rows_with_coarse_stamps_are_refused():
     log = room.walk()[0].sample(frac=1, random_state=0)
     with pytest.raises(ValueError, match="order in which they were written"):

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csgraph
 
-from uwbkit.anchors.frame import aligned, framed, without_frame
+from uwbkit.anchors.frame import aligned, check_guesses, framed, rigid_motions
 from uwbkit.anchors.inputs import Inputs, read_inputs
 from uwbkit.anchors.links import fit_links
 from uwbkit.anchors.network import Network, best_layouts
@@ -23,6 +23,8 @@ from uwbkit.logtrack.screening import Unit
 from uwbkit.logtrack.site import SD_COLUMNS
 
 _PLACES, _PLACES_AN_ANCHOR = 100, 5  # of a walk, for the start
+_PINNED_M = 0.01
+_FARTHEST_M = 250.0  # no usual range between UWB boards is longer
 _LOOSE_SHARE, _LOOSE_M = 0.1, 0.25  # of the site's size: an anchor less sure than both is not found
 
 
@@ -51,7 +53,7 @@ class FoundAnchors:
             f"Ranges  common offset {self.offset_m:+z.2f} m, usual misfit {self.misfit_m:.2f} m"
         ) + bool(
             self.left_out
-        ) * f"\nLeft out, as hardly any range reaches them: {quoted(self.left_out)}"
+        ) * f"\nLeft out, as seldom heard or not listed: {quoted(self.left_out)}"
 
 
 def find_anchors(
@@ -83,11 +85,13 @@ def find_anchors(
     logs = [logs] if isinstance(logs, pd.DataFrame) else logs
     given = read_inputs(logs, rough, height_m, unit, time_unit)
     network, names = _network(given), np.array(given.site.names, dtype=object)
+    if (usual_m := np.median(network.range_m)) > _FARTHEST_M:
+        raise ValueError(f"the ranges are about {usual_m:.0f} m long: give their real `unit`")
     part = csgraph.connected_components(network.graph)[1][: len(names)]
     if (apart := part != np.bincount(part).argmax()).any():
         raise _unfixed(f"no range joins {quoted([*names[apart]])} to the other anchors", given)
     start_m, *rivals_m = best_layouts(network, given.guess_m)
-    most_m = max(_LOOSE_M, _LOOSE_SHARE * min(np.median(network.range_m), np.ptp(start_m, 0).max()))
+    most_m = max(_LOOSE_M, _LOOSE_SHARE * min(usual_m, np.ptp(start_m, 0).max()))
     # The boards' small terms mimic moves, and add more noise than they remove. So they are fitted
     # only if a gross fault needs them. They stay in the doubt, as far as there is local bias, which
     # has the same causes.
@@ -110,6 +114,7 @@ def find_anchors(
         if (moved := _moved(start_m, rival_m) > 2 * most_m).any():
             where = f"another place for {quoted([*names[moved]])} fits as well"
             raise _unfixed(f"the layout can fold: {where}", given)
+    check_guesses(position_m, given.guess_m, given.site.names)
     d = position_m.shape[1]
     table = pd.DataFrame(position_m, columns=["x_m", "y_m", "z_m"][:d])
     if d == 2 and given.z_m is not None:
@@ -161,7 +166,11 @@ def _fit(
         errors_m.append(error_m)
     if given.pieces:
         pieces = [replace(piece, ranges=replace(piece.ranges, site=site)) for piece in given.pieces]
-        solutions, fitted = smooth_log(pieces, replace(blank, evidence=fitted.evidence), [])
+        # The frame is pinned. To linearised links, a free turn is a way to grow at no cost.
+        pin = np.zeros((len(blank.mean) + 1, 3 * start_m.shape[1] - 3))
+        pin[_moves(*start_m.shape)] = rigid_motions(start_m) / _PINNED_M
+        blank = replace(blank, evidence=fitted.evidence + pin @ pin.T)
+        solutions, fitted = smooth_log(pieces, blank, [])
         walks_m += [solution.position_m for solution in solutions]
         errors_m += [solution.residual_m for solution in solutions]
     return fitted, np.vstack(walks_m), np.concatenate(errors_m)
@@ -174,12 +183,18 @@ def _plain(usual: Prior, has_links: bool) -> Prior:
     return usual._replace(mean=usual.mean * is_kept, sd=np.where(is_kept, usual.sd, 1e-4))
 
 
+def _moves(n_anchors: int, n_axes: int) -> np.ndarray:
+    first = terms.N_COMMON + terms.N_OWN * np.arange(n_anchors) + 1
+    return np.add.outer(first, np.arange(n_axes)).ravel()
+
+
 def _shape_m2(fitted: Calibration, position_m: np.ndarray) -> np.ndarray:
     """Each anchor's variances (A, D), along the axes of the frame of `position_m`."""
     found_m, (n, d) = fitted.site.position_m, position_m.shape
-    moves = (terms.N_COMMON + terms.N_OWN * np.arange(n)[:, None] + 1 + np.arange(d)).ravel()
+    moves, rigid = _moves(n, d), rigid_motions(found_m)
+    shape = np.eye(n * d) - rigid @ rigid.T
     turn = np.linalg.lstsq(*(each - each.mean(axis=0) for each in (found_m, position_m)))[0]
-    covariance_m2 = without_frame(found_m, fitted.covariance[np.ix_(moves, moves)])
+    covariance_m2 = shape @ fitted.covariance[np.ix_(moves, moves)] @ shape
     blocks_m2 = covariance_m2.reshape(n, d, n, d)[range(n), :, range(n)]
     return np.abs(np.einsum("ij,aik,kj->aj", turn, blocks_m2, turn))
 
@@ -202,6 +217,8 @@ def _moved(first_m: np.ndarray, second_m: np.ndarray) -> np.ndarray:
 
 def _unfixed(cause: str, given: Inputs) -> ValueError:
     advice = "walk the tag round the whole area, in loops, and past every anchor"
+    if given.is_unlisted:
+        advice += ". If a column is no anchor's, list those that are in `anchors`"
     if not given.pieces:
         advice = "measure from each of these to more anchors, three at least and not in a line"
     return ValueError(f"{cause}: {advice}")

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from uwbkit.logtrack.frames import quoted
+from uwbkit.logtrack.site import flatness
 
+_WILD_GUESS = 0.3  # of the layout's size
 _OFF_A_LINE = 0.1  # of the layout's size: a guess nearer a line cannot settle the mirror image
 
 
@@ -33,9 +35,12 @@ def framed(
         said = "the best fit to the rough positions"
         centred_m = guess_m[known] - guess_m[known].mean(axis=0)
         along, *_, across = np.linalg.svd(centred_m)[2]
-        if np.ptp(centred_m @ across) > least_m or len(along) == 3:
+        if (
+            np.ptp(centred_m @ across) > min(least_m, flatness(position_m).thickness_m / 2)
+            or len(along) == 3
+        ):
             return aligned(position_m, guess_m), f"{said}, mirror image included"
-        position_m, along = aligned(position_m, guess_m), along * np.sign(along @ centred_m[-1])
+        position_m, along = aligned(position_m, guess_m), np.copysign(1, along @ (1, 1e-3)) * along
     else:
         target_m, along = np.full_like(position_m, np.nan), np.array([1.0, 0.0])
         target_m[origin] = np.nan_to_num(guess_m[origin])
@@ -54,13 +59,24 @@ def framed(
     )
 
 
-def without_frame(position_m: np.ndarray, covariance_m2: np.ndarray) -> np.ndarray:
-    """The covariance (A * D, A * D) of the layout's shape alone: without its shifts and turns."""
+def rigid_motions(position_m: np.ndarray) -> np.ndarray:
+    """Orthonormal columns (A * D, 3 or 6) that span a layout's small shifts and turns."""
     n, d = position_m.shape
     centred_m, axes = position_m - position_m.mean(axis=0), np.eye(d)
     motions = [np.tile(axis, n) for axis in axes]
     for i, j in zip(*np.triu_indices(d, 1), strict=True):
         motions.append((centred_m[:, [i]] * axes[j] - centred_m[:, [j]] * axes[i]).ravel())
-    rigid = np.linalg.qr(np.transpose(motions))[0]
-    shape = np.eye(n * d) - rigid @ rigid.T
-    return shape @ covariance_m2 @ shape
+    return np.linalg.qr(np.transpose(motions))[0]
+
+
+def check_guesses(position_m: np.ndarray, guess_m: np.ndarray, names: Sequence[str]) -> None:
+    """Refuse guesses that are too far from the framed layout to be a frame for it."""
+    off_m = np.nan_to_num(np.linalg.norm(position_m - guess_m, axis=1))
+    known = ~np.isnan(guess_m).any(axis=1)
+    if off_m.max() > max(_WILD_GUESS * np.ptp(position_m, axis=0).max(), 1.0):
+        ours_m, theirs_m = (np.ptp(each[known], axis=0).max() for each in (position_m, guess_m))
+        raise ValueError(
+            f"the rough positions do not fit the ranges: they span {theirs_m:.3g} m against "
+            f"{ours_m:.3g} m, and that of {quoted([names[off_m.argmax()]])} is {off_m.max():.3g} m "
+            "off. Give them in metres, leave unknown ones empty, and check `unit`"
+        )

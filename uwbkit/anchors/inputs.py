@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from uwbkit.anchors.links import Links, read_links
+from uwbkit.anchors.links import Links, pool_links
 from uwbkit.io.schema import ANCHOR, LINK_COLUMNS, RANGE, roles_of
 from uwbkit.io.tables import name_key
 from uwbkit.logtrack.clock import TimeUnit
@@ -27,6 +27,7 @@ class Inputs(NamedTuple):
     links: Links
     pieces: list[Piece]
     left_out: list[str]
+    is_unlisted: bool  # a wide log's columns were all taken for anchors
 
 
 def read_inputs(
@@ -81,9 +82,9 @@ def read_inputs(
     pieces = [piece for walk in walks for piece in _pieces(walk, site, unit, time_unit)]
     unused = [*listed.index, *(name for count in counts for name in count.index)]
     left_out = [name for name in dict.fromkeys(unused) if name.casefold() not in keys]
-    return Inputs(
-        site, guess_m, z_m, read_links(links, names, UNITS_PER_METRE[unit]), pieces, left_out
-    )
+    pooled = pool_links(links, names, 1 if walks else UNITS_PER_METRE[unit])
+    is_unlisted = rough is None and not all(roles_of(walk).is_long for walk in walks)
+    return Inputs(site, guess_m, z_m, pooled, pieces, left_out, is_unlisted)
 
 
 def _listed(rough: pd.DataFrame | None) -> pd.DataFrame:
@@ -104,11 +105,13 @@ def _listed(rough: pd.DataFrame | None) -> pd.DataFrame:
 
 
 def _counts(walk: pd.DataFrame, listed: list[str]) -> pd.Series:
-    """How often each id occurs. In a wide log, listed anchors tell which columns are ranges."""
+    """Each id's usable ranges. In a wide log, listed anchors tell which columns are ranges."""
     roles = roles_of(walk)
     if roles.is_long:
-        return columns_of(walk, "log", [ANCHOR])[ANCHOR].value_counts().rename(anchor_id)
-    count = walk.iloc[:, roles.others].select_dtypes("number").count().rename(anchor_id)
+        table = columns_of(walk, "log", [ANCHOR, RANGE])
+        count = table[ANCHOR][numbers(table[RANGE], "log") > 0].value_counts()
+        return count.set_axis([anchor_id(name) for name in count.index]).sort_index()
+    count = (walk.iloc[:, roles.others].select_dtypes("number") > 0).sum().rename(anchor_id)
     is_listed = count.index.str.casefold().isin([name.casefold() for name in listed])
     return count * is_listed if is_listed.sum() > 2 else count
 

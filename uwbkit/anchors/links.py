@@ -25,7 +25,7 @@ class Links(NamedTuple):
     range_m: np.ndarray
 
 
-def read_links(table: pd.DataFrame, names: list[str], per_metre: int) -> Links:
+def pool_links(table: pd.DataFrame, names: list[str], per_metre: int) -> Links:
     """Pool ``anchor, other_anchor, range_m`` by pair. One pair's ranges share one bias."""
     ends = np.sort(
         [anchor_indices(table[end], names, "links") for end in table.columns[:2]], axis=0

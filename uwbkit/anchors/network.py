@@ -78,7 +78,8 @@ def best_layouts(network: Network, guess_m: np.ndarray) -> list[np.ndarray]:
         best = min(folded, key=lambda layout: layout.cost)
     most = 1.1 * best.cost + _ALIKE
     if is_guessed:
-        return [(first if first.cost < most else best).position_m[:n]]
+        # Many places let a folded layout fit the noise a little better.
+        return [(first if first.cost < most + 0.1 * len(network.ends) else best).position_m[:n]]
     alike = [best, *(layout for layout in layouts if layout.cost < most)]
     return [aligned(layout.position_m[:n], best.position_m[:n]) for layout in alike]
 

@@ -27,4 +27,4 @@ def read_rough(path: File, columns: Columns = None) -> pd.DataFrame:
     header, spelling = header_of(path, [ANCHOR, "x_m", "y_m", "z_m"], columns)
     axes = axes_of(header, spelling)
     present = [name for name in axes if header.find(spelling[name])]
-    return read_columns(header, spelling, [], [ANCHOR], axes if present != ["z_m"] else present)
+    return read_columns(header, spelling, [], [ANCHOR], axes if "x_m" in present else present)

@@ -94,9 +94,15 @@ class Timeline(NamedTuple):
     is_cut: np.ndarray
 
 
-def follow_clock(stamp_s: np.ndarray, anchor: np.ndarray, unit: TimeUnit) -> Timeline:
+def follow_clock(
+    stamp_s: np.ndarray, anchor: np.ndarray, unit: TimeUnit, is_absolute: bool
+) -> Timeline:
     """Follow ranges in the order written. A clock that goes back has wrapped or restarted."""
     stretch = stretches(stamp_s, anchor)
+    if is_absolute and stretch.any():
+        spans_s = pd.Series(stamp_s).groupby(stretch).agg(["min", "max"]).sort_values("min")
+        if (np.diff(spans_s.to_numpy().ravel()) >= 0).all():  # files in another order
+            stretch[:] = 0
     time_s, shift_s, is_cut = stamp_s.copy(), [0.0], [False]
     periods_s = np.r_[3600, 86_400, 2.0 ** np.arange(8, 65, 8) / _TICKS_PER_SECOND[unit]]
     end_s, round_s = -np.inf, 0.0
@@ -141,13 +147,15 @@ def stretches(stamp_s: np.ndarray, anchor: np.ndarray) -> np.ndarray:
 
 def _spread(stamp_s: np.ndarray, anchor: np.ndarray) -> np.ndarray:
     """Where several rounds share a stamp, or all but, space them evenly up to the next."""
+    if stamp_s[-1] < stamp_s[0] and np.all(np.diff(stamp_s) <= 0):  # newest first
+        return _spread(stamp_s[::-1], anchor[::-1])[::-1]
     order = np.argsort(stamp_s, kind="stable")
     sorted_s, anchor = stamp_s[order], anchor[order]
     is_first = np.diff(sorted_s, prepend=-np.inf) > _QUICKEST_ROUND_S
     batch, start_s = np.cumsum(is_first) - 1, sorted_s[is_first]
     link = pd.Series(batch).groupby(batch * (anchor.max() + 1) + anchor)
     turn = link.cumcount().to_numpy()
-    if len(start_s) < 3 or (turn > 0).mean() < 0.2:
+    if len(start_s) < 2 or (turn > 0).mean() < 0.2:
         return stamp_s
     period_s = float(np.median(np.diff(start_s)))
     if np.median(sorted_s - start_s[batch]) > period_s / 4:
@@ -158,7 +166,7 @@ def _spread(stamp_s: np.ndarray, anchor: np.ndarray) -> np.ndarray:
             "are lost: give the rows in the order in which they were written"
         )
     count = np.bincount(batch)
-    usual = max(np.median(count[1:-1]), count[0], count[-1])
+    usual = max(np.median(count), count[0], count[-1])
     if (anchor[1:] == anchor[:-1]).mean() > 0.5:  # one anchor after another
         share = turn / link.transform("size").to_numpy()
     else:

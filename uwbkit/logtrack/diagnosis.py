@@ -118,6 +118,14 @@ def _check_units(sample: _Sample, unit: Unit) -> None:
     as_given = misfit(1.0)
     if as_given < _GROSS_MISFIT:
         return
+    if (
+        np.median(np.abs(site.rise_m)) > 2 * ranges.typical_m
+        and site.span_m < 10 * ranges.typical_m
+    ):
+        raise NotRangesError(
+            "the anchors stand further above or below the tag than its ranges reach: give "
+            "`height_m` in metres, from the same zero as the anchors' z_m"
+        )
     causes = {
         per_metre / UNITS_PER_METRE[unit]: f"they seem to be in {name}: "
         + {"metres": "leave out `unit`", "feet": "convert them to metres"}.get(

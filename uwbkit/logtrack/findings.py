@@ -10,7 +10,7 @@ from uwbkit.logtrack.diagnosis import Reading
 from uwbkit.logtrack.frames import quoted
 from uwbkit.logtrack.loss import robust_sd
 from uwbkit.logtrack.ranges import Ranges
-from uwbkit.logtrack.screening import ScreenedLog
+from uwbkit.logtrack.screening import BLIND, ScreenedLog
 from uwbkit.logtrack.solution import Solution
 from uwbkit.logtrack.steps import NOTABLE_M
 
@@ -42,6 +42,8 @@ def log_warnings(log: ScreenedLog, unheard: list[str]) -> Iterator[str]:
     tracked = {piece.ranges.tag for piece in log.pieces}
     if lost := [name for tag, name in enumerate(log.tags) if tag not in tracked]:
         yield f"tag {quoted(lost)} never heard enough anchors for a fix."
+    if n_blind := log.dropped.get(BLIND):
+        yield f"{n_blind:,} ranges have no track, as their anchors were too few or in a line."
     if unheard and _asks_all(log.pieces[0].ranges):
         yield f"no usable range came from {quoted(unheard)}."
 

@@ -102,10 +102,10 @@ def anchor_id(value: object) -> str:
 
 
 def place_of(value: object, names: Sequence[str]) -> int:
-    """An id's place in `names`, or -1. Case matters only where it must."""
+    """An id's place in `names`, or -1. Case matters only where it must, and 7.0 is 7."""
     exact, folded = _places(tuple(names))
     name = anchor_id(value)
-    return exact.get(name, folded.get(name.casefold(), -1))
+    return exact.get(name, folded.get(name.casefold().removesuffix(".0"), -1))
 
 
 @lru_cache(maxsize=4)

@@ -17,12 +17,14 @@ from uwbkit.logtrack.fixes import windows
 from uwbkit.logtrack.frames import LongForm, anchor_id, long_form, quoted
 from uwbkit.logtrack.ranges import LONGEST_RANGE_M, Ranges, probabilities
 from uwbkit.logtrack.repeats import find_stale, is_interleaved
-from uwbkit.logtrack.site import Hint, Site, check_layout
+from uwbkit.logtrack.site import Hint, Site, can_fix, check_layout
 
 Unit = Literal["m", "cm", "mm"]
 UNITS_PER_METRE = {"m": 1, "cm": 100, "mm": 1000}
+BLIND = "while too few anchors were heard"
 _SELDOM = 0.01  # an anchor with less than this share of the usual count cannot settle a mirror
 _ISOLATED_ROUNDS = 100  # a range this long from any fix has a wild time stamp, or is of no use
+_MOVED_M = 0.3
 _LONGEST_SPAN_S = 1e15
 
 
@@ -110,11 +112,12 @@ def screen_log(
         raise ValueError(f"the log has no usable range ({causes or 'it is empty'}): check the file")
     site, place = _heard(site, side, rows.anchor[rows.range_m.notna()].to_numpy())
 
+    is_absolute = clock.is_absolute(table.stamps)
     pieces, restarts_s, shifts_s, is_spread = [], [], [], False
     stale = np.zeros(len(site.names), int)
     for _, own in rows.groupby("tag"):
         stamp_s, anchor, range_m, row = (own[name].to_numpy() for name in own.columns[1:])
-        line = follow_clock(stamp_s, anchor, clock.unit)
+        line = follow_clock(stamp_s, anchor, clock.unit, is_absolute)
         time_s, anchor = line.time_s, place[anchor]
         if len(table.stamps) < len(table.row):  # the ranges of a wide row share its time
             time_s = pd.Series(time_s).groupby(row).transform("min").to_numpy()
@@ -130,6 +133,9 @@ def screen_log(
             is_stale = find_stale(ranges)
             stale += np.bincount(ranges.anchor[is_stale], minlength=len(stale))
             ranges = ranges.select(~is_stale)
+            if len(ranges) and not _can_fix(ranges):
+                dropped[BLIND] += len(ranges)
+                continue
             near_a_fix = _near_a_fix(ranges)
             dropped["isolated in time"] += int((~near_a_fix).sum())
             if near_a_fix.any():
@@ -146,12 +152,16 @@ def screen_log(
             "all anchors share one clock"
         )
     for piece in pieces:
+        if len(piece.stamps) == 1 and _spread_m(piece.ranges) > _MOVED_M:
+            raise ValueError(
+                "the tag moves, but all its ranges have one time stamp: give finer ones"
+            )
         if is_interleaved(piece.ranges):
             raise NotRangesError(
                 "the ranges leap to and fro between two places, as when a log holds several tags: "
                 "add a column 'tag' that tells them apart, or name it in `columns` as tag=NAME"
             )
-    if not clock.is_absolute(table.stamps):
+    if not is_absolute:
         _check_pace(max((piece.ranges for piece in pieces), key=len), time_unit)
     dropped["stale"] = int(stale.sum())
     return ScreenedLog(
@@ -227,6 +237,18 @@ def _heard(site: Site, side: Hint, anchor: np.ndarray) -> tuple[Site, np.ndarray
     place[heard] = np.arange(len(heard))
     in_use = count[heard] >= _SELDOM * np.median(count[heard])
     return check_layout(site.only(heard), side, in_use), place
+
+
+def _spread_m(ranges: Ranges) -> float:
+    quartiles_m = pd.Series(ranges.range_m).groupby(ranges.anchor).quantile(np.array([0.25, 0.75]))
+    return float(np.median(np.diff(quartiles_m)[::2]))
+
+
+def _can_fix(ranges: Ranges) -> bool:
+    """A tag, or a stretch after a restart, may hear less of the site than the log does."""
+    count = np.bincount(ranges.anchor, minlength=len(ranges.site.names))
+    in_use = count >= _SELDOM * np.median(count[count > 0])
+    return can_fix(ranges.site.position_m[in_use], ranges.site.side)
 
 
 def _near_a_fix(ranges: Ranges) -> np.ndarray:
