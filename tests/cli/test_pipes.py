@@ -132,7 +132,7 @@ def test_anchors_that_a_dwm1001_names_later_join_and_garbled_ones_do_not(piped, 
         (["from: 1\t Range: 1.00 m\n"], [], "--anchors"),
         ([line.replace("0.00]", "2.50]") for line in LINES], [], "--height"),
         (LINES, ["--plot", "track.png"], "save it first"),
-        (LINES, ["--game", "2"], "theta"),
+        (LINES, ["--game", "2"], "--game must"),
     ],
     ids=["endless", "no anchors", "no height", "plot", "option"],
 )
