@@ -25,7 +25,7 @@ RISE_END_SHARE = 0.6  # ... and ends at this share of the peak
 _CAPTURES_PER_BATCH = 2048  # bounds the memory of the intermediate arrays
 
 # DW1000 User Manual, section 4.7: the offset for each pulse repetition frequency in MHz.
-_POWER_OFFSET_DB = {16: 113.77, 64: 121.74}
+POWER_OFFSET_DB = {16: 113.77, 64: 121.74}
 _CIR_POWER_SCALE = 2.0**17
 
 
@@ -65,9 +65,9 @@ def first_path_power_dbm(
 
 
 def _dbm(power: np.ndarray, preamble_count: ArrayLike, prf_mhz: int) -> np.ndarray:
-    if prf_mhz not in _POWER_OFFSET_DB:
+    if prf_mhz not in POWER_OFFSET_DB:
         raise ValueError(f"prf_mhz is 16 or 64, not {prf_mhz!r}")
-    return 10 * np.log10(power / np.asarray(preamble_count, float) ** 2) - _POWER_OFFSET_DB[prf_mhz]
+    return 10 * np.log10(power / np.asarray(preamble_count, float) ** 2) - POWER_OFFSET_DB[prf_mhz]
 
 
 def _log_features(captures: Captures) -> np.ndarray:

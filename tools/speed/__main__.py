@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from tools.speed.harness import compare, grow
 
-TOPICS = ("toa", "identification", "tracking", "logtrack", "devices", "montecarlo")
+TOPICS = ("toa", "identification", "tracking", "logtrack", "devices", "simulate", "montecarlo")
 
 
 def print_table(rows: list[dict[str, str]]) -> None:

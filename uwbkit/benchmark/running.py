@@ -32,6 +32,7 @@ TASKS = {
     "error-measured": "links_measured:ErrorMeasured",
     "track-scatter": "track_scatter:TrackScatter",
     "track-measured": "track_measured:TrackMeasured",
+    "track-site": "track_site:TrackSite",
 }
 MAX_SWEEP_VALUES = 100
 MAX_NAME_LENGTH = 60

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 
 import uwbkit
 
-_COMMANDS = ("reproduce", "compare", "track", "anchors", "data", "cache")
+_COMMANDS = ("reproduce", "compare", "track", "anchors", "simulate", "data", "cache")
 _BAD_INPUT = 2
 
 

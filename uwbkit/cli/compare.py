@@ -2,7 +2,6 @@
 
 import argparse
 import ast
-import os
 import re
 import runpy
 import sys
@@ -45,6 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     """Check everything, compare, write the files and print the scores."""
     from uwbkit import benchmark
+    from uwbkit.io.output import check_folder
 
     if arguments.list:
         for task in [arguments.task] if arguments.task else benchmark.TASKS:
@@ -55,7 +55,9 @@ def run(arguments: argparse.Namespace) -> int:
     if not arguments.task:
         raise ValueError(f"name a task: {', '.join(benchmark.TASKS)}; --list describes them")
     benchmark.describe(arguments.task)  # an unknown task is refused before any file is run
-    _check_out(arguments.out)
+    if arguments.out is None:
+        raise ValueError("give --out DIR, the folder for the results")
+    check_folder(arguments.out, "--out")
     parameters = {name: _value(text) for name, text in arguments.parameters}
     options = {name: getattr(arguments, name) for name in ("built_in", "jobs", "scheduler")}
     if arguments.sweep:
@@ -67,14 +69,6 @@ def run(arguments: argparse.Namespace) -> int:
     result.save(arguments.out)
     print(f"{result}\nThe scores, the figure and the table are in {arguments.out}")
     return 0
-
-
-def _check_out(out: Path | None) -> None:
-    if out is None:
-        raise ValueError("give --out DIR, the folder for the results")
-    nearest = next(path for path in (out, *out.absolute().parents) if path.exists())
-    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-        raise ValueError(f"--out {out}: {nearest} is not a folder that you can write to")
 
 
 def _value(text: str) -> Any:

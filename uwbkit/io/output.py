@@ -1,6 +1,7 @@
 """Writing files so that a failure loses nothing and text stays text."""
 
 import csv
+import os
 import re
 import uuid
 import zlib
@@ -81,6 +82,13 @@ def check_output(path: Path, name: str, taken: Iterable[Path | None]) -> None:
         raise ValueError(f"the folder of {name} {path} does not exist: create it first")
     if any(_same_file(path, other) for other in taken if other):
         raise ValueError(f"{name} {path} is already a file of this run: choose another name")
+
+
+def check_folder(path: Path, name: str) -> None:
+    """Refuse a folder that cannot be made, or written to."""
+    nearest = next(each for each in (path, *path.absolute().parents) if each.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise ValueError(f"{name} {path}: {nearest} is not a folder that you can write to")
 
 
 def _same_file(first: Path, second: Path) -> bool:

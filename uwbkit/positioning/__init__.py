@@ -1,5 +1,6 @@
 """One position from one set of ranges."""
 
+from uwbkit.positioning.bound import position_bound_m
 from uwbkit.positioning.least_squares import (
     bias_corrected_least_squares,
     linear_least_squares,
@@ -13,5 +14,6 @@ __all__ = [
     "bias_corrected_least_squares",
     "linear_least_squares",
     "nonlinear_least_squares",
+    "position_bound_m",
     "posterior_position",
 ]

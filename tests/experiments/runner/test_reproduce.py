@@ -206,7 +206,7 @@ def test_results_never_replace_the_sources_or_another_programs_record(tmp_path, 
 def test_absent_data_leaves_a_notebook_out_unless_it_was_asked_for(tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("UWBKIT_DATA", str(tmp_path))
     names = [job.name[:2] for job in runnable_jobs([], Request())]
-    assert names == ["01", "02", "03", "04", "05", "08", "09", "10"]
+    assert names == ["01", "02", "03", "04", "05", "08", "09", "10", "11"]
     assert "06_measured_links: left out" in capsys.readouterr().out
     for words, overrides in ((["06"], {}), ([], {"dataset": "apartment"})):
         with pytest.raises(ValueError, match="make data"):

@@ -1,0 +1,131 @@
+"""Trackers on simulated walks through a floor plan, with a classifier's view of each link."""
+
+import dataclasses
+from functools import partial
+from typing import Annotated, Any
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+from pydantic.dataclasses import dataclass
+
+from uwbkit.benchmark.learners import classifiers
+from uwbkit.benchmark.parameters import CHECKED, TrialCount
+from uwbkit.benchmark.task import Entries, Method
+from uwbkit.benchmark.track_measured import TrackMeasured
+from uwbkit.benchmark.tracks import TrackTask, score_tracker
+from uwbkit.datasets.run import Run
+from uwbkit.features import FEATURES, cir_features
+from uwbkit.identification import NlosProbability
+from uwbkit.identification.probability import N_FOLDS
+from uwbkit.montecarlo import remembered, run_tasks
+from uwbkit.simulate.floor_plan import EXAMPLE_SITE, FloorPlan, read_floor_plan
+from uwbkit.simulate.stages import Stages
+from uwbkit.simulate.walk import simulate_walk
+
+Heard = tuple[Run, pd.DataFrame]
+"""A run, and its links with the features and the ``group`` of their CIRs."""
+
+_N_TRAINING_POINTS = 60
+_TRAINING_PACE = {"speed_m_s": 2.0, "duration_s": 75.0}
+_TRAINING_RATE_HZ = 4.0  # so that each round is in a new place
+
+
+@dataclass(frozen=True, config=CHECKED)
+class TrackSite(TrackTask):
+    """A tag among simulated walls. The log has ``nlos_probability``, and `survey` is None.
+
+    The probabilities are MIBC's, learned on a walk with another route and other multipath.
+    `site_file` names a site of your own, in place of the example.
+    """
+
+    n_trials: TrialCount = 8
+    duration_s: Annotated[float, Field(ge=5, le=3600)] = 30.0
+    rate_hz: Annotated[float, Field(ge=1, le=100)] = 5.0
+    site_file: str | None = None
+
+    def methods(self) -> dict[str, Method]:
+        table = TrackMeasured().methods()
+        for name, view, suffix in (
+            ("gated EKF", _likely_clear, "clear links only"),
+            ("gated EKF + RTS", _likely_clear, "clear links only"),
+            ("online", _ranges_alone, "no probabilities"),
+            ("smoother", _ranges_alone, "no probabilities"),
+        ):
+            viewing = partial(view, table[name].entry)
+            table[f"{name}, {suffix}"] = Method(viewing, table[name].color, ":")
+        return table
+
+    def site(self) -> FloorPlan:
+        """The floor plan, at this task's duration and rate."""
+        site = read_floor_plan(self.site_file or EXAMPLE_SITE)
+        path = dataclasses.replace(site.path, duration_s=self.duration_s)
+        return dataclasses.replace(site, path=path, rate_hz=self.rate_hz)
+
+    def walks(self, stages: Stages | None = None) -> list[Heard]:
+        """Each trial's walk. They start at successive points of the path, with new multipath."""
+        site, tasks = self.site(), []
+        cycle = [*site.path.points_m, *site.path.points_m[-2:0:-1]]
+        for trial in range(self.n_trials):
+            first = trial * max(1, len(cycle) // self.n_trials) % len(cycle)
+            path = dataclasses.replace(site.path, points_m=(*cycle[first:], *cycle[:first]))
+            tasks.append((dataclasses.replace(site, path=path), [self.seed, 1, trial], stages))
+        return run_tasks(hear, tasks, label="walks")
+
+    def training(self) -> pd.DataFrame:
+        """The links of a walk between random points, which takes no notice of walls."""
+        site, rng = self.site(), np.random.default_rng([self.seed, 2])
+        known_m = np.r_[site.anchor_m[:, :2], site.path.points_m]
+        points_m = rng.uniform(known_m.min(axis=0), known_m.max(axis=0), (_N_TRAINING_POINTS, 2))
+        path = dataclasses.replace(site.path, points_m=points_m.tolist(), **_TRAINING_PACE)
+        roaming = dataclasses.replace(site, path=path, rate_hz=_TRAINING_RATE_HZ)
+        return remembered(hear, roaming, [self.seed, 3], None)[1]
+
+    def play(self, entries: Entries) -> pd.DataFrame:
+        walks = self.walks()
+        chances = remembered(nlos_probabilities, self.training(), [links for _, links in walks])
+        pairs = zip(walks, chances, strict=True)
+        runs = [with_columns(run, nlos_probability=chance) for (run, _), chance in pairs]
+        return self.on_runs(runs, entries).assign(case="site")
+
+    def on_runs(self, runs: list[Run], entries: Entries) -> pd.DataFrame:
+        """A row for each method and run."""
+        keys = [(name, trial) for name in entries for trial in range(len(runs))]
+        tasks = [(entries[name], runs[trial], [self.seed, 4, trial]) for name, trial in keys]
+        scored = zip(keys, run_tasks(_score, tasks, label="tracks"), strict=True)
+        return pd.DataFrame({"method": name, "trial": trial} | row for (name, trial), row in scored)
+
+
+def hear(site: FloorPlan, seed: list[int], stages: Stages | None) -> Heard:
+    """One walk, with its CIRs reduced to their features."""
+    walk = simulate_walk(site, np.random.default_rng(seed), stages)
+    if walk.links.empty:
+        raise ValueError("no anchor of `site_file` is heard along its path")
+    return walk.run, walk.links.join(cir_features(walk.captures)).assign(group=walk.captures.group)
+
+
+def nlos_probabilities(training: pd.DataFrame, tables: list[pd.DataFrame]) -> list[np.ndarray]:
+    """MIBC's probability for each link of each table."""
+    n_groups = training.groupby("is_nlos")["group"].nunique()
+    if len(n_groups) < 2 or n_groups.min() < N_FOLDS:  # as on a site without walls
+        return [np.full(len(links), training["is_nlos"].mean()) for links in tables]
+    model = NlosProbability(classifiers()["MIBC"].entry)
+    model.fit(training[list(FEATURES)], training["is_nlos"], groups=training["group"])
+    return [model.predict_proba(links[list(FEATURES)])[:, 1] for links in tables]
+
+
+def with_columns(run: Run, **columns: Any) -> Run:
+    """The run, with these columns set in its log."""
+    return dataclasses.replace(run, log=run.log.assign(**columns))
+
+
+def _ranges_alone(tracker: Any, log: pd.DataFrame, anchors: pd.DataFrame, **options: Any) -> Any:
+    return tracker(log.drop(columns="nlos_probability"), anchors, **options)
+
+
+def _likely_clear(tracker: Any, log: pd.DataFrame, anchors: pd.DataFrame, **options: Any) -> Any:
+    return tracker(log[log["nlos_probability"] < 0.5], anchors, **options)
+
+
+def _score(entry: Any, run: Run, seed: list[int]) -> dict[str, Any]:
+    return score_tracker(entry, run, None, np.random.default_rng(seed), 1)[0]

@@ -1,0 +1,16 @@
+"""Notebook 11: from a floor plan to a track."""
+
+from pydantic.dataclasses import dataclass
+
+from uwbkit.benchmark.parameters import CHECKED, Seed, TrialCount
+
+
+@dataclass(frozen=True, config=CHECKED)
+class Settings:
+    """The notebook's parameters cell explains each value."""
+
+    seed: Seed = 0
+    n_trials: TrialCount = 8
+
+
+QUICK = {"n_trials": 2}
