@@ -150,6 +150,12 @@ def test_frames_scaled_to_their_peaks_are_not_clipped(rng):
     assert estimate_toa(frames, **RECEIVER) == pytest.approx(TOA_S, abs=10e-12)
 
 
+def test_two_frames_whose_peaks_tie_are_not_clipped(rng):
+    frames = receive(waveform(), rng, sd=0.005, n_frames=16)
+    frames.real[:2, frames[0].real.argmax()] = 1.05 * frames.real.max()
+    assert estimate_toa(frames, **RECEIVER) == pytest.approx(TOA_S, abs=10e-12)
+
+
 def test_frames_of_different_channels_are_refused(rng):
     channels = [draw_channel("CM4", rng) for _ in range(20)]
     signals = [waveform(rays.delay_s * 1e9, rays.gain) for rays in channels]

@@ -85,8 +85,8 @@ def is_clipped(frames: np.ndarray, n_guard: int, span: slice, n_at_top: int) -> 
         just_under = np.sum((depth[:, span] < 2 * noise_sd + _NEAR_STEPS * step) & ~hits)
         if noise_sd <= max(same, step):
             peaks = n_at_top * len(some)
-        else:  # frames that were scaled to their peaks all reach 1
-            peaks = len(some) if abs(values.max() - 1) <= same else 1
+        else:  # frames that were scaled to their peaks all reach 1; others may tie by chance
+            peaks = len(some) if abs(values.max() - 1) <= same else min(2, len(some))
         by_noise = np.mean(depth[:, :n_guard] <= same) * hits.size
         if hits.sum() > peaks + just_under + by_noise + _CHANCE_SDS * np.sqrt(by_noise):
             return True
