@@ -38,10 +38,14 @@ class ErrorLaw:
     is_proportional
         Whether errors grow in proportion to distance. If so, `centre`, `spread`, `mean` and `sd`
         are shares of the distance; if not, metres.
-    centre, spread
-        The median error and the scale that turn an error into t.
-    mean, sd
-        Moments of the error, without gross outliers.
+    centre
+        The median error.
+    spread
+        The scale that, with `centre`, turns an error into t.
+    mean
+        The mean error, without gross outliers.
+    sd
+        Its standard deviation, likewise.
     log_table
         Log density of w at the centres of equal bins across (-1, 1).
     typical_log_density

@@ -17,11 +17,11 @@ Arrays = dict[str, np.ndarray]
 # An SVR's C times its number of rows: stiff enough for a few dozen links, up to supple enough for
 # thousands of independent rows. Validation chooses among them.
 KERNEL_FIT_WEIGHTS = (30.0, 300.0, 30_000.0)
-N_LANDMARKS = 150  # the cost grows with the square of this, and the gain has levelled off
+N_LANDMARKS = 150  # the cost grows with the square of this
 N_REWEIGHTINGS = 8  # each fit starts from the stiffer one before it, so few are needed
 QUADRATIC_ZONE = 0.1  # the loss is absolute beyond this share of a typical error
 
-N_TREES = 20  # twice as many gained nothing in simulation
+N_TREES = 20  # the blend averages further, so a small forest will do
 MIN_LEAF_ROWS = 5
 MAX_LEAVES = 600  # about; bounds the size of the model, whatever the number of rows
 TARGET_STEPS = 2**10  # to a typical error

@@ -10,7 +10,7 @@ N_STAND_IN_GROUPS = 15  # many more would cut single links into pieces
 ERROR_WEIGHT = 0.5  # the error's spread in the clustering, against that of all features together
 BLEND_PARTS = 4  # candidate blends are made of quarters; their average is finer
 N_RESAMPLES = 200
-MIN_GAIN_STANDARD_ERRORS = 0.5  # in simulation as safe as 1, and it keeps more of a small gain
+MIN_GAIN_STANDARD_ERRORS = 0.5  # low, so that a small true gain is kept
 MIN_GAIN_SHARE = 0.02  # of the median error: less is not worth a model, however certain
 
 
