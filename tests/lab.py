@@ -53,8 +53,8 @@ def answers(port):
 
 
 @contextmanager
-def running(path):
-    """The notebook's page, just after "Run All Cells"."""
+def opened(path):
+    """The notebook's page, with its kernel idle."""
     browser_path = shutil.which(os.environ.get("UWBKIT_BROWSER", "chromium"))
     assert browser_path, "install Chromium, or name a browser in UWBKIT_BROWSER"
     with jupyter_lab(path.parent, path.name) as address, sync_playwright() as playwright:
@@ -64,6 +64,22 @@ def running(path):
         page.set_default_timeout(PATIENCE_MS)
         page.goto(address)
         page.get_by_text("| Idle").wait_for()
-        page.evaluate("() => { window.jupyterapp.commands.execute('notebook:run-all-cells') }")
         yield page
         browser.close()
+
+
+def start(page, command):
+    """Begin one of Lab's commands. `finish` waits for it."""
+    page.evaluate("name => { window.begun = window.jupyterapp.commands.execute(name) }", command)
+
+
+def finish(page):
+    page.evaluate("async () => { await window.begun }")
+
+
+@contextmanager
+def running(path):
+    """The notebook's page, just after "Run All Cells"."""
+    with opened(path) as page:
+        start(page, "notebook:run-all-cells")
+        yield page

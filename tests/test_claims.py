@@ -1,59 +1,145 @@
-from dataclasses import astuple
+import pkgutil
 
+import nbformat
 import numpy as np
 import pytest
 
-from uwbkit.experiments.claims import COLUMNS, Claim, Rule, judge, load_claims
+from uwbkit.experiments.claims import COLUMNS, Claim, Rule, judge, load_claims, markdown, weakest
 from uwbkit.metrics import Estimate
+from uwbkit.resources import NOTEBOOKS
 
-CLAIM = Claim("c", "A paper", "01_x", "It is small", "figure 1", "5 m", "m", 1, Rule(at_most=10))
+FIELDS = "c", "A paper", "01_x", "It is small", "figure 1", "5 m", "m", 1
 GOOD, BAD = {"c": Estimate(4.04, 3, 5)}, {"c": Estimate(40, 30, 50)}
+CLAIMS = {claim.id: claim for claim in load_claims()}
+
+# What a world in which the paper is wrong would measure, read from each claim's words.
+REFUTING = {
+    "yin-pulse-centre": 4.0,
+    "yin-pulse-bandwidth": 0.5,
+    "yin-strongest-path-lags": 0,
+    "yin-largest-step": 0.8,
+    "yin-los-rmse": 30,
+    "yin-nlos-rmse": 200,
+    "yin-nlos-worse": 1,
+    "yin-beats-baselines": 0.5,
+    "yin-positive-bias": 0.9,
+    "yin-best-factor": 4,
+    "yin-gap-to-bound": 0.5,
+    "yin-baseline-floor": 0.1,
+    "yin-error-before-svr": 300,
+    "yin-svr-lowers-rmse": 0.95,
+    "yin-svr-every-condition": 0.75,
+    "yin-svr-centimetres": 20,
+    "yin-svr-cdf": 1,
+    "mibc-best-features": 0.05,
+    "mibc-balanced-svdd": 0,
+    "mibc-balanced-strict": 0,
+    "mibc-balanced-lenient": 0,
+    "mibc-rare-lssvm": 0,
+    "mibc-rare-svdd": 0,
+    "mibc-size": 0,
+    "mibc-bound": 0.05,
+    "mibc-complexity": 0,
+    "mibc-los-count": 1,
+    "zeng-svr-error": 60,
+    "zeng-svr-kalman-error": 25,
+    "zeng-svr-game-error": 37.32,
+    "zeng-svrm-error": 40.77,
+    "zeng-svrm-game-error": 30.58,
+    "zeng-svrm-beats-svr": 0,
+    "zeng-kalman-helps": 0,
+    "zeng-game-beats-kalman": 0.01,
+    "zeng-error-grows": 0,
+    "zeng-game-grows-slower": 0,
+    "zeng-svrm-game-beats-svr-game": 0,
+    "zeng-learning-beats-least-squares": 0,
+}
+
+
+def claim(rule=None, **options):
+    return Claim(*FIELDS, rule or Rule(at_most=10), "A heading", "uwbkit.a:b", **options)
 
 
 @pytest.mark.parametrize(
-    ("evidence", "repaired", "as_published", "verdict", "shown"),
+    ("printed", "repaired", "as_published", "verdicts", "shown"),
     [
-        (GOOD, BAD, True, "reproduced", 4.0),
-        (BAD, GOOD, True, "reproduced with a repair", 4.0),
-        (BAD, {"c": Estimate(20, 19, 21)}, True, "not reproduced", 40),
-        (GOOD, {}, False, "not run", 4.0),
-        ({}, {}, True, "not run", np.nan),
-        ({"c": Estimate(np.nan, np.nan, np.nan)}, {}, True, "not reproduced", np.nan),
+        (GOOD, BAD, True, ["reproduced", "not reproduced"], [4.0, 40]),
+        (BAD, GOOD, True, ["not reproduced", "reproduced"], [40, 4.0]),
+        (GOOD, {}, True, ["reproduced", "not run"], [4.0, np.nan]),
+        (GOOD, BAD, False, ["not run", "not run"], [4.0, 40]),
+        ({"c": Estimate(*[np.nan] * 3)}, {}, True, ["inconclusive", "not run"], [np.nan] * 2),
     ],
 )
-def test_verdicts(evidence, repaired, as_published, verdict, shown):
-    rows = judge([CLAIM], evidence, repaired, as_published=as_published)
+def test_each_pipeline_gets_its_own_verdict(printed, repaired, as_published, verdicts, shown):
+    rows = judge([claim(repair="a change")], printed, repaired, as_published=as_published)
     assert list(rows.columns) == COLUMNS
-    assert rows["verdict"].item() == verdict
-    assert rows["reproduced"].item() == pytest.approx(shown, nan_ok=True)
+    assert rows.loc[0, ["verdict", "repaired_verdict"]].tolist() == verdicts
+    assert rows.loc[0, ["reproduced", "repaired"]].tolist() == pytest.approx(shown, nan_ok=True)
 
 
-def test_orderings_need_the_whole_interval_and_values_only_the_estimate():
-    estimate = Estimate(1, -0.5, 2.5)
-    assert Rule(at_least=0, at_most=2).holds(estimate)
-    assert Rule(above=-1, below=3).holds(estimate)
-    for rule in (Rule(above=0), Rule(below=2), Rule(at_least=1.1), Rule(at_most=0.9)):
-        assert not rule.holds(estimate)
+def test_without_a_repair_both_pipelines_are_the_printed_one():
+    assert judge([claim()], BAD, GOOD)["repaired_verdict"].item() == "not reproduced"
+
+
+@pytest.mark.parametrize(
+    ("rule", "verdict"),
+    [
+        (Rule(at_least=1, at_most=3), "reproduced"),
+        (Rule(above=0, below=4), "reproduced"),
+        (Rule(above=1), "inconclusive"),
+        (Rule(below=3), "inconclusive"),
+        (Rule(at_least=3), "inconclusive"),
+        (Rule(at_least=1.5, at_most=2.5), "inconclusive"),
+        (Rule(above=3), "not reproduced"),
+        (Rule(below=1), "not reproduced"),
+        (Rule(at_most=0.9), "not reproduced"),
+        (Rule(at_least=3.1), "not reproduced"),
+    ],
+)
+def test_the_whole_interval_decides(rule, verdict):
+    assert rule.verdict(1, 3) == verdict
+
+
+def test_a_test_that_the_paper_does_not_allow_is_inconclusive():
+    for evidence in GOOD, BAD:
+        assert judge([claim(lacks="table 2")], evidence, {})["verdict"].item() == "inconclusive"
+
+
+def test_a_claim_about_every_case_is_as_strong_as_its_weakest():
+    unsure, failing = Estimate(0.96, 0.4, 0.98), Estimate(0.9, 0.85, 0.95)
+    assert weakest([unsure, failing], max) == Estimate(0.96, 0.85, 0.98)
+
+
+def test_a_direction_that_holds_shows_its_share_of_the_published_size():
+    listed = [claim(Rule(above=0), published_size=40)]
+    assert "at 10% of the published size" in markdown(listed, judge(listed, GOOD, {}))
 
 
 def test_evidence_for_an_unlisted_claim_is_an_error():
     with pytest.raises(ValueError, match="not listed: typo"):
-        judge([CLAIM], {"typo": GOOD["c"]}, {})
+        judge([claim()], {"typo": GOOD["c"]}, {})
 
 
-def test_every_listed_claim_has_its_own_id_and_a_rule_that_can_fail():
-    claims = load_claims()
-    assert len({claim.id for claim in claims}) == len(claims) >= 20
-    assert len({claim.paper for claim in claims}) == 3
-    for claim in claims:
-        bounds = [bound for bound in astuple(claim.rule) if bound is not None]
-        values = [bound + step for bound in bounds for step in (-1e-6, 1e-6)]
-        verdicts = {claim.rule.holds(Estimate(value, value, value)) for value in values}
-        assert verdicts == {True, False}, claim.id
+@pytest.mark.parametrize("name", CLAIMS)
+def test_each_rule_fails_on_evidence_against_its_claim(name):
+    listed, evidence = CLAIMS[name], {name: Estimate(*[REFUTING[name]] * 3)}
+    row = judge([listed], evidence, evidence).iloc[0]
+    assert listed.rule.verdict(row["low"], row["high"]) == "not reproduced"
+    expected = "inconclusive" if listed.lacks else "not reproduced"
+    assert row["verdict"] == row["repaired_verdict"] == expected
 
 
-def test_a_rule_on_a_share_fails_for_some_share():
-    rules = [claim.rule for claim in load_claims() if claim.measure.startswith("share")]
-    assert rules
-    for rule in rules:
-        assert not all(rule.holds(Estimate(share, share, share)) for share in (0, 1)), rule
+def test_each_claim_has_its_own_id_a_figure_and_a_function():
+    assert len(load_claims()) == len(CLAIMS) == len(REFUTING)
+    with_figures = set()
+    for notebook in {listed.notebook for listed in CLAIMS.values()}:
+        heading = ""
+        for cell in nbformat.read(NOTEBOOKS / f"{notebook}.ipynb", 4).cells:
+            if cell.cell_type == "markdown":
+                headings = [line for line in cell.source.splitlines() if line.startswith("##")]
+                heading = headings[-1].lstrip("# ") if headings else heading
+            elif any("image/png" in output.get("data", {}) for output in cell.outputs):
+                with_figures.add((notebook, heading))
+    for listed in CLAIMS.values():
+        assert (listed.notebook, listed.section) in with_figures, listed.id
+        assert callable(pkgutil.resolve_name(listed.function)), listed.id

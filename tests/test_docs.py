@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from tools import leaderboard, summary
+from tools.links import broken_links
 from uwbkit import benchmark
 from uwbkit.benchmark.running import task_type
 from uwbkit.cli import main
@@ -37,6 +38,15 @@ def test_examples_run(page, tmp_path, monkeypatch):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#\s]+)", page.read_text(encoding="utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_sites_check_finds_a_missing_page_image_and_anchor(tmp_path):
+    (tmp_path / "b.html").write_text('<p id="here">')
+    links = ["b.html#here", "b.html#gone", "c.html", "#", "#gone", "https://example.org/x#y"]
+    anchors = "".join(f'<a href="{link}"></a>' for link in links)
+    (tmp_path / "a.html").write_text(anchors + '<img src="d.png">')
+    expected = ["#gone", "b.html#gone", "c.html", "d.png"]
+    assert broken_links(tmp_path) == [f"a.html: {link}" for link in expected]
 
 
 def test_the_readme_lists_every_page_and_notebook():

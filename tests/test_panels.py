@@ -11,7 +11,7 @@ NAMES = sorted(path.parent.name for path in Path(experiments.__file__).parent.gl
 
 
 def test_every_notebook_with_sliders_has_its_panel_tested():
-    with_sliders = [p for p in NOTEBOOKS.glob("*.ipynb") if b"chapter.sliders" in p.read_bytes()]
+    with_sliders = [p for p in NOTEBOOKS.glob("*.ipynb") if b".sliders(PANEL" in p.read_bytes()]
     assert sorted(path.stem[3:] for path in with_sliders) == NAMES != []
 
 

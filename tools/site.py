@@ -1,12 +1,19 @@
 """Build the README, the docs, the executed notebooks and an API reference into site/."""
 
+import base64
+import hashlib
+import html
+import importlib
 import re
 import shutil
 import sys
 import tempfile
 from pathlib import Path
 
+import nbformat
 from sphinx.cmd.build import build_main
+
+from tools.links import broken_links
 
 ROOT = Path(__file__).parents[1]
 CONFIGURATION = """
@@ -30,6 +37,7 @@ myst_heading_anchors = 3
 nb_execution_mode = "off"
 nb_render_markdown_format = "myst"
 default_role = "code"
+viewcode_follow_imported_members = False  # or a source page links back to anchors that are absent
 napoleon_use_ivar = True
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
@@ -45,13 +53,32 @@ apidoc_automodule_options = {{"members", "ignore-module-all"}}
 STYLE = """
 @media (min-width: 82em) { .content { width: 58em } }  /* fits the code */
 .output.text_html { overflow-x: auto }
+div.cell_output table.dataframe :is(td, th) { padding: .3em .7em; text-align: right }
+div.cell_output table.dataframe td { white-space: nowrap }
+article img { height: auto }
+@media (max-width: 46em) {  /* so that the ledger's verdicts stay on a phone's screen */
+    table.docutils { font-size: .8em }
+    table.docutils :is(td, th) { padding: 0 .2em }
+    table.docutils td code span.pre { white-space: normal; overflow-wrap: anywhere }
+}
 """
 _SOURCE_LINK = re.compile(r"\]\(((?:\.\./)?)(uwbkit/[\w/]*?)(?:/__init__\.py|\.py|/)?\)")
+_FUNCTION_LINK = re.compile(r"\[`(\w+)`\]\((?:\.\./)?(uwbkit/[\w/]+)\.py\)")
+_NOTEBOOK_HEADING = re.compile(r"\.ipynb#[\w-]+")
+_OUTPUT_IMAGE = re.compile(r'<img alt="[^"]*" src="(\.\./_images/(\w+)\.png)" />')
 
 
 def table_of_contents(caption: str, pages: list[str]) -> str:
     """A sidebar section."""
     return "\n".join(["\n```{toctree}", ":hidden:", f":caption: {caption}", "", *pages, "```\n"])
+
+
+def to_function(link: re.Match[str]) -> str:
+    """A link that names something which its module defines goes to that entry."""
+    name, module = link[1], link[2].replace("/", ".")
+    found = getattr(importlib.import_module(module), name, None)
+    is_defined_there = getattr(found, "__module__", None) == module
+    return f"[`{name}`](#{module}.{name})" if is_defined_there else link[0]
 
 
 def stage(source: Path) -> None:
@@ -73,8 +100,9 @@ def stage(source: Path) -> None:
     for page in [*source.rglob("*.md"), *source.rglob("*.ipynb")]:
         text = _SOURCE_LINK.sub(
             lambda link: f"]({link[1]}api/{link[2].replace('/', '.')}.rst)",
-            page.read_text(encoding="utf-8"),
+            _FUNCTION_LINK.sub(to_function, page.read_text(encoding="utf-8")),
         )
+        text = _NOTEBOOK_HEADING.sub(lambda link: link[0].lower(), text)  # Jupyter keeps capitals
         page.write_text(text.replace("../README.md", "../index.md"), encoding="utf-8")
     (source / "static").mkdir()
     (source / "static/wide.css").write_text(STYLE, encoding="utf-8")
@@ -82,16 +110,39 @@ def stage(source: Path) -> None:
     (source / "conf.py").write_text(configuration, encoding="utf-8")
 
 
+def describe_figures(site: Path) -> None:
+    """Give each notebook figure its description, and a link that opens it at full size."""
+    about = {
+        hashlib.sha256(base64.b64decode(output.data["image/png"])).hexdigest(): (
+            output.metadata.get("image/png", {}).get("alt") or output.data["text/plain"].strip("<>")
+        )
+        for path in ROOT.glob("notebooks/*.ipynb")
+        for cell in nbformat.read(path, 4).cells
+        for output in cell.get("outputs", [])
+        if "image/png" in output.get("data", {})
+    }
+
+    def linked(image: re.Match[str]) -> str:
+        source, text = image[1], html.escape(about[image[2]])
+        return f'<a href="{source}"><img alt="{text}" src="{source}" /></a>'
+
+    for page in site.glob("notebooks/*.html"):
+        page.write_text(_OUTPUT_IMAGE.sub(linked, page.read_text(encoding="utf-8")), "utf-8")
+
+
 def build(site: Path) -> int:
-    """Build into `site`. A broken link or a malformed page fails the build."""
+    """Build into `site`. A dead link or anchor, or a malformed page fails the build."""
     with tempfile.TemporaryDirectory() as scratch:
-        source, html = Path(scratch, "source"), Path(scratch, "html")
+        source, built = Path(scratch, "source"), Path(scratch, "html")
         stage(source)
-        status = build_main(["-q", "-W", "-d", f"{scratch}/trees", str(source), str(html)])
+        status = build_main(["-q", "-W", "-d", f"{scratch}/trees", str(source), str(built)])
         shutil.rmtree(site, ignore_errors=True)
-        shutil.move(html, site)
+        shutil.move(built, site)
+    describe_figures(site)
+    if broken := broken_links(site):
+        print("Links that lead nowhere:", *broken, sep="\n  ", file=sys.stderr)
     print(f"Open {site / 'index.html'}")
-    return status
+    return status or int(bool(broken))
 
 
 if __name__ == "__main__":

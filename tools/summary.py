@@ -7,18 +7,28 @@ outputs, so no figure here can go stale.
 import base64
 import re
 from collections import Counter
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from xml.etree import ElementTree
 
 import nbformat
 
+from uwbkit.benchmark.toa import THRESHOLDS
 from uwbkit.experiments import claims
 
 ROOT = Path(__file__).parents[1]
 PICTURE = "toa_disturbances"
 _GENERATED = "<!-- Written by `make refresh` from the notebooks. Edit those, not this. -->"
 _HEADLINES = re.compile(r"(?<=<!-- headlines -->\n).*(?=<!-- end -->)", re.DOTALL)
-_VERDICTS = (claims.REPRODUCED, claims.REPAIRED, claims.NOT_REPRODUCED)
+_VERDICTS = (claims.REPRODUCED, claims.INCONCLUSIVE, claims.NOT_REPRODUCED)
+_PAPERS = {
+    "Yin 2015": ("Yin, Cui, Wu and Yin (2015)", "10.3390/s150511701"),
+    "MIBC 2018": ("the MIBC paper (2018)", "10.1155/2018/1580147"),
+    "Zeng 2014": ("Zeng, Liu, Li and Zeng (2014)", "10.1155/2014/403927"),
+}
+_OUTDOOR_RUNS = ("LOS A1", "LOS B3", "NLOS A1", "NLOS B3")
+
+Row = dict[str, str]
 
 
 class Notebook:
@@ -31,15 +41,25 @@ class Notebook:
         self.outputs = [out.get("data", {}) for cell in cells for out in cell.get("outputs", [])]
         self.title = self.prose.partition("\n")[0].removeprefix("# ")
 
-    def value(self, column: str, *labels: str) -> str:
-        """`column` in the first table row that, with its header, holds all the `labels`."""
+    def rows(self, column: str, *labels: str) -> list[Row]:
+        """The rows of all tables with this column that, with their header, hold the `labels`."""
+        found = []
         for output in self.outputs:
             table = ElementTree.fromstring(output.get("text/html", "<table/>"))
-            rows = [[cell.text for cell in row] for row in table.iter("tr")]
-            for row in rows[1:]:
-                if column in rows[0] and set(labels) <= {*row, *rows[0]}:
-                    return row[rows[0].index(column)]
-        raise LookupError(f"{self.path.name} has no table with {column!r} for {labels}")
+            cells = [[cell.text or "" for cell in row] for row in table.iter("tr")]
+            found += [
+                dict(zip(cells[0], row, strict=True))
+                for row in cells[1:]
+                if column in cells[0] and set(labels) <= {*row, *cells[0]}
+            ]
+        if not found:
+            raise LookupError(f"{self.path.name} has no table with {column!r} for {labels}")
+        return found
+
+    def by_method(self, column: str, *labels: str) -> dict[str, Row]:
+        """The first of those `rows` for each method."""
+        rows = reversed(self.rows(column, *labels))
+        return {row.get("method") or row.get("stage", ""): row for row in rows}
 
     def picture(self, name: str) -> bytes:
         """The PNG of one figure."""
@@ -58,58 +78,169 @@ class Notebook:
         return re.findall(r"^#+ Where we depart.*?\n(.*?)^#", self.prose, re.S | re.M)[0].strip()
 
 
-def headlines() -> str:
-    """The README's two tables."""
-    counts: dict[str, Counter[str]] = {}
+def verdict_counts() -> list[str]:
+    """The README's table of verdicts, which leaves out the checks."""
+    counts: dict[tuple[str, str], Counter[str]] = {}
     for paper, name in dict.fromkeys((c.paper, c.notebook) for c in claims.load_claims()):
-        found = re.findall(r"\*\*([a-z ]+)\*\* \|$", Notebook(name[:2]).ledger, re.MULTILINE)
-        counts.setdefault(paper, Counter()).update(found)
-    lines = ["| Paper | Reproduced | With a repair | Not reproduced |", "|---|--:|--:|--:|"]
-    for paper, count in counts.items():
-        lines.append(f"| {paper} | {' | '.join(str(count[name]) for name in _VERDICTS)} |")
+        _, _, *lines = (line.split("|")[1:-1] for line in Notebook(name[:2]).ledger.split("\n"))
+        has_repair = any(claim.repair for claim in claims.load_claims() if claim.paper == paper)
+        for listed, cells in zip(claims.load_claims(name), lines, strict=True):
+            found = {"as printed": cells[1]} | ({"repaired": cells[-1]} if has_repair else {})
+            for pipeline, cell in found.items() if listed.kind == "claim" else ():
+                counts.setdefault((paper, pipeline), Counter())[cell.split("**")[1]] += 1
+    return _table(
+        ["Paper", *(name.capitalize() for name in _VERDICTS)],
+        ([", ".join(key), *(str(count[v]) for v in _VERDICTS)] for key, count in counts.items()),
+    )
 
-    toa, mibc, zeng, links, tracks = map(Notebook, ("02", "04", "05", "06", "07"))
-    error = "error at alpha 1.5, m"
-    rows = [
-        (
-            "Range RMSE, simulated office without line of sight",
-            f"{toa.value('rmse_cm', 'CM4', 'entropy-printed')} cm as printed, "
-            f"{toa.value('rmse_cm', 'CM4', 'entropy')} cm repaired",
-            f"{toa.value('rmse_cm', 'CM4', 'auto')} cm with `auto`",
-        ),
-        (
-            "NLOS identification from 30 blocked links, AUC, simulated",
-            f"{mibc.value('auc', 'lead', 'MIBC')} with MIBC",
-            f"{mibc.value('auc', 'lead', 'weighted LS-SVM')} with a weighted LS-SVM",
-        ),
-        (
-            "Mean tracking error in Zeng's scatter model",
-            f"{zeng.value(error, 'SVRM + printed game')} m as printed, "
-            f"{zeng.value(error, 'SVRM + usable game')} m repaired",
-            f"{zeng.value(error, 'particle filter')} m with a learned likelihood",
-        ),
-        (
-            "Mean position error in a measured factory, all anchors",
-            f"{links.value('error_m', 'all', 'least squares')} m by least squares",
-            f"{links.value('error_m', 'all', 'error law with NLOS probability')} m with the whole "
-            "chain",
-        ),
-        (
-            "Track RMSE on a measured outdoor run (NLOS A1)",
-            f"{tracks.value('NLOS A1', 'best published')} m, the best published",
-            f"{tracks.value('NLOS A1', 'online')} m online, "
-            f"{tracks.value('NLOS A1', 'smoother')} m smoothed",
-        ),
+
+def comparisons() -> list[str]:
+    """The README's table of methods. Each rival is the best that its notebook shows."""
+    links = Notebook("06")
+    rows = (
+        _first_path(),
+        _measured_first_path(links),
+        _nlos(),
+        _scatter(),
+        _factory(links),
+        _outdoors(),
+    )
+    return _table(
+        ["Task", "The paper's method, or the usual one", "Best simple rival", "Ours"], rows
+    )
+
+
+def _first_path() -> list[str]:
+    found = Notebook("02").by_method("rmse_cm", "CM4")
+    rival = _least(found, THRESHOLDS, "rmse_cm")
+    cm = {name: row["rmse_cm"] for name, row in found.items()}
+    return [
+        "Timing RMSE, simulated office without line of sight",
+        f"{cm['entropy-printed']} cm as printed, {cm['entropy']} cm repaired",
+        f"{cm[rival]} cm, {THRESHOLDS[rival].label}",
+        f"{cm['auto-no-pulse']} cm with `auto`: "
+        f"{_outcome(_ends(found['auto-no-pulse']), _ends(found[rival]))}. "
+        f"{cm['auto']} cm if told the exact pulse",
     ]
-    lines += ["", "| Task | The paper's method, or the usual one | Ours |", "|---|---|---|"]
-    return "\n".join([*lines, *(f"| {' | '.join(row)} |" for row in rows)]) + "\n"
 
 
-def page(title: str, introduction: str, numbers: list[str], part: str) -> str:
+def _measured_first_path(links: Notebook) -> list[str]:
+    found = links.by_method("change_m")
+    rival = _least(found, THRESHOLDS, "mae_m")
+    return [
+        "Mean range error from repeated frames, measured apartment",
+        f"{found['entropy-printed']['mae_m']} m as printed, {found['entropy']['mae_m']} m "
+        f"repaired; the chip has {found['chip']['mae_m']} m",
+        f"{found[rival]['mae_m']} m, {THRESHOLDS[rival].label}, tuned on the other links",
+        f"{found['auto']['mae_m']} m with `auto`: "
+        f"{_outcome(_ends(found['auto']), _ends(found[rival]))}",
+    ]
+
+
+def _nlos() -> list[str]:
+    found = Notebook("04").by_method("lead")
+    rival, ours = found["weighted LS-SVM"], found["logistic"]
+    return [
+        "NLOS identification from 30 blocked links, AUC, simulated",
+        f"{found['MIBC']['auc']}, MIBC, tuned",
+        f"{rival['auc']}, weighted LS-SVM, tuned",
+        # A higher AUC is the better one.
+        f"{ours['auc']}, logistic regression, untuned: {_outcome(_ends(rival), _ends(ours))}",
+    ]
+
+
+def _scatter() -> list[str]:
+    column = "error at alpha 1.5, m"
+    shown = {name: row[column] for name, row in Notebook("05").by_method(column).items()}
+    mean = {name: [float(part) for part in text.split(" ± ")] for name, text in shown.items()}
+    ends = {name: (value - margin, value + margin) for name, (value, margin) in mean.items()}
+    rival = min(("Kalman on ranges", "corrected + Kalman"), key=lambda name: mean[name])
+    return [
+        "Mean tracking error in Zeng's scatter model; all learn from one survey",
+        f"{mean['SVRM + printed game'][0]} m as printed, "
+        f"{mean['SVRM + usable game'][0]} m repaired",
+        f"{mean[rival][0]} m, {rival}, tuned",
+        f"{mean['particle filter'][0]} m, particle filter: "
+        f"{_outcome(ends['particle filter'], ends[rival])}",
+    ]
+
+
+def _factory(links: Notebook) -> list[str]:
+    error_m = {name: row["error_m"] for name, row in links.by_method("error_m", "all").items()}
+    (lead,) = links.rows("lead_m", "all")
+    return [
+        "Mean position error, measured factory, all anchors",
+        f"{error_m['least squares']} m, least squares",
+        f"{error_m['Cauchy loss']} m, Cauchy loss, with no survey",
+        f"{error_m['error law with NLOS probability']} m, with a survey and the chip's "
+        f"diagnostics: {_outcome((0, 0), _ends(lead))}",
+    ]
+
+
+def _outdoors() -> list[str]:
+    found = Notebook("07").by_method(_OUTDOOR_RUNS[0])
+    rmse_m = {
+        name: [float(row[run]) for run in _OUTDOOR_RUNS] for name, row in found.items() if name
+    }
+    rivals = [name for name in rmse_m if re.search("EKF|least squares|game filter", name)]
+
+    def span(values_m: list[float]) -> str:
+        return f"{min(values_m):.2f} to {max(values_m):.2f} m"
+
+    theirs, ours = [], []
+    for kind, own in ("online", "online"), ("smoothed", "smoother"):
+        allowed = [name for name in rivals if kind == "smoothed" or "RTS" not in name]
+        best_m = [min(runs) for runs in zip(*(rmse_m[name] for name in allowed), strict=True)]
+        theirs.append(f"{span(best_m)} {kind}")
+        signs = Counter((a < b) - (a > b) for a, b in zip(rmse_m[own], best_m, strict=True))
+        words = {1: "ahead", 0: "level", -1: "behind"}
+        tally = ", ".join(f"{word} on {signs[sign]}" for sign, word in words.items() if signs[sign])
+        ours.append(f"{span(rmse_m[own])} {kind}: **{tally}**")
+    return [
+        "Track RMSE on four measured outdoor runs",
+        f"{span(rmse_m['best published'])}, the best published, not told the tag's height",
+        f"{', '.join(theirs)}: Kalman filters, told the height and tuned on each run's truth",
+        f"{'. '.join(ours)}. Told the height, and untuned",
+    ]
+
+
+def _least(found: dict[str, Row], names: Iterable[str], column: str) -> str:
+    return min((name for name in names if name in found), key=lambda n: float(found[n][column]))
+
+
+def _ends(row: Row) -> tuple[float, float]:
+    return float(row["low"]), float(row["high"])
+
+
+def _outcome(ours: tuple[float, float], rival: tuple[float, float]) -> str:
+    """From the intervals of two errors."""
+    return f"**{'a win' if ours[1] < rival[0] else 'a loss' if rival[1] < ours[0] else 'a tie'}**"
+
+
+def _table(header: list[str], rows: Iterable[list[str]]) -> list[str]:
+    return [f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows)]
+
+
+def ledger_section(notebook: Notebook) -> str:
+    """A notebook's claims, under the name of their paper and of its repair."""
+    first, topic = claims.load_claims(notebook.path.stem)[0], notebook.path.stem[3:]
+    paper, doi = _PAPERS[first.paper]
+    folder = ROOT / "uwbkit/experiments" / topic
+    module = "evidence" if (folder / "evidence.py").exists() else "study"
+    repair = (
+        f" **The repair:** {first.repair[0].lower()}{first.repair[1:]}." if first.repair else ""
+    )
+    return (
+        f"The claims are from {paper}, [doi:{doi}](https://doi.org/{doi}). The numbers come from "
+        f"[`{module}.py`](../uwbkit/experiments/{topic}/{module}.py).{repair}\n\n{notebook.ledger}"
+    )
+
+
+def page(title: str, introduction: str, numbers: list[str], part: Callable[[Notebook], str]) -> str:
     """A page with one section from each of these notebooks."""
     sections = [
         f"## {notebook.title}\n\nFrom [the notebook](../notebooks/{notebook.path.name}).\n\n"
-        + getattr(notebook, part)
+        + part(notebook)
         for notebook in map(Notebook, numbers)
     ]
     return "\n\n".join([f"# {title}", _GENERATED, introduction, *sections]) + "\n"
@@ -120,22 +251,25 @@ def generated_files() -> dict[Path, bytes]:
     with_claims = sorted({claim.notebook[:2] for claim in claims.load_claims()})
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
     texts = {
-        "README.md": _HEADLINES.sub(lambda _: headlines(), readme),
+        "README.md": _HEADLINES.sub(
+            lambda _: "\n".join([*verdict_counts(), "", *comparisons(), ""]), readme
+        ),
         "docs/claims.md": page(
             "The claims ledger",
             "Each testable claim of the three papers, at their own scale and with seed 0. The "
             "[verdicts](running.md#verdicts) are computed, and are findings about "
             "[our reading](departures.md) of each paper, not about its authors' code or data. "
-            "`make reproduce` writes the same rows to `results/claims.csv`.",
+            "Brackets hold 95% intervals. A *check* is arithmetic or a theorem, and is not "
+            "counted. `make reproduce` writes the same rows to `results/claims.csv`.",
             with_claims,
-            "ledger",
+            ledger_section,
         ),
         "docs/departures.md": page(
             "Departures from the papers",
             "Where a paper is silent, ambiguous or misprinted, we had to choose. "
             "These are the choices.",
             [*with_claims, "06"],
-            "departures",
+            lambda notebook: notebook.departures,
         ),
     }
     files = {ROOT / name: text.encode() for name, text in texts.items()}

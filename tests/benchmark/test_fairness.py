@@ -39,7 +39,7 @@ def test_a_methods_trials_do_not_depend_on_the_others():
         benchmark.run("toa-disturbed", built_in=names, **TOA | {"n_trials": 2}).trials
         for names in (None, ["max-energy"])
     )
-    assert one.case.nunique() == 6
+    assert one.case.nunique() == 7
     pd.testing.assert_frame_equal(every.query("method == 'max-energy'").reset_index(drop=True), one)
 
 

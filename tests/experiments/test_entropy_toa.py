@@ -1,11 +1,15 @@
 """Accuracy on a seed other than the notebook's, and the fast trials against literal ones."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
 
 from tests.toa import literal
+from uwbkit.benchmark.task import entries
+from uwbkit.benchmark.toa import THRESHOLDS, ToaYin
 from uwbkit.experiments import svr_mitigation
 from uwbkit.experiments.entropy_toa import Settings, study
 from uwbkit.experiments.entropy_toa.errors import error_table
@@ -44,6 +48,29 @@ def test_accuracy_on_the_papers_grid(grid):
     assert np.all(summary.loc["auto", "rmse_cm"] <= [2, 2, 4.5, 5])
 
 
+def test_a_plain_threshold_beats_the_repaired_rule(grid):
+    summary = error_table(grid, ["entropy", "floor-mean-frame"], ["model"])
+    rmse_cm = summary.pivot_table("rmse_cm", "model", "method")
+    assert (rmse_cm["floor-mean-frame"] < 0.8 * rmse_cm["entropy"]).all()
+
+
+def test_the_rivals_run_near_their_best_settings():
+    tuning = study.rival_tuning(replace(SETTINGS, n_stress_trials=25))
+    for name, rows in tuning.groupby("method"):
+        rival = THRESHOLDS[name].entry
+        used = rows[np.isclose(rows["look_back_ns"], 1e9 * rival.look_back_s)]
+        rmse_cm = used.set_index("rate")["rmse_cm"][rival.false_alarm_rate]
+        assert rmse_cm < 1.15 * rows["rmse_cm"].min(), name
+
+
+def test_the_sampled_power_threshold_has_the_law_of_the_one_on_frames(rng):
+    link = Link("CM4", -5, n_frames=40, sample_rate_hz=10e9)
+    sampled_m = [study.grid_trial(link, rng)["floor-mean-power"] for _ in range(600)]
+    task = ToaYin(1, models="CM4", snr_db=-5, n_frames=40, sample_rate_hz=10e9, n_trials=300)
+    on_frames_m = task.play(entries(THRESHOLDS, ["floor-mean-power"]))["error_m"]
+    assert stats.ks_2samp(sampled_m, on_frames_m, nan_policy="omit").pvalue > 0.001
+
+
 def test_the_repaired_rule_holds_for_other_frame_counts_and_sample_rates():
     trials = study.format_study(SETTINGS)
     summary = error_table(trials, ["entropy"], ["sample_rate_hz", "n_frames"])
@@ -56,6 +83,7 @@ def test_the_repaired_rule_holds_for_other_frame_counts_and_sample_rates():
 def test_auto_survives_each_disturbance_that_breaks_the_entropy_rule():
     rmse_cm = study.disturbance_study(SETTINGS).pivot_table("rmse_cm", "case", "method")
     assert rmse_cm["auto"].max() <= 6
+    assert rmse_cm.loc["pulse 10% too wide", "auto"] > 2 * rmse_cm.loc["white noise", "auto"]
     assert rmse_cm.loc[["impulses", "tone", "UWB interferer"], "entropy"].min() > 20
 
 
@@ -94,6 +122,8 @@ def test_evidence_on_errors_whose_answers_are_known():
     found = claim_evidence(grid, sweep, "entropy")
     assert {claim: estimate.value for claim, estimate in found.items()} == pytest.approx(
         {
+            "yin-largest-step": 0.5,
+            "yin-baseline-floor": 1,
             "yin-los-rmse": 2,
             "yin-nlos-rmse": 50,
             "yin-nlos-worse": 25,

@@ -22,7 +22,9 @@ def test_errors_at_the_papers_alpha():
     assert 38 <= mean["SVR"] <= 42
     assert mean["SVRM + usable game"] <= 23.08
     assert mean["SVRM + usable game"] == pytest.approx(mean["SVRM + usable Kalman"], abs=1)
-    assert mean["SVR + printed Kalman"] == pytest.approx(37.32, rel=0.1)
+    assert mean["SVR + printed game"] == pytest.approx(28.08, rel=0.1)
+    assert mean["SVR + printed game"] == pytest.approx(mean["SVR + printed Kalman"], abs=0.1)
+    assert mean["particle filter"] < mean["Kalman on ranges"] < 0.8 * mean["corrected + Kalman"]
     assert mean["particle filter"] <= 5
     assert (
         mean["particle filter"]
@@ -48,7 +50,7 @@ def test_one_particle_filter_holds_every_alpha_and_the_corners(rng, alpha, shape
 def test_tuning_never_sees_a_reported_trial():
     settings = replace(SETTINGS, n_tuning_trials=1, n_bootstraps=1)
     method, world = "SVR + printed Kalman", World(1.5, "sine", 30.0)
-    table = settings.tuning().query("method == @method and b == 1")
+    table = track_scatter.best_rows(settings.tuning()).query("method == @method")
     track = settings.methods()[method].entry
 
     def error_in(trial):
@@ -70,6 +72,12 @@ def test_kalman_is_offered_all_that_the_game_is_and_gets_its_best():
     assert chosen.speed_sd_m_s == best["speed_sd_m_s"]
 
 
+def test_the_printed_filters_share_a_b_that_is_inside_its_grid():
+    tuning = SETTINGS.tuning()
+    (b,) = track_scatter.best_rows(tuning)["b"].dropna().unique()
+    assert tuning["b"].min() < b < tuning["b"].max()
+
+
 def test_evidence_covers_every_claim_with_the_right_sign():
     at_low_and_high_alpha = {
         "least squares": (75, 250),
@@ -78,6 +86,7 @@ def test_evidence_covers_every_claim_with_the_right_sign():
         "SVR + printed Kalman": (37, 80),
         "SVR + printed game": (41, 88),
         "SVRM + printed game": (38, 80),
+        "SVR + usable Kalman": (24, 46),
         "SVR + usable game": (23, 42),
         "SVRM + usable game": (21, 43),
     }
@@ -89,7 +98,7 @@ def test_evidence_covers_every_claim_with_the_right_sign():
     )
     printed, repaired = (
         {name.removeprefix("zeng-"): estimate.value for name, estimate in found.items()}
-        for found in evidence.evidence(errors)
+        for found in (evidence.evidence(errors, form) for form in ("printed", "usable"))
     )
     assert printed == {
         "svr-error": 40,
@@ -105,10 +114,17 @@ def test_evidence_covers_every_claim_with_the_right_sign():
         "svrm-game-beats-svr-game": 3,
         "learning-beats-least-squares": 36,
     }
-    assert list(repaired.values()) == [23, 21, 14, 24, -1]
-    claims = {claim.id.removeprefix("zeng-"): claim for claim in load_claims("05_*")}
-    assert set(claims) == set(printed)
-    assert {name for name, claim in claims.items() if claim.repair} == set(repaired)
+    assert repaired == printed | {
+        "svr-kalman-error": 24,
+        "svr-game-error": 23,
+        "svrm-game-error": 21,
+        "kalman-helps": 16,
+        "game-beats-kalman": 1,
+        "error-grows": 19,
+        "game-grows-slower": 3,
+        "svrm-game-beats-svr-game": -1,
+    }
+    assert {claim.id.removeprefix("zeng-") for claim in load_claims("05_*")} == set(printed)
     gains = study.advantage_table(errors, [("SVRM", "SVR")])
     assert gains.iloc[0].tolist() == ["SVRM", "SVR", "1.0 ± 0.0", "5.0 ± 0.0"]
 

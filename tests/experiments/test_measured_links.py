@@ -1,10 +1,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import optimize
 
 from uwbkit.benchmark.links_measured import link_tables
 from uwbkit.benchmark.task import entries
+from uwbkit.benchmark.toa_measured import _held_out
 from uwbkit.datasets.apartment import load_apartment
 from uwbkit.datasets.factory import load_factory
 from uwbkit.experiments.measured_links import Settings, positions, study
@@ -97,15 +97,8 @@ def test_a_known_lateness_of_the_chip_is_undone(rng):
     np.testing.assert_allclose(errors["auto"], 0, atol=0.01)
 
 
-def test_the_cauchy_baseline_matches_scipy(rng):
-    anchors = np.c_[rng.uniform(0, 20, (8, 2)), np.full(8, 2.5)]
-    ranges = np.linalg.norm(anchors - [9, 8, 1.5], axis=1) + rng.normal(0, 0.05, 8)
-    ranges[0] += 2
-    expected = optimize.least_squares(
-        lambda plan: np.linalg.norm(anchors - [*plan, 1.5], axis=1) - ranges,
-        [9, 8],
-        loss="cauchy",
-        f_scale=0.15,
-    ).x
-    found = positions._cauchy_position(anchors[None], ranges[None], 1.5)
-    np.testing.assert_allclose(found[0], expected, atol=1e-3)
+def test_a_link_has_no_say_in_its_own_threshold():
+    errors_m = [[0.0, 9.0], [1.0, 0.0], [-1.0, 0.0], [0.0, 0.0]]  # link by setting
+    rows = pd.DataFrame(errors_m).rename_axis("trial").melt(ignore_index=False).reset_index()
+    rows = rows.set_axis(["trial", "setting", "error_m"], axis=1).assign(true_m=5.0)
+    assert _held_out(rows)["error_m"].tolist() == [9, 1, -1, 0]

@@ -6,6 +6,7 @@ from scipy.spatial.distance import cdist
 from uwbkit.error_law import ErrorLaw
 from uwbkit.positioning import (
     bias_corrected_least_squares,
+    cauchy_least_squares,
     linear_least_squares,
     nonlinear_least_squares,
 )
@@ -93,3 +94,20 @@ def test_bias_correction_weights_scattered_ranges_by_their_length(rng):
 def test_bad_input_is_refused(anchors, ranges, options, message):
     with pytest.raises(ValueError, match=message):
         nonlinear_least_squares(anchors, ranges, **options)
+
+
+@pytest.mark.parametrize("scale_m", [0.15, 0.5])
+def test_the_cauchy_loss_matches_scipy_and_skips_unheard_anchors(scale_m, rng):
+    anchors = np.c_[rng.uniform(0, 20, (9, 2)), np.full(9, 2.5)]
+    ranges = np.linalg.norm(anchors - [9, 8, 1.5], axis=1) + rng.normal(0, 0.05, 9)
+    ranges[0], ranges[8] = ranges[0] + 2, np.nan
+    expected = optimize.least_squares(
+        lambda plan: np.linalg.norm(anchors[:8] - [*plan, 1.5], axis=1) - ranges[:8],
+        [9, 8],
+        loss="cauchy",
+        f_scale=scale_m,
+    ).x
+    found = cauchy_least_squares(anchors, [ranges, ranges * np.nan], scale_m=scale_m, height_m=1.5)
+    np.testing.assert_allclose(found, [expected, [np.nan, np.nan]], atol=1e-3)
+    with pytest.raises(ValueError, match="scale_m must be positive"):
+        cauchy_least_squares(anchors, ranges, scale_m=0)

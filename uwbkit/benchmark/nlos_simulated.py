@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 from pydantic.dataclasses import dataclass
+from sklearn.pipeline import make_pipeline
 
 from uwbkit.benchmark import learners
 from uwbkit.benchmark.links import TRAINING_SHARE, Links, Stream, simulated_captures
@@ -15,7 +16,7 @@ from uwbkit.benchmark.task import Entries, Method, Task, entries
 from uwbkit.montecarlo import run_tasks
 
 _SPLITS_PER_TASK = 5
-Penalty = Annotated[float, Field(ge=0.001, le=1000)]
+Penalty = Annotated[float, Field(ge=1e-4, le=1e5)]
 Penalties = Annotated[tuple[Penalty, ...], Field(min_length=1, max_length=20), LISTED, DISTINCT]
 
 
@@ -27,7 +28,7 @@ class FewBlockedLinks(Task):
     n_los: Annotated[int, Field(ge=100, le=1000)] = 500
     n_nlos: Annotated[int, Field(ge=10, le=1000)] = 30
     rbf_width: Annotated[float, Field(ge=0.3, le=100)] = learners.KERNEL_WIDTH
-    penalties: Penalties = (0.01, 0.1, 1.0, 10.0, 100.0)
+    penalties: Penalties = (0.001, 0.01, 0.1, 1.0, 10.0, 100.0, 1000.0, 10000.0)
 
     def __post_init__(self) -> None:
         if max(self.n_los, self.n_nlos) > TRAINING_SHARE * self.n_links:
@@ -55,7 +56,7 @@ class NlosSimulated(FewBlockedLinks):
         return pd.concat(
             score_splits(
                 links,
-                entries(learners.classifiers(penalty, self.rbf_width), names),
+                for_ranking(entries(learners.classifiers(penalty, self.rbf_width), names)),
                 *self._draws,
                 self.n_tuning_trials,
             ).assign(penalty=penalty)
@@ -77,6 +78,11 @@ class NlosSimulated(FewBlockedLinks):
     @property
     def _draws(self) -> tuple[int, int, int]:
         return self.n_los, self.n_nlos, self.seed
+
+
+def for_ranking(entries: Entries) -> Entries:
+    """The same in pipelines, which take no groups. MIBC's bound would cost 20 more solves."""
+    return {name: make_pipeline(entry) for name, entry in entries.items()}
 
 
 def score_splits(

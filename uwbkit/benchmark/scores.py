@@ -53,5 +53,6 @@ def _resampled_means(rows: pd.DataFrame, methods: list[str], power: int) -> np.n
     means = [totals.sum(axis=0) / weights.sum(axis=0)]
     for _ in range(N_RESAMPLES):
         counts = np.bincount(rng.integers(n_trials, size=n_trials), minlength=n_trials)
-        means.append(counts @ totals / (counts @ weights))
+        # No matrix product: its rounding depends on the column, which would part equal methods.
+        means.append((counts[:, None] * totals).sum(axis=0) / (counts @ weights))
     return np.array(means)

@@ -15,12 +15,13 @@ from uwbkit.benchmark.parameters import CHECKED, DISTINCT, LISTED, Models, SnrDb
 from uwbkit.benchmark.task import Entries, Method, Score, Task, attempt
 from uwbkit.channel import disturb, receive
 from uwbkit.montecarlo import run_trials
-from uwbkit.plots.colors import BEST, ORANGE, PAPER, PURPLE, REPAIRED, SKY
-from uwbkit.pulse import YIN_PULSE
+from uwbkit.plots.colors import BEST, GREY, ORANGE, PAPER, PURPLE, REPAIRED, SKY
+from uwbkit.pulse import YIN_PULSE, Doublet
 from uwbkit.simulate.links import Link, draw_arrival
 from uwbkit.toa import estimate_toa
 from uwbkit.toa.entropy import THRESHOLD_FACTOR
 from uwbkit.toa.estimate import MIN_ENTROPY_FRAMES
+from uwbkit.toa.thresholds import Threshold
 from uwbkit.units import SPEED_OF_LIGHT_M_S
 
 CONDITIONS = {
@@ -30,6 +31,17 @@ CONDITIONS = {
     "tone": ("tone",),
     "phase and impulses": ("phase", "impulses"),
     "UWB interferer": ("interferer",),
+    "pulse 10% too wide": (),
+}
+_PULSE_TOLD = {"pulse 10% too wide": Doublet(1.1 * YIN_PULSE.shape_s, 1.1 * YIN_PULSE.duration_s)}
+# The simple rivals. Notebook 02 shows their tuning, on trials that it never reports.
+_floor = partial(Threshold, false_alarm_rate=1e-7)
+THRESHOLDS = {
+    "floor-mean-frame": Method(_floor("mean frame"), GREY, "-", "threshold, mean frame"),
+    "floor-matched": Method(_floor("matched filter"), PURPLE, "-", "threshold, matched filter"),
+    "floor-mean-power": Method(_floor("mean power"), ORANGE, "-", "threshold, mean power"),
+    "floor-median-power": Method(_floor("median power"), SKY, "-", "threshold, median power"),
+    "peak-search-back": Method(_floor("mean frame", look_back_s=120e-9), GREY, "--", "search-back"),
 }
 Snrs = Annotated[tuple[SnrDb, ...], Field(min_length=1, max_length=200), LISTED, DISTINCT]
 
@@ -48,6 +60,7 @@ def estimators(threshold_factor: float = THRESHOLD_FACTOR) -> dict[str, Method]:
             named("normalised-threshold"), SKY, "--", "normalised threshold"
         ),
         "correlation-peak": Method(named("correlation-peak"), PURPLE, "--", "correlation peak"),
+        **THRESHOLDS,
         "auto": Method(named("auto"), BEST),
         "auto-no-pulse": Method(_auto_without_pulse, BEST, "--", "auto, no pulse given"),
     }
@@ -144,7 +157,7 @@ class ToaYin(YinReceiver):
 
 @dataclass(frozen=True, config=CHECKED)
 class ToaDisturbed(ToaYin):
-    """The same frames under impulses, a tone, random phase or another radio. Each is a case."""
+    """The same frames. The cases add impulses, phase, a tone, another radio or a wrong pulse."""
 
     n_trials: TrialCount = 10
     snr_db: Snrs = (0,)
@@ -160,13 +173,13 @@ def _trial(
     arrival = draw_arrival(link, rng)
     clean = receive(arrival.signal, rng, sd=arrival.sd, n_frames=link.n_frames)
     interferer = draw_arrival(link, rng).signal
-    receiver = {
-        "sample_rate_hz": link.sample_rate_hz,
-        "guard_s": link.frame_format.guard_s,
-        "pulse": YIN_PULSE.template(link.sample_rate_hz),
-    }
     rows = []
     for condition in conditions:
+        receiver = {
+            "sample_rate_hz": link.sample_rate_hz,
+            "guard_s": link.frame_format.guard_s,
+            "pulse": _PULSE_TOLD.get(condition, YIN_PULSE).template(link.sample_rate_hz),
+        }
         frames = disturb(
             clean,
             CONDITIONS[condition],

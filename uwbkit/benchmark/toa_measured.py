@@ -19,6 +19,7 @@ from uwbkit.io.captures import TAP_S, Captures
 from uwbkit.montecarlo import run_tasks
 from uwbkit.plots.colors import GREY
 from uwbkit.toa.align import align_frames
+from uwbkit.toa.thresholds import Threshold
 from uwbkit.units import SPEED_OF_LIGHT_M_S
 
 GUARD_TAPS = 256
@@ -28,7 +29,10 @@ RECEIVER: dict[str, Any] = {
     "guard_s": GUARD_TAPS * TAP_S,
     "pulse": None,
 }
-_ABOUT_THE_PULSE = ("correlation-peak", "auto-no-pulse")
+_ABOUT_THE_PULSE = ("correlation-peak", "floor-matched", "auto-no-pulse")
+# Real noise is not Gaussian, so these are only names for levels, of which the other links choose.
+_STATED_RATES = tuple(10.0**-power for power in (0, 1, 2, 4, 6, 9, 14, 20, 30, 50, 100, 200))
+_LOOK_BACKS_S = (5e-9, 10e-9, 20e-9, 40e-9, 80e-9)
 
 
 @dataclass(frozen=True, config=CHECKED)
@@ -62,14 +66,38 @@ def link_frames(link: Captures) -> LinkFrames:
 
 
 def link_errors(captures: Captures, entries: Entries) -> pd.DataFrame:
-    """Each link's range error by each method, less the median error of the other links."""
+    """Each link's range error by each method, less the median error of the other links.
+
+    A built-in threshold runs at many settings, and each link gets the one that is best on the rest.
+    """
     assert captures.group is not None
     links = [(captures[captures.group == link], entries) for link in np.unique(captures.group)]
     table = pd.concat(run_tasks(_errors, links, label="first paths"), ignore_index=True)
-    offset_m = table.groupby("method")["error_m"].transform(
-        lambda errors: [errors.drop(row).dropna().median() for row in errors.index]
-    )
-    return scored(table.assign(error_m=table["error_m"] - offset_m.fillna(0)))
+    held_out = [_held_out(rows) for _, rows in table.groupby("method", sort=False)]
+    return scored(pd.concat(held_out).sort_index(ignore_index=True).drop(columns="setting"))
+
+
+def _held_out(rows: pd.DataFrame) -> pd.DataFrame:
+    """One method's row for each link, with the setting and the offset that the others give."""
+    errors_m = rows.pivot(index="trial", columns="setting", values="error_m")
+    true_m, chosen = rows.groupby("trial")["true_m"].first(), []
+    for link in errors_m.index:
+        others_m = errors_m.drop(link)
+        offset_m = others_m.median().fillna(0)
+        left_m = (others_m - offset_m).mask(others_m.isna(), true_m.drop(link), axis=0)
+        best = int((left_m**2).sum().argmin())
+        row = rows[(rows["trial"] == link) & (rows["setting"] == best)]
+        chosen.append(row.assign(error_m=row["error_m"] - offset_m[best]))
+    return pd.concat(chosen)
+
+
+def _settings(entry: Any) -> list[Any]:
+    if not isinstance(entry, Threshold):
+        return [entry]
+    if np.isinf(entry.look_back_s):
+        return [Threshold(entry.on, rate) for rate in _STATED_RATES]
+    # Each measured frame has its own phase, so search-back needs their power.
+    return [Threshold("mean power", rate, s) for rate in _STATED_RATES for s in _LOOK_BACKS_S]
 
 
 def _errors(link: Captures, entries: Entries) -> pd.DataFrame:
@@ -78,7 +106,9 @@ def _errors(link: Captures, entries: Entries) -> pd.DataFrame:
     chip_s, chip_error_m = cut.chip_tap * TAP_S, np.nanmedian(link.range_m - link.true_range_m)
     rows = []
     for name, entry in entries.items():
-        toa_s, problem = (chip_s, "") if entry is None else answer_s(entry, cut.frames, RECEIVER)
-        error_m = chip_error_m + (toa_s - chip_s) * SPEED_OF_LIGHT_M_S
-        rows.append((name, link.group[0], link.true_range_m[0], error_m, problem))
-    return pd.DataFrame(rows, columns=["method", "trial", "true_m", "error_m", "problem"])
+        for setting, method in enumerate(_settings(entry)):
+            toa_s, problem = answer_s(method, cut.frames, RECEIVER) if method else (chip_s, "")
+            error_m = chip_error_m + (toa_s - chip_s) * SPEED_OF_LIGHT_M_S
+            rows.append((name, setting, link.group[0], link.true_range_m[0], error_m, problem))
+    columns = ["method", "setting", "trial", "true_m", "error_m", "problem"]
+    return pd.DataFrame(rows, columns=columns)

@@ -44,7 +44,6 @@ Alphas = Annotated[tuple[Alpha, ...], Field(min_length=1, max_length=20), LISTED
 # SVR's error on one axis at alpha 1.5. A filter's gains depend only on the ratios of its noises,
 # so this stays fixed and the others are tuned.
 FIX_SD_M = 33.0
-_UNIT_B = 1.0  # the paper's noises have unit variance, and it mentions no tuning
 
 # The paper's two steps: where each method's fixes come from, and the filter that follows, if any.
 TWO_STEP = {
@@ -58,11 +57,14 @@ TWO_STEP = {
     "SVRM + printed game": Method(("svrm", "printed game"), PURPLE, "-."),
     "SVR + usable Kalman": Method(("svr", "Kalman"), ORANGE, ":"),
     "SVR + usable game": Method(("svr", "game"), SKY),
-    "SVRM + usable Kalman": Method(("svrm", "Kalman"), ORANGE, "--"),
+    "SVRM + usable Kalman": Method(("svrm", "Kalman"), GREY, "--"),
     "SVRM + usable game": Method(("svrm", "game"), REPAIRED),
     "SVRM + RTS (offline)": Method(("svrm", "RTS"), REPAIRED, ":"),
     "corrected + Kalman": Method(("corrected", "Kalman"), ORANGE, "--"),
     "corrected + RTS (offline)": Method(("corrected", "RTS"), ORANGE, ":"),
+    # The other way round: filter each corrected range, and solve afterwards.
+    "Kalman on ranges": Method(("ranges", "Kalman"), PURPLE),
+    "RTS on ranges (offline)": Method(("ranges", "RTS"), PURPLE, ":"),
 }
 
 
@@ -71,21 +73,21 @@ def candidates() -> dict[str, list[Filter]]:
 
     def usable(*thetas: float) -> list[Filter]:
         accelerations_m_s2, speeds_m_s = (
-            (0.3, 0.6, 1.2, 2.0, 3.5, 5.0, 8.0, 13.0),
-            (1.0, 2.0, 4.0, 10.0),
+            (0.01, 0.1, 0.3, 0.6, 1.2, 2.0, 3.5, 5.0, 8.0, 13.0),
+            (0.01, 0.3, 1.0, 2.0, 4.0, 10.0, 30.0, 1000.0),
         )
         grid = product(accelerations_m_s2, thetas, speeds_m_s)
         return [GameFilter(STEP_S, FIX_SD_M, *values) for values in grid]
 
     def printed(*gs: float) -> list[Filter]:
-        return [PrintedGameFilter(STEP_S, b, g) for b, g in product((_UNIT_B, 0.1, 0.01), gs)]
+        return [PrintedGameFilter(STEP_S, b, g) for b, g in product(10.0 ** -np.arange(5), gs)]
 
     return {
         "printed Kalman": printed(0.0),
-        "printed game": printed(0.1, 0.3, 0.5),
+        "printed game": printed(0.01, 0.1, 0.3, 0.5),
         "Kalman": usable(0.0),
         "RTS": usable(0.0),
-        "game": usable(0.1, 0.3, 0.5, 0.8),
+        "game": usable(0.01, 0.1, 0.3, 0.5, 0.8, 0.9, 0.95),
     }
 
 
@@ -155,8 +157,13 @@ class TrackScatter(TrackTask):
 
 
 def best_rows(tuning: pd.DataFrame) -> pd.DataFrame:
-    """The best candidate for each alpha and method. The printed filters keep unit noise."""
-    allowed = tuning[tuning["b"].isna() | (tuning["b"] == _UNIT_B)]
+    """The best candidate for each alpha and method.
+
+    The paper has one B, so at each alpha the printed filters share the b that is best for them all.
+    """
+    by_b = tuning.groupby(["alpha", "b", "method"])["error_m"].min().unstack().mean(axis=1)
+    shared_b = tuning["alpha"].map(by_b.unstack().idxmin(axis=1))
+    allowed = tuning[tuning["b"].isna() | (tuning["b"] == shared_b)]
     return tuning.loc[allowed.groupby(["alpha", "method"], sort=False)["error_m"].idxmin()]
 
 
@@ -175,15 +182,25 @@ def fixes_m(
     grid_range_m: np.ndarray,
     grid_m: np.ndarray,
 ) -> np.ndarray:
-    """A position for each row of `range_m`, by one of the sources that `TWO_STEP` names."""
+    """A position for each row of `range_m`, by one of the sources that `TWO_STEP` names.
+
+    The source "ranges" stops short of that, and gives the ranges rid of their mean error.
+    """
     if source in ("linear", "nonlinear"):
         solve = linear_least_squares if source == "linear" else nonlinear_least_squares
         return solve(STATIONS_M, range_m)
-    if source == "corrected":
+    if source in ("corrected", "ranges"):
         law = ErrorLaw.fit(grid_range_m, station_distances_m(grid_m))
+        if source == "ranges":
+            return law.unbiased_range_m(range_m)
         return bias_corrected_least_squares(STATIONS_M, range_m, law)
     model = clone(positioner).set_params(**({"n_bootstraps": 0} if source == "svr" else {}))
     return model.fit(grid_range_m, grid_m).predict(range_m)
+
+
+def solved_m(range_m: np.ndarray) -> np.ndarray:
+    """Least squares on corrected ranges, whose errors grow with their length."""
+    return nonlinear_least_squares(STATIONS_M, range_m, sd_m=range_m.clip(1))
 
 
 @lru_cache(maxsize=8)
@@ -230,6 +247,8 @@ def _two_step(
         longest = (survey["range_m"] / survey["true_range_m"]).max()
         model = by_alpha[min(by_alpha, key=lambda alpha: abs(alpha - longest))]
         position_m = _filtered_m(kind, model, position_m)
+    if source == "ranges":
+        position_m = solved_m(position_m)
     return _track(log, position_m)
 
 
@@ -272,10 +291,14 @@ def _try_candidates(
 ) -> pd.DataFrame:
     name_of = {method.entry: name for name, method in TWO_STEP.items()}
     keys = [(alpha, source) for alpha, source in fixes if (source, kind) in name_of]
-    stacked_m = np.stack([fixes[key] for key in keys])
+    # Side by side, so that one pass of a filter serves all: its axes are independent.
+    stacked_m = np.concatenate([fixes[key] for key in keys], axis=-1)
+    edges = np.cumsum([fixes[key].shape[-1] for key in keys])[:-1]
+    truths_m = [station_distances_m(track_m) if s == "ranges" else track_m for _, s in keys]
     rows = []
     for index, model in enumerate(candidates()[kind]):
-        errors_m = distance_m(_filtered_m(kind, model, stacked_m), track_m).mean(axis=(1, 2))
+        filtered_m = np.split(_filtered_m(kind, model, stacked_m), edges, axis=-1)
+        errors_m = [distance_m(*pair).mean() for pair in zip(filtered_m, truths_m, strict=True)]
         setting = {"filter": kind, "candidate": index, **dataclasses.asdict(model)}
         rows += [
             {"alpha": alpha, "method": name_of[source, kind], **setting, "error_m": error_m}

@@ -21,7 +21,6 @@ from uwbkit.experiments.claims import departures
 from uwbkit.experiments.controls import Panel
 from uwbkit.experiments.runner import OUTPUT_VARIABLE
 from uwbkit.io.output import write_table
-from uwbkit.metrics import Estimate
 from uwbkit.montecarlo import remembered
 from uwbkit.plots.style import plain_log_labels, styled
 
@@ -50,15 +49,14 @@ class Chapter(Generic[Settings]):
 
     def figure(self, name: str, figure: Figure, table: pd.DataFrame) -> None:
         """Show a figure, and save it with the table behind it."""
-        self._publish(name, _pictures(figure, with_pdf=bool(self._folder)), table)
+        self._publish(name, _pictures(figure, with_pdf=bool(self._folder)), table, "")
 
     def draw(
         self, name: str, plot: Callable[..., Figure], *data: Any, table: pd.DataFrame | None = None
     ) -> None:
         """The same for ``plot(*data)``, through the cache. The table is by default the first."""
-        self._publish(
-            name, _drawn(plot, data, bool(self._folder)), data[0] if table is None else table
-        )
+        pictures = _drawn(plot, data, bool(self._folder))
+        self._publish(name, pictures, data[0] if table is None else table, _about(plot))
 
     def table(self, table: pd.DataFrame, digits: int | Mapping[str, int] = 2) -> None:
         """Show every row of a small table, rounded to `digits` decimals."""
@@ -88,28 +86,17 @@ class Chapter(Generic[Settings]):
         if changed:
             names = ", ".join(f"`{name}`" for name in changed)
             self.say(f"**No verdicts:** this run departs from the paper's settings in {names}.")
-        lines = [
-            "| Claim | Published | Our measure and its rule | Found (95% interval) | Verdict |",
-            "|:--|:--|:--|:--|:--|",
-        ]
-        for claim, verdict in zip(listed, rows["verdict"], strict=True):
-            found = _interval(evidence.get(claim.id), claim.digits)
-            if claim.id in repaired:
-                found += f"; with {claim.repair}: {_interval(repaired[claim.id], claim.digits)}"
-            lines.append(
-                f"| {claim.claim} ({claim.where}) | {claim.published} "
-                f"| {claim.measure}: {claim.rule} | {found} | **{verdict}** |"
-            )
-        self.say("\n".join(lines))
+        self.say(ledger.markdown(listed, rows))
 
     def preview(self, panel: Panel) -> None:
         """Show a panel's figure as a plain image, which a saved notebook can keep."""
         pictures = _drawn(partial(panel.draw, **panel.defaults), (), with_pdf=False)
-        _show(pictures["shown"], "the panel at its starting values")
+        _show(pictures["shown"], "the panel at its starting values", _about(panel.draw))
 
-    def sliders(self, panel: Panel) -> None:
-        """Show a panel's live controls."""
-        if self._folder:
+    @staticmethod
+    def sliders(panel: Panel) -> None:
+        """Show a panel's live controls. They need no other cell to have run."""
+        if os.environ.get(OUTPUT_VARIABLE):
             return  # nobody is there to move them
 
         def redraw(**values: Any) -> None:
@@ -118,8 +105,10 @@ class Chapter(Generic[Settings]):
         widgets = {name: control.widget() for name, control in panel.controls.items()}
         display(ipywidgets.interactive(redraw, **widgets))
 
-    def _publish(self, name: str, pictures: dict[str, bytes], table: pd.DataFrame) -> None:
-        _show(pictures["shown"], name)
+    def _publish(
+        self, name: str, pictures: dict[str, bytes], table: pd.DataFrame, about: str
+    ) -> None:
+        _show(pictures["shown"], name, about)
         if self._folder:
             for kind in ("png", "pdf"):
                 self._path("figures", f"{name}.{kind}").write_bytes(pictures[kind])
@@ -156,16 +145,14 @@ def _pictures(figure: Figure, with_pdf: bool) -> dict[str, bytes]:
     return {kind: file.getvalue() for kind, file in files.items()}
 
 
-def _show(png: bytes, name: str) -> None:
-    display({"image/png": png, "text/plain": f"<Figure: {name}>"}, raw=True)
+def _about(plot: Callable[..., Figure]) -> str:
+    return (plot.__doc__ or "").partition("\n")[0]
+
+
+def _show(png: bytes, name: str, about: str = "") -> None:
+    metadata = {"image/png": {"alt": about or name.replace("_", " ")}}
+    display({"image/png": png, "text/plain": f"<Figure: {name}>"}, metadata=metadata, raw=True)
 
 
 def _number(value: float, digits: int) -> str:
     return "" if pd.isna(value) else f"{value:z.{digits}f}"
-
-
-def _interval(estimate: Estimate | None, digits: int) -> str:
-    if estimate is None:
-        return "not measured"
-    value, low, high = (_number(number, digits) for number in dataclasses.astuple(estimate))
-    return f"{value} ({low} to {high})" if estimate.low < estimate.high else value

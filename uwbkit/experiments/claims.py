@@ -1,9 +1,10 @@
-"""The claims ledger: what the papers say, the rule that tests it, and the verdict."""
+"""The claims ledger: what the papers say, the rule that tests it, and the two verdicts."""
 
+import math
 import tomllib
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import asdict, astuple, dataclass
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -11,10 +12,12 @@ import pandas as pd
 from uwbkit.metrics import Estimate
 from uwbkit.resources import DATA
 
-COLUMNS = ["id", "paper", "claim", "published", "reproduced", "low", "high", "verdict"]
+PRINTED_COLUMNS = ["reproduced", "low", "high", "verdict"]
+REPAIRED_COLUMNS = ["repaired", "repaired_low", "repaired_high", "repaired_verdict"]
+COLUMNS = ["id", "paper", "claim", "published", *PRINTED_COLUMNS, *REPAIRED_COLUMNS, "kind"]
 REPRODUCED = "reproduced"
-REPAIRED = "reproduced with a repair"
 NOT_REPRODUCED = "not reproduced"
+INCONCLUSIVE = "inconclusive"
 NOT_RUN = "not run"
 
 Evidence = Mapping[str, Estimate]
@@ -22,37 +25,29 @@ Evidence = Mapping[str, Estimate]
 
 @dataclass(frozen=True)
 class Rule:
-    """`at_least` and `at_most` bound the estimate; `above` and `below` its whole interval."""
+    """The values that bear a claim out. `above` and `below` leave out the limit itself."""
 
-    at_least: float | None = None
-    at_most: float | None = None
-    above: float | None = None
-    below: float | None = None
+    at_least: float = -math.inf
+    at_most: float = math.inf
+    above: float = -math.inf
+    below: float = math.inf
 
-    def holds(self, estimate: Estimate) -> bool:
-        """Whether every stated bound is met. NaN meets none."""
-        return (
-            (self.at_least is None or estimate.value >= self.at_least)
-            and (self.at_most is None or estimate.value <= self.at_most)
-            and (self.above is None or estimate.low > self.above)
-            and (self.below is None or estimate.high < self.below)
-        )
+    def verdict(self, low: float, high: float) -> str:
+        """Whether an interval lies inside those values, outside them, or astride a limit."""
+        if self.at_least <= low and self.above < low and high <= self.at_most and high < self.below:
+            return REPRODUCED
+        if high < self.at_least or high <= self.above or self.at_most < low or self.below <= low:
+            return NOT_REPRODUCED
+        return INCONCLUSIVE
 
     def __str__(self) -> str:
-        wording = {
-            "at least": self.at_least,
-            "at most": self.at_most,
-            "interval above": self.above,
-            "interval below": self.below,
-        }
-        return ", ".join(
-            f"{text} {bound:g}" for text, bound in wording.items() if bound is not None
-        )
+        limits = {name: limit for name, limit in asdict(self).items() if math.isfinite(limit)}
+        return ", ".join(f"{name.replace('_', ' ')} {limit:g}" for name, limit in limits.items())
 
 
 @dataclass(frozen=True)
 class Claim:
-    """One testable statement of a paper. `measure` says what number tests it."""
+    """One testable statement of a paper. A file's own fields are defaults for its claims."""
 
     id: str
     paper: str
@@ -60,10 +55,15 @@ class Claim:
     claim: str
     where: str
     published: str
-    measure: str
+    measure: str  # the number that tests it
     digits: int
     rule: Rule
-    repair: str = ""
+    section: str  # the notebook's heading over its figure
+    function: str  # the method under test, as module:name
+    kind: Literal["claim", "check"] = "claim"  # a check could fail only through a bug of ours
+    repair: str = ""  # what the repaired pipeline changes, if the paper has one
+    published_size: float | None = None  # of a difference whose direction alone is tested
+    lacks: str = ""  # what the test needs, and our copy of the paper does not have
 
 
 def departures(settings: Any) -> list[str]:
@@ -76,34 +76,73 @@ def load_claims(notebook: str = "*") -> list[Claim]:
     """The claims of the notebooks whose names match the glob `notebook`."""
     claims = []
     for path in sorted((DATA / "claims").glob(f"{notebook}.toml")):
-        listed = tomllib.loads(path.read_text(encoding="utf-8"))
-        for entry in listed["claim"]:
-            fields = {**entry, "rule": Rule(**entry["rule"])}
-            claims.append(Claim(paper=listed["paper"], notebook=path.stem, **fields))
+        shared = tomllib.loads(path.read_text(encoding="utf-8"))
+        for entry in shared.pop("claim"):
+            fields = {**shared, **entry, "rule": Rule(**entry["rule"])}
+            claims.append(Claim(notebook=path.stem, **fields))
     return claims
 
 
+def weakest(estimates: Iterable[Estimate], worst: Callable[..., float]) -> Estimate:
+    """Evidence for "in every case". `worst` is `min` or `max`, and applies to each end too."""
+    return Estimate(*map(worst, zip(*map(astuple, estimates), strict=True)))
+
+
 def judge(
-    claims: list[Claim], evidence: Evidence, repaired: Evidence, *, as_published: bool = True
+    claims: list[Claim], printed: Evidence, repaired: Evidence, *, as_published: bool = True
 ) -> pd.DataFrame:
     """Ledger rows. A claim without evidence, or run at other settings, gets no verdict.
 
-    The numbers are the repaired reading's where the verdict rests on it.
+    Where a paper has no repair, both pipelines are the printed one.
     """
-    if unknown := {*evidence, *repaired} - {claim.id for claim in claims}:
+    if unknown := {*printed, *repaired} - {claim.id for claim in claims}:
         raise ValueError(f"evidence for claims that are not listed: {', '.join(sorted(unknown))}")
     rows = []
     for claim in claims:
-        estimate = evidence.get(claim.id, Estimate(np.nan, np.nan, np.nan))
-        if claim.id not in evidence or not as_published:
-            verdict = NOT_RUN
-        elif claim.rule.holds(estimate):
-            verdict = REPRODUCED
-        elif claim.id in repaired and claim.rule.holds(repaired[claim.id]):
-            verdict, estimate = REPAIRED, repaired[claim.id]
-        else:
-            verdict = NOT_REPRODUCED
-        numbers = np.round([estimate.value, estimate.low, estimate.high], claim.digits) + 0.0
-        text = f"{claim.claim} [{claim.measure}]"
-        rows.append([claim.id, claim.paper, text, claim.published, *numbers, verdict])
+        row: list[Any] = [claim.id, claim.paper, f"{claim.claim} [{claim.measure}]"]
+        row.append(claim.published)
+        for evidence in printed, repaired if claim.repair else printed:
+            row += _finding(claim, evidence.get(claim.id), as_published)
+        rows.append([*row, claim.kind])
     return pd.DataFrame(rows, columns=COLUMNS)
+
+
+def _finding(claim: Claim, estimate: Estimate | None, as_published: bool) -> list[Any]:
+    if estimate is None:
+        return [np.nan, np.nan, np.nan, NOT_RUN]
+    # Judged as shown, so that a reader can check the row, and a lead of 0.0 is no lead.
+    value, low, high = np.round(astuple(estimate), claim.digits) + 0.0
+    verdict = INCONCLUSIVE if claim.lacks else claim.rule.verdict(low, high)
+    return [value, low, high, verdict if as_published else NOT_RUN]
+
+
+def markdown(claims: list[Claim], rows: pd.DataFrame) -> str:
+    """The rows of one notebook's claims, as a table that is narrow enough for a phone."""
+    pipelines = {"As printed": PRINTED_COLUMNS, "Repaired": REPAIRED_COLUMNS}
+    if not claims[0].repair:
+        del pipelines["Repaired"]
+    lines = [["Claim", *pipelines], [":--"] * (1 + len(pipelines))]
+    for claim, (_, row) in zip(claims, rows.iterrows(), strict=True):
+        lines.append([_statement(claim), *(_cell(claim, *row[c]) for c in pipelines.values())])
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _statement(claim: Claim) -> str:
+    module, _, name = claim.function.partition(":")
+    figure = f"../notebooks/{claim.notebook}.ipynb#{claim.section.replace(' ', '-')}"
+    return (
+        f"{'*Check.* ' * (claim.kind == 'check')}**{claim.claim}.**<br>"
+        f"The paper, {claim.where}: {claim.published}.<br>Test: {claim.measure}; {claim.rule}.<br>"
+        + (f"Our copy lacks {claim.lacks}.<br>" if claim.lacks else "")
+        + f"[Figure]({figure}), [`{name}`](../{module.replace('.', '/')}.py)"
+    )
+
+
+def _cell(claim: Claim, value: float, low: float, high: float, verdict: str) -> str:
+    lines = [f"**{verdict}**"]
+    if not math.isnan(value):
+        interval = f" ({low:.{claim.digits}f} to {high:.{claim.digits}f})" if low < high else ""
+        lines.append(f"{value:.{claim.digits}f}{interval}")
+    if claim.published_size and verdict == REPRODUCED:
+        lines.append(f"at {value / claim.published_size:.0%} of the published size")
+    return "<br>".join(lines)

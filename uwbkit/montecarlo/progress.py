@@ -1,5 +1,6 @@
 """A progress bar that reaches a terminal or JupyterLab and stays out of saved outputs."""
 
+import io
 import json
 import os
 from collections.abc import Iterable, Iterator
@@ -19,10 +20,27 @@ def with_progress(items: Iterable[Item], total: int, label: str) -> Iterable[Ite
         return _reported(items, total, label, Path(path))
     # A Jupyter server sets this variable. nbval's kernels lack it, and have no terminal either.
     if "JPY_SESSION_NAME" in os.environ:
-        from tqdm.auto import tqdm as widget_bar
-
-        return widget_bar(items, total=total, desc=label, unit="chunk", leave=False)
+        return tqdm(items, total=total, desc=label, unit="chunk", leave=False, file=_CellLine())
     return tqdm(items, total=total, desc=label, unit="chunk", leave=False, disable=None)
+
+
+class _CellLine(io.TextIOBase):
+    """One line of a cell's output, which each write replaces.
+
+    A widget would do as well, but a notebook that is saved with one reopens with an error there.
+    """
+
+    encoding = "utf-8"
+
+    def __init__(self) -> None:
+        from IPython.display import DisplayHandle
+
+        self._handle = DisplayHandle()
+        self._handle.display({}, raw=True)
+
+    def write(self, text: str) -> int:
+        self._handle.update({"text/plain": text.strip()} if text.strip() else {}, raw=True)
+        return len(text)
 
 
 def _reported(items: Iterable[Item], total: int, label: str, path: Path) -> Iterator[Item]:

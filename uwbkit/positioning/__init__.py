@@ -3,6 +3,7 @@
 from uwbkit.positioning.bound import position_bound_m
 from uwbkit.positioning.least_squares import (
     bias_corrected_least_squares,
+    cauchy_least_squares,
     linear_least_squares,
     nonlinear_least_squares,
 )
@@ -12,6 +13,7 @@ __all__ = [
     "NoFixWarning",
     "Posterior",
     "bias_corrected_least_squares",
+    "cauchy_least_squares",
     "linear_least_squares",
     "nonlinear_least_squares",
     "position_bound_m",

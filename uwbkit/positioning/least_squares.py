@@ -7,7 +7,7 @@ for each fix), anchors have three coordinates and only x and y are solved for. T
 is NaN. Ranges with pandas labels are matched to the index of the anchors' DataFrame.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -16,6 +16,8 @@ from numpy.typing import ArrayLike
 from uwbkit.error_law import ErrorLaw
 from uwbkit.positioning.labels import in_anchor_order
 
+CAUCHY_SCALE_M = 0.15  # about the spread of a DW1000's ranges with a line of sight
+_CAUCHY_ROUNDS = 12
 _MAX_ITERATIONS = 200
 _STEP_TOLERANCE_M = 1e-6
 _FLATNESS = 1e-10  # anchors whose scatter has a smaller eigenvalue ratio lie in a line or a plane
@@ -44,12 +46,28 @@ def nonlinear_least_squares(
     middle of the anchors and from the first result's mirror image, and the lowest cost wins.
     """
     fixes = _Fixes.checked(anchor_m, range_m, sd_m, height_m)
-    linear = fixes.linear_solution()
-    first, first_cost = fixes.descend(linear)
-    middle = np.where(np.isnan(linear), np.nan, fixes.middle())
-    others, other_costs = zip(*map(fixes.descend, (middle, fixes.mirrored(first))), strict=True)
-    best = np.argmin([first_cost, *other_costs], axis=0)
-    return np.choose(best[:, None], [first, *others]).reshape(fixes.result_shape)
+    return fixes.best_solution().reshape(fixes.result_shape)
+
+
+def cauchy_least_squares(
+    anchor_m: ArrayLike,
+    range_m: ArrayLike,
+    *,
+    scale_m: float = CAUCHY_SCALE_M,
+    height_m: ArrayLike | None = None,
+) -> np.ndarray:
+    """A position that lets wild ranges pass, and needs no survey.
+
+    It lowers the sum of ln(1 + (residual / `scale_m`)^2) by reweighting least squares. That takes
+    spare anchors: with only as many as a fix needs, a wild range cannot be told from the rest.
+    """
+    if not 0 < scale_m < np.inf:
+        raise ValueError(f"scale_m must be positive; got {scale_m}")
+    fixes = _Fixes.checked(anchor_m, range_m, 1.0, height_m)
+    position_m = fixes.best_solution()
+    for _ in range(_CAUCHY_ROUNDS - 1):
+        position_m = fixes.reweighted(position_m, scale_m).best_solution()
+    return position_m.reshape(fixes.result_shape)
 
 
 def bias_corrected_least_squares(
@@ -60,6 +78,10 @@ def bias_corrected_least_squares(
     return nonlinear_least_squares(
         anchor_m, unbiased_m, sd_m=law.sd_error_m(unbiased_m), height_m=height_m
     )
+
+
+def _shares(weight: np.ndarray) -> np.ndarray:
+    return weight / np.maximum(weight.sum(axis=-1, keepdims=True), np.finfo(float).tiny)
 
 
 @dataclass(frozen=True)
@@ -93,14 +115,12 @@ class _Fixes:
         sd = np.where(heard, sd_m, np.inf)
         if not (sd > 0).all():
             raise ValueError("sd_m must be positive for every range")
-        weight = sd**-2.0
-        weight /= np.maximum(weight.sum(axis=-1, keepdims=True), np.finfo(float).tiny)
         n_anchors, n_solved = anchors.shape[-2:]
         return cls(
             anchors.reshape(-1, n_anchors, n_solved),
             rise.reshape(-1, n_anchors) ** 2,
             np.where(heard, ranges, 0).reshape(-1, n_anchors),
-            weight.reshape(-1, n_anchors),
+            _shares(sd**-2.0).reshape(-1, n_anchors),
             (*ranges.shape[:-1], n_solved),
         )
 
@@ -126,6 +146,20 @@ class _Fixes:
         offset = np.full(moment.shape, np.nan)
         offset[solvable] = np.linalg.solve(scatter[solvable], moment[solvable, :, None])[..., 0]
         return self.middle() + offset
+
+    def best_solution(self) -> np.ndarray:
+        linear = self.linear_solution()
+        first, first_cost = self.descend(linear)
+        middle = np.where(np.isnan(linear), np.nan, self.middle())
+        others, other_costs = zip(*map(self.descend, (middle, self.mirrored(first))), strict=True)
+        best = np.argmin([first_cost, *other_costs], axis=0)
+        return np.choose(best[:, None], [first, *others])
+
+    def reweighted(self, position_m: np.ndarray, scale_m: float) -> Self:
+        """The same fixes, with Cauchy's weights for the residuals at these positions."""
+        residual = self.range_m - self._geometry(position_m, np.arange(len(position_m)))[1]
+        weight = self.weight / (1 + (np.nan_to_num(residual) / scale_m) ** 2)
+        return replace(self, weight=_shares(weight))
 
     def descend(self, start_m: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Local minima and their costs. Each fix stops on its own, whatever the others do."""

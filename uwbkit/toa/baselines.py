@@ -12,11 +12,16 @@ def bin_edges(n_samples: int, n_guard: int, sample_rate_hz: float) -> np.ndarray
     return np.arange(n_guard, n_samples + 1, width)
 
 
-def bin_energies(frames: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    """The energy in each bin, summed over all frames."""
+def mean_power(frames: np.ndarray) -> np.ndarray:
+    """Each sample's power, averaged over the frames."""
     power = np.einsum("nk,nk->k", frames.real, frames.real)
     power += np.einsum("nk,nk->k", frames.imag, frames.imag)
-    return np.add.reduceat(power[: edges[-1]], edges[:-1])
+    return power / len(frames)
+
+
+def bin_energies(frames: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """The energy in each bin, averaged over the frames."""
+    return np.add.reduceat(mean_power(frames)[: edges[-1]], edges[:-1])
 
 
 def max_energy(energies: np.ndarray, edges: np.ndarray) -> float:

@@ -26,8 +26,24 @@ def largest_step(series: EntropySeries) -> float:
 def first_drop(series: EntropySeries, sample_rate_hz: float, false_alarm_rate: float) -> float:
     """The same search from the first fall that noise cannot explain. NaN if there is none."""
     entropy_nat, n_guard = series.distinct_nat, series.n_guard
+    window, level_nat = drop_test(series, sample_rate_hz, false_alarm_rate)
+    first = n_guard - window + 1
+    fall_nat = entropy_nat[first:-window] - entropy_nat[first + window :]
+    significant = np.flatnonzero(fall_nat > level_nat)
+    if not significant.size:
+        return math.nan
+    begin = first + significant[0]
+    steepest = begin + np.diff(entropy_nat[begin : begin + window + 1]).argmin()
+    return _search_back(entropy_nat, max(int(steepest), n_guard), n_guard)
+
+
+def drop_test(
+    series: EntropySeries, sample_rate_hz: float, false_alarm_rate: float
+) -> tuple[int, float]:
+    """The number of samples over which a fall is measured, and the nats that it must exceed."""
+    entropy_nat, n_guard = series.distinct_nat, series.n_guard
     window = min(max(1, round(_WINDOW_S * sample_rate_hz)), n_guard // 2)
-    fall_nat = entropy_nat[:-window] - entropy_nat[window:]
+    guard_fall_nat = entropy_nat[: n_guard - window] - entropy_nat[window:n_guard]
     per_sample = false_alarm_rate / (entropy_nat.size - n_guard)
     rate = (series.n_guard_crossings + 1) / (series.n_frames * n_guard)
     # The guard shows the crossing rate only so well: take two standard errors more.
@@ -36,19 +52,11 @@ def first_drop(series: EntropySeries, sample_rate_hz: float, false_alarm_rate: f
     level_nat = chance_fall_nat(series.n_frames, rate, window, per_sample)
     if series.n_frames * rate > _MANY_CROSSINGS:
         # That level ignores the groups that crossings break up, which now matter.
-        settled = fall_nat[n_guard // 4 : n_guard - window]
+        settled = guard_fall_nat[n_guard // 4 :]
         n_sd = _SKEW_MARGIN * -special.stdtrit(max(1, settled.size / window - 1), per_sample)
         level_nat = min(level_nat, n_sd * settled.std())
-
     # On real radios a pattern that repeats in every frame makes crossings agree in the guard too.
-    first = n_guard - window + 1
-    level_nat = max(level_nat, _OVER_GUARD_FALL * fall_nat[: first - 1].max())
-    significant = np.flatnonzero(fall_nat[first:] > level_nat)
-    if not significant.size:
-        return math.nan
-    begin = first + significant[0]
-    steepest = begin + np.diff(entropy_nat[begin : begin + window + 1]).argmin()
-    return _search_back(entropy_nat, max(int(steepest), n_guard), n_guard)
+    return window, float(max(level_nat, _OVER_GUARD_FALL * guard_fall_nat.max()))
 
 
 @lru_cache(maxsize=1024)

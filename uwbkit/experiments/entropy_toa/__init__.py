@@ -32,6 +32,11 @@ class GridSettings(YinReceiver):
         return np.arange(self.snr_min_db, self.snr_max_db + 1e-6, self.snr_step_db).round(6)
 
     @property
+    def n_samples_in_all(self) -> int:
+        """N times K, by which the received energy over the noise exceeds the SNR."""
+        return self.n_frames * self.links[0].frame_format.n_samples
+
+    @property
     def links(self) -> list[Link]:
         """The cells of the grid."""
         return [self.link(model, snr_db) for model in self.models for snr_db in self.snrs_db]

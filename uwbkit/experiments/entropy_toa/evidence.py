@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from uwbkit.benchmark.toa import scored_m
+from uwbkit.experiments.claims import weakest
 from uwbkit.experiments.entropy_toa.errors import rmse_ratio
 from uwbkit.experiments.entropy_toa.study import BASELINES
 from uwbkit.metrics import Estimate, bootstrap_estimate, rmse, share_estimate
@@ -29,6 +30,7 @@ def _evidence(grid: pd.DataFrame, sweep: pd.DataFrame, rule: str) -> dict[str, E
     )
     bound_m = printed_bound_m(cell_rmse_m.index.get_level_values("snr_db"))
     evidence = {
+        "yin-largest-step": share_estimate(np.abs(error_m) < _PULSE_LENGTH_M),
         "yin-positive-bias": share_estimate(error_m > 0),
         "yin-beats-baselines": share_estimate(
             cell_rmse_m[rule] < cell_rmse_m[list(BASELINES)].min(axis=1)
@@ -43,12 +45,10 @@ def _evidence(grid: pd.DataFrame, sweep: pd.DataFrame, rule: str) -> dict[str, E
         evidence["yin-nlos-rmse"] = bootstrap_estimate(rmse, nlos_cm)
     if los_cm.size == nlos_cm.size > 0:
         evidence["yin-nlos-worse"] = bootstrap_estimate(rmse_ratio, nlos_cm, los_cm)
-    if rule == "entropy-printed":
-        evidence["yin-largest-step"] = share_estimate(np.abs(error_m) < _PULSE_LENGTH_M)
-        low, high = grid[grid["snr_db"] <= 0], grid[grid["snr_db"] >= 10]
-        if len(low) == len(high) > 0:
-            ratios = [bootstrap_estimate(rmse_ratio, high[name], low[name]) for name in BASELINES]
-            evidence["yin-baseline-floor"] = min(ratios, key=lambda ratio: ratio.value)
+    low, high = grid[grid["snr_db"] <= 0], grid[grid["snr_db"] >= 10]
+    if len(low) == len(high) > 0:
+        ratios = (bootstrap_estimate(rmse_ratio, high[name], low[name]) for name in BASELINES)
+        evidence["yin-baseline-floor"] = weakest(ratios, min)
     return evidence
 
 

@@ -16,13 +16,15 @@ def worked_example(arrival: Arrival, frames: np.ndarray, threshold_factor: float
     """Each step of the method at each sample. Amplitudes are in units of the noise's sd."""
     n_guard = arrival.frame_format.n_guard
     threshold = guard_threshold(frames, n_guard, threshold_factor)
+    series = entropy_series(frames, n_guard, threshold_factor)
     return pd.DataFrame(
         {
             "time_ns": arrival.time_ns,
             "first_frame": np.abs(frames[0]) / arrival.sd,
             "threshold": threshold / arrival.sd,
             "share_crossing": (np.abs(frames) > threshold).mean(axis=0),
-            "entropy_nat": entropy_series(frames, n_guard, threshold_factor).shared_nat,
+            "entropy_nat": series.shared_nat,
+            "distinct_nat": series.distinct_nat,
         }
     )
 
@@ -40,6 +42,7 @@ def entropy_curves(
             "threshold_factor": factor,
             "time_ns": arrival.time_ns,
             "entropy_nat": series.shared_nat,
+            "distinct_nat": series.distinct_nat,
             "true_ns": arrival.true_ns,
         }
         for method, start in entropy_starts(series, link).items():

@@ -1,6 +1,7 @@
 """Figures of notebook 02."""
 
-import matplotlib as mpl
+from itertools import product
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -10,12 +11,18 @@ from uwbkit.benchmark.task import looks
 from uwbkit.benchmark.toa import estimators
 from uwbkit.experiments import charts
 from uwbkit.experiments.entropy_toa.study import RULES
-from uwbkit.plots.colors import BEST, GREY, ORANGE, TRUTH
-from uwbkit.plots.style import Look, legend_below, line_with_band, new_figure
+from uwbkit.plots.colors import BEST, GREY, ORANGE, SKY, TRUTH
+from uwbkit.plots.style import Look, legend_below, new_figure
 
 LOOKS = looks(estimators()) | {
     "eq. 5": {"color": TRUTH, "linestyle": ":", "label": "eq. 5, as printed"},
     "true bound": {"color": TRUTH, "linestyle": "-.", "label": "single-path bound"},
+    "best rival": {"color": ORANGE},
+}
+# Each rule's own series, and the size of its mark.
+_SERIES = {
+    "entropy-printed": ("entropy_nat", GREY, "series, as printed", 9),
+    "entropy": ("distinct_nat", SKY, "series of the first drop", 5),
 }
 _TIME_LABEL = "time since the pulse was sent (ns)"
 _RMSE_AXIS: Look = {"yscale": "log", "ylabel": "RMSE (cm)"}
@@ -50,16 +57,19 @@ def procedure(steps: pd.DataFrame, true_ns: float, estimates_ns: dict[str, float
         whole, zoom = axes[2 * row : 2 * row + 2]
         whole.set(title=title, ylabel=label)
         for panel, rows in ((whole, steps), (zoom, near)):
-            panel.plot(rows["time_ns"], rows[column], color=GREY, linewidth=0.7)
+            if row == 2:
+                _draw_series(panel, steps, estimates_ns)
+            else:
+                panel.plot(rows["time_ns"], rows[column], color=GREY, linewidth=0.7)
             panel.axvline(true_ns, color=TRUTH, linestyle=":", label="true arrival")
             if row == 0:
                 panel.axhline(steps["threshold"].iloc[0], color=ORANGE, label="threshold")
-            if row == 2:
-                _mark_estimates(panel, steps, estimates_ns)
+    if np.isnan(estimates_ns["entropy"]):
+        figure.suptitle("The first-drop rule detects nothing. The printed rule always answers.")
     axes[1].set(title="Close to the arrival", xlim=true_ns + np.array(_ZOOM_NS))
     axes[4].set_xlabel(_TIME_LABEL)
     axes[5].set_xlabel("time (ns)")
-    legend_below(figure)
+    legend_below(figure, 3)
     return figure
 
 
@@ -76,7 +86,7 @@ def entropy_by_model(curves: pd.DataFrame) -> Figure:
         zoom.set_xlim(curve["true_ns"].iloc[0] + np.array(_ZOOM_NS))
     axes[-2].set_xlabel(_TIME_LABEL)
     axes[-1].set_xlabel("close to the arrival (ns)")
-    legend_below(figure)
+    legend_below(figure, 3)
     return figure
 
 
@@ -88,41 +98,66 @@ def entropy_by_factor(curves: pd.DataFrame) -> Figure:
         panel.set(title=f"{curve['model'].iloc[0]}, a = {factor:g}", xlabel="time (ns)")
         panel.set_ylabel("entropy (nat)")
         panel.label_outer()
-    legend_below(figure)
+    legend_below(figure, 3)
     return figure
 
 
 def rmse_by_factor(summary: pd.DataFrame) -> Figure:
-    """RMSE against the threshold factor, a line for each SNR (Yin's figure 3)."""
-    models, snrs_db = summary["model"].unique(), summary["snr_db"].unique()
-    figure, axes = new_figure(2, len(models), height_in=5.4, sharex=True, sharey=True)
-    shades = mpl.colormaps["viridis"](np.linspace(0, 0.9, len(snrs_db)))
-    cases = [(rule, model) for rule in RULES for model in models]
-    for panel, (rule, model) in zip(axes, cases, strict=True):
-        case = summary[(summary["method"] == rule) & (summary["model"] == model)]
-        for shade, (snr_db, rows) in zip(shades, case.groupby("snr_db"), strict=True):
-            value, low, high = (rows[name] for name in ("rmse_cm", "low", "high"))
-            look = {"color": shade, "label": f"{snr_db:g} dB", "linewidth": 1.1}
-            line_with_band(panel, rows["threshold_factor"], value, low, high, look)
+    """RMSE against the threshold factor, at the lowest and the highest SNR (Yin's figure 3)."""
+    figure, cells = charts.panels(summary, "model", 2.4, 2, sharex=True, sharey=True)
+    dashes = {summary["snr_db"].min(): "--", summary["snr_db"].max(): "-"}
+    for panel, cell in cells:
+        for rule, (snr_db, linestyle) in product(RULES, dashes.items()):
+            rows = cell[(cell["method"] == rule) & (cell["snr_db"] == snr_db)]
+            look = {"linestyle": linestyle, "label": f"{LOOKS[rule]['label']}, {snr_db:g} dB"}
+            panel.plot(rows["threshold_factor"], rows["rmse_cm"], **LOOKS[rule] | look)
         panel.axvline(2.5, color=TRUTH, linestyle=":", label="published best")
-        title = f"{model}, {LOOKS[rule]['label'].removeprefix('entropy, ')}"
-        panel.set(title=title, xlabel="factor a (noise sd)", ylabel="RMSE (cm)", yscale="log")
-        panel.set_xticks(range(0, 11, 2))
+        panel.set(xlabel="factor a (noise sd)", **_RMSE_AXIS)
         panel.label_outer()
-    legend_below(figure, 7)
+    legend_below(figure, 3)
     return figure
 
 
 def rmse_by_snr(summary: pd.DataFrame, title: str = "", looks: charts.Looks = LOOKS) -> Figure:
-    """RMSE against SNR, one panel for each model. Rows without a model are bounds."""
+    """RMSE against SNR, in one panel for each channel model."""
     figure = charts.curves(
         summary, "snr_db", "rmse_cm", looks, "model", n_columns=2, xlabel="SNR (dB)", **_RMSE_AXIS
     )
-    for name, bound in summary[summary["model"].isna()].groupby("method"):
-        for axes in figure.axes:
-            axes.plot(bound["snr_db"], bound["rmse_cm"], **looks[str(name)])
-    legend_below(figure)
+    _add_bounds(figure, summary[summary["model"].isna()])
     figure.suptitle(title)
+    return figure
+
+
+def rmse_at_low_snr(summary: pd.DataFrame, bounds: pd.DataFrame, gain_db: float) -> Figure:
+    """RMSE against SNR, and against energy over noise, down to where every method fails."""
+    label = "SNR of one sample (dB)"
+    figure = charts.curves(
+        summary, "snr_db", "rmse_cm", LOOKS, None, 3.6, xlabel=label, **_RMSE_AXIS
+    )
+    _add_bounds(figure, bounds)
+    shift = (lambda snr_db: snr_db + gain_db), (lambda energy_db: energy_db - gain_db)
+    top = figure.axes[0].secondary_xaxis("top", functions=shift)
+    top.set_xlabel("energy of all frames over the noise (dB)")
+    return figure
+
+
+def _add_bounds(figure: Figure, bounds: pd.DataFrame) -> None:
+    for axes in figure.axes:
+        axes.set_ylim(axes.get_ylim())  # a bound may run off the foot, and leave the room to data
+        for name, bound in bounds.groupby("method"):
+            axes.plot(bound["snr_db"], bound["rmse_cm"], **LOOKS[str(name)])
+    legend_below(figure)
+
+
+def rmse_by_disturbance(summary: pd.DataFrame) -> Figure:
+    """Range error of the entropy rules, the best simple threshold and auto, under disturbances."""
+    told = {
+        "auto": "auto (told the pulse)",
+        "auto-no-pulse": "auto (not told the pulse)",
+        "best rival": "best of five simple thresholds (one is told the pulse)",
+    } | {rule: f"{LOOKS[rule]['label']} (not told the pulse)" for rule in RULES}
+    figure = rmse_by_case(summary, "case", {n: LOOKS[n] | {"label": t} for n, t in told.items()})
+    legend_below(figure, 2)
     return figure
 
 
@@ -159,13 +194,16 @@ def auto_steps(steps: pd.DataFrame, true_ns: float, estimate_ns: float) -> Figur
 
 
 def _draw_curve(panel: Axes, curve: pd.DataFrame) -> None:
-    panel.plot(curve["time_ns"], curve["entropy_nat"], color=GREY, linewidth=0.6)
+    _draw_series(panel, curve, {rule: curve[f"{rule}_ns"].iloc[0] for rule in RULES})
     panel.axvline(curve["true_ns"].iloc[0], color=TRUTH, linestyle=":", label="true arrival")
-    _mark_estimates(panel, curve, {rule: curve[f"{rule}_ns"].iloc[0] for rule in RULES})
 
 
-def _mark_estimates(panel: Axes, curve: pd.DataFrame, estimates_ns: dict[str, float]) -> None:
-    for (rule, time_ns), size in zip(estimates_ns.items(), (9, 5), strict=True):
-        height = np.interp(time_ns, curve["time_ns"], curve["entropy_nat"])
-        look = {**LOOKS[rule], "linestyle": "", "marker": "o", "markersize": size}
-        panel.plot(time_ns, height, **look)
+def _draw_series(panel: Axes, curve: pd.DataFrame, estimates_ns: dict[str, float]) -> None:
+    """Each rule's answer, on the series that it reads."""
+    for rule, (column, color, label, size) in _SERIES.items():
+        layer = 2 if rule == "entropy-printed" else 1.9
+        panel.plot(curve["time_ns"], curve[column], c=color, lw=0.7, label=label, zorder=layer)
+        height = np.interp(estimates_ns[rule], curve["time_ns"], curve[column])
+        look = {**LOOKS[rule], "linestyle": "", "marker": "o", "markersize": size, "zorder": 3}
+        panel.plot(estimates_ns[rule], height, **look)
+    panel.set_ylim(0, 1.1 * curve["distinct_nat"].max())

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from uwbkit.benchmark.parameters import MAX_TRIALS
 from uwbkit.benchmark.scores import ALL, score_table
 from uwbkit.benchmark.task import entries
-from uwbkit.benchmark.toa import ToaDisturbed
+from uwbkit.benchmark.toa import THRESHOLDS, ToaDisturbed, ToaYin, scored_m
 from uwbkit.channel import receive
 from uwbkit.experiments.entropy_toa import GridSettings, Settings
 from uwbkit.metrics import share_estimate, summarise
@@ -23,12 +24,19 @@ from uwbkit.toa.bounds import printed_bound_m, single_path_bound_m
 from uwbkit.toa.entropy_series import EntropySeries, sample_entropy_series
 from uwbkit.toa.features import waveform_features
 from uwbkit.toa.first_path import FALSE_ALARM_RATE, first_path
+from uwbkit.toa.thresholds import Threshold
 
 RULES = ("entropy-printed", "entropy")
 BASELINES = ("max-energy", "normalised-threshold", "correlation-peak")
 SWEPT_FACTORS = (0.1, 0.5, 1, 1.5, 2, 2.25, 2.5, 2.75, 3, 3.5, 4, 5, 6, 8, 10)
 THRESHOLD_SNRS_DB = (-10, -5, 0, 5, 10, 15)  # Yin's figure 3
+LOW_SNRS_DB = tuple(range(-65, -9, 5))
+# A median of powers has no law that is cheap to draw from, so it runs on whole frames only.
+SAMPLED_RIVALS = tuple(name for name in THRESHOLDS if name != "floor-median-power")
+_TUNED_RATES = (1e-3, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8, 1e-10)
+_TUNED_LOOK_BACKS_S = (15e-9, 30e-9, 60e-9, 120e-9)  # the last spans nearly the whole frame
 _NOISE_TRIALS_PER_STRESS_TRIAL = 20
+_STRESS_TRIALS_PER_TUNING_TRIAL = 5
 
 _template = cache(YIN_PULSE.template)
 
@@ -44,6 +52,32 @@ def threshold_study(settings: Settings) -> pd.DataFrame:
     links = [settings.link(*cell) for cell in product(settings.models, THRESHOLD_SNRS_DB)]
     run = partial(run_trials, seed=settings.seed, label="threshold factors")
     return run(_threshold_trial, links, n_trials=settings.n_threshold_trials)
+
+
+def low_snr_study(settings: Settings) -> pd.DataFrame:
+    """The grid continued downwards, until no method finds anything."""
+    links = [settings.link(*cell) for cell in product(settings.models, LOW_SNRS_DB)]
+    run = partial(run_trials, seed=settings.seed, label="low SNRs", chunk_size=50)
+    return run(grid_trial, links, n_trials=settings.n_stress_trials)
+
+
+def rival_tuning(settings: Settings) -> pd.DataFrame:
+    """Each threshold's RMSE at each setting, on trials past the last that a run can report.
+
+    False alarms are too rare to be met here and too costly to ignore, so each setting is charged
+    its stated rate of them, as ranges of zero.
+    """
+    trials = run_trials(
+        _tuning_trial,
+        [settings.link(*cell) for cell in product(settings.models, ToaYin().snr_db)],
+        n_trials=math.ceil(settings.n_stress_trials / _STRESS_TRIALS_PER_TUNING_TRIAL),
+        seed=settings.seed,
+        label="tuning the rivals",
+        first_trial=MAX_TRIALS,
+    )
+    squares_m2 = scored_m(trials) ** 2 + trials["rate"] * trials["true_m"] ** 2
+    by = [trials[name] for name in ("method", "look_back_ns", "rate")]
+    return (100 * squares_m2.groupby(by, sort=False).mean() ** 0.5).reset_index(name="rmse_cm")
 
 
 def format_study(settings: Settings) -> pd.DataFrame:
@@ -71,6 +105,13 @@ def disturbance_study(settings: Settings) -> pd.DataFrame:
     )
 
 
+def best_rival(table: pd.DataFrame, by: str) -> pd.DataFrame:
+    """The row of whichever threshold does best in each group, a choice that flatters them."""
+    rivals = table[table["method"].isin(THRESHOLDS)]
+    best = rivals.loc[rivals.groupby(by, sort=False)["rmse_cm"].idxmin()]
+    return best.assign(rival=best["method"], method="best rival")
+
+
 def noise_only_study(settings: Settings) -> pd.DataFrame:
     """How often each detector fires on noise alone, against the rate asked of it."""
     n_trials = _NOISE_TRIALS_PER_STRESS_TRIAL * settings.n_stress_trials
@@ -80,13 +121,11 @@ def noise_only_study(settings: Settings) -> pd.DataFrame:
     return summarise(alarms.assign(trials=n_trials), by, "rate", share_estimate)
 
 
-def bounds(settings: GridSettings) -> pd.DataFrame:
+def bounds(settings: GridSettings, snr_db: np.ndarray) -> pd.DataFrame:
     """Eq. 5 as printed, and the true single-path bound, at each SNR."""
-    snr_db = settings.snrs_db
-    n_samples = settings.n_frames * settings.links[0].frame_format.n_samples
     curves = {
         "eq. 5": printed_bound_m(snr_db),
-        "true bound": single_path_bound_m(snr_db, n_samples, YIN_PULSE),
+        "true bound": single_path_bound_m(snr_db, settings.n_samples_in_all, YIN_PULSE),
     }
     return pd.concat(
         pd.DataFrame({"snr_db": snr_db, "method": name, "rmse_cm": 100 * bound_m})
@@ -128,12 +167,37 @@ def _sampled_row(arrival: Arrival, link: Link, rng: np.random.Generator) -> dict
 
 
 def grid_trial(link: Link, rng: np.random.Generator) -> dict[str, float]:
-    """`paper_trial`, and ``auto`` on the average of the frames, given as one frame."""
+    """`paper_trial`, and ``auto`` and the thresholds on the frames' average or summed power."""
     arrival = draw_arrival(link, rng)
     row = _sampled_row(arrival, link, rng)
     average = receive(arrival.signal, rng, sd=arrival.sd / math.sqrt(link.n_frames), n_frames=1)
     # In white noise the cleaning steps of `combine_frames` leave a frame as it is.
-    return row | _errors(_auto_starts(average[0], link), arrival)
+    starts = _auto_starts(average[0], link)
+    n_parts = 2 * link.n_frames
+    power = rng.noncentral_chisquare(n_parts, n_parts * np.abs(arrival.signal / arrival.sd) ** 2)
+    for name in SAMPLED_RIVALS:
+        rival = THRESHOLDS[name].entry
+        starts[name] = _start(rival, power if rival.on == "mean power" else average[0], link)
+    return row | _errors(starts, arrival)
+
+
+def _start(rival: Threshold, profile: np.ndarray, link: Link) -> float:
+    rate_hz = link.sample_rate_hz
+    return rival.start(profile, link.frame_format.n_guard, rate_hz, _template(rate_hz))
+
+
+def _tuning_trial(link: Link, rng: np.random.Generator) -> list[dict[str, Any]]:
+    arrival = draw_arrival(link, rng)
+    frames = receive(arrival.signal, rng, sd=arrival.sd, n_frames=link.n_frames)
+    rows = []
+    for name, rival in entries(THRESHOLDS).items():
+        profile = rival.profile(frames)
+        looks_s = _TUNED_LOOK_BACKS_S if rival.look_back_s < math.inf else [math.inf]
+        for look_s, rate in product(looks_s, _TUNED_RATES):
+            start = _start(Threshold(rival.on, rate, look_s), profile, link)
+            setting = {"method": name, "look_back_ns": look_s * 1e9, "rate": rate}
+            rows.append(setting | _errors({"error_m": start}, arrival))
+    return rows
 
 
 def _threshold_trial(link: Link, rng: np.random.Generator) -> list[dict[str, float]]:

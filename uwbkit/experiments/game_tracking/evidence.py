@@ -1,10 +1,8 @@
 """The numbers that test Zeng's claims."""
 
-from collections.abc import Iterable
-
 import pandas as pd
 
-from uwbkit.experiments.claims import load_claims
+from uwbkit.experiments.claims import load_claims, weakest
 from uwbkit.metrics import Estimate, mean_estimate
 
 _PUBLISHED_ALPHA, _LARGEST_ALPHA = 1.5, 2.5
@@ -25,49 +23,39 @@ def published_table() -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
-def evidence(errors: pd.DataFrame) -> tuple[dict[str, Estimate], dict[str, Estimate]]:
-    """Evidence with the filters as printed, and with the game filter in its usable form.
+def evidence(errors: pd.DataFrame, form: str) -> dict[str, Estimate]:
+    """Evidence with both filters in one `form`, "printed" or "usable".
 
-    The rival in both is the paper's own, the printed Kalman filter. The claims name two alphas,
-    so a run without them gives no evidence.
+    The claims name two alphas, so a run without them gives no evidence.
     """
     if not {_PUBLISHED_ALPHA, _LARGEST_ALPHA} <= set(errors["alpha"]):
-        return {}, {}
+        return {}
     wide = errors.pivot(index=["alpha", "trial"], columns="method", values="error_m")
     first, last = (
         errors[errors["alpha"] == alpha].pivot(index="trial", columns="method", values="error_m")
         for alpha in (_PUBLISHED_ALPHA, _LARGEST_ALPHA)
     )
     rise = last - first
-    kalman = "SVR + printed Kalman"
+    kalman, game, svrm_game = f"SVR + {form} Kalman", f"SVR + {form} game", f"SVRM + {form} game"
 
     def least_advantage(method: str, over: str) -> Estimate:
         gain_m = wide[over] - wide[method]
-        return _least(by_trial for _, by_trial in gain_m.groupby("alpha"))
+        return weakest((mean_estimate(trials) for _, trials in gain_m.groupby("alpha")), min)
 
-    def about_the_game(game: str) -> dict[str, Estimate]:
-        svr_game, svrm_game = f"SVR + {game}", f"SVRM + {game}"
-        return {
-            "zeng-svr-game-error": mean_estimate(first[svr_game]),
-            "zeng-svrm-game-error": mean_estimate(first[svrm_game]),
-            "zeng-game-beats-kalman": mean_estimate(first[kalman] - first[svr_game]),
-            "zeng-game-grows-slower": mean_estimate(rise[kalman] - rise[svr_game]),
-            "zeng-svrm-game-beats-svr-game": least_advantage(svrm_game, svr_game),
-        }
-
-    drawn = ["least squares", kalman, "SVR + printed game", "SVRM + printed game"]
-    printed = {
-        "zeng-svr-error": mean_estimate(first["SVR"]),
-        "zeng-svr-kalman-error": mean_estimate(first[kalman]),
-        "zeng-svrm-error": mean_estimate(first["SVRM"]),
-        "zeng-svrm-beats-svr": mean_estimate(first["SVR"] - first["SVRM"]),
-        "zeng-kalman-helps": mean_estimate(first["SVR"] - first[kalman]),
-        "zeng-error-grows": _least(rise[method] for method in drawn),
-        "zeng-learning-beats-least-squares": least_advantage("SVRM", "least squares"),
-        **about_the_game("printed game"),
+    samples = {
+        "zeng-svr-error": first["SVR"],
+        "zeng-svr-kalman-error": first[kalman],
+        "zeng-svr-game-error": first[game],
+        "zeng-svrm-error": first["SVRM"],
+        "zeng-svrm-game-error": first[svrm_game],
+        "zeng-svrm-beats-svr": first["SVR"] - first["SVRM"],
+        "zeng-kalman-helps": first["SVR"] - first[kalman],
+        "zeng-game-beats-kalman": first[kalman] - first[game],
+        "zeng-game-grows-slower": rise[kalman] - rise[game],
     }
-    return printed, about_the_game("usable game")
-
-
-def _least(samples: Iterable[pd.Series]) -> Estimate:
-    return min(map(mean_estimate, samples), key=lambda estimate: estimate.value)
+    drawn = "least squares", kalman, game, svrm_game
+    return {claim: mean_estimate(values) for claim, values in samples.items()} | {
+        "zeng-error-grows": weakest((mean_estimate(rise[method]) for method in drawn), min),
+        "zeng-svrm-game-beats-svr-game": least_advantage(svrm_game, game),
+        "zeng-learning-beats-least-squares": least_advantage("SVRM", "least squares"),
+    }

@@ -84,7 +84,7 @@ def gains(table: pd.DataFrame) -> Figure:
 def error_by_alpha(
     summary: pd.DataFrame, panels: Mapping[str, Sequence[str]], published: pd.DataFrame
 ) -> Figure:
-    """Mean error against alpha, in one panel for each title in `panels`."""
+    """Mean tracking error against alpha, in one panel for each group of methods."""
     shown = pd.concat(
         summary[summary["method"].isin(methods)].assign(panel=title)
         for title, methods in panels.items()
@@ -96,19 +96,22 @@ def error_by_alpha(
         "error_m",
         LOOKS,
         "panel",
-        4.2,
+        4.6,
         yscale="log",
         ylabel="mean error (m)",
         **setup,
     )
     for plot, methods in zip(figure.axes, panels.values(), strict=True):
-        for alpha, method, error_m in published[published["method"].isin(methods)].to_numpy():
-            mark_published(plot, alpha, error_m)
+        stars = published[published["method"].isin(methods)]
+        if len(stars):
+            mark_published(plot, stars["alpha"], stars["published_m"])
+        for alpha, method, error_m in stars.to_numpy():
             name = method.replace("printed ", "")
             plot.annotate(
                 name, (alpha, error_m), (8, -5), textcoords="offset points", fontsize="x-small"
             )
-    legend_below(figure)
+        plot.legend(loc="upper center", bbox_to_anchor=(0.5, -0.17))
+    figure.legends.clear()
     return figure
 
 

@@ -8,15 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from uwbkit.benchmark.track_scatter import FIX_SD_M, fixes_m
+from uwbkit.benchmark.track_scatter import FIX_SD_M, fixes_m, solved_m
 from uwbkit.error_law import ErrorLaw
 from uwbkit.experiments.game_tracking import Settings
 from uwbkit.metrics import distance_m, inside_ellipse, summarise
 from uwbkit.montecarlo import run_trials
-from uwbkit.positioning import bias_corrected_least_squares
 from uwbkit.positioning.svr import SVRPositioner
 from uwbkit.simulate.scatter import (
-    STATIONS_M,
     STEP_S,
     Scenario,
     TrackShape,
@@ -114,7 +112,7 @@ def process_noise_table(settings: Settings) -> pd.DataFrame:
 
 
 def stress_table(settings: Settings, kalman: GameFilter) -> pd.DataFrame:
-    """The particle filter under each stress, beside bias-corrected least squares with `kalman`.
+    """The particle filter under each stress, beside its best simple rival, `kalman` on the ranges.
 
     For the particle filter, `lost_share` is the share of fixes that it flagged, and `coverage`
     the share whose 95% ellipse held the truth.
@@ -158,7 +156,7 @@ def _stress_trial(
     track = track_particles(
         *scenario.flat_ranges(), law, rng, n_particles=n_particles, recover=stress.recover
     )
-    fix_m = bias_corrected_least_squares(STATIONS_M, scenario.range_m, law)
+    rival_m = solved_m(kalman.filter(law.unbiased_range_m(scenario.range_m)).position_m)
     return [
         {
             "method": "particle filter",
@@ -169,8 +167,5 @@ def _stress_trial(
                 track.position_m - scenario.track_m, track.covariance_m2
             ).mean(),
         },
-        {
-            "method": "corrected + Kalman",
-            "error_m": distance_m(kalman.filter(fix_m).position_m, scenario.track_m).mean(),
-        },
+        {"method": "Kalman on ranges", "error_m": distance_m(rival_m, scenario.track_m).mean()},
     ]

@@ -1,18 +1,33 @@
 """The trials of ``track-scatter`` laid out for reading, and the tables behind the pictures."""
 
 from collections.abc import Iterable, Mapping
+from functools import partial
+from itertools import product
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 
+from uwbkit.benchmark.parameters import MAX_TRIALS
 from uwbkit.benchmark.task import entries
+from uwbkit.benchmark.track_scatter import fixes_m
 from uwbkit.error_law import ErrorLaw
 from uwbkit.experiments.game_tracking import Settings
 from uwbkit.experiments.tables import across
 from uwbkit.metrics import distance_m, summarise
-from uwbkit.simulate.scatter import STATIONS_M, Scenario, scatter_density, station_distances_m
+from uwbkit.montecarlo import run_trials
+from uwbkit.positioning.svr import SVRPositioner
+from uwbkit.simulate.scatter import (
+    STATIONS_M,
+    Scenario,
+    World,
+    scatter_density,
+    station_distances_m,
+)
 from uwbkit.tracking import GameFilter
 
+_KERNEL_WIDTHS_M = (25, 50, 100, 200, 400)
 _N_RATIOS = 600
 _MAP_OFFSETS_M = np.arange(-200.0, 201, 2), np.arange(-90.0, 91, 2)
 _TYPICAL_DISTANCE_M = 250.0
@@ -67,6 +82,33 @@ def printed_filter_table(tuning: pd.DataFrame) -> pd.DataFrame:
     return across(rows.assign(b=rows["b"].map("{:g}".format)), "error_m", "b", "g", "g = {:g}")
 
 
+def kernel_width_table(settings: Settings) -> pd.DataFrame:
+    """The mean error of SVR and of the ensemble at other kernel widths, on tuning trials."""
+    trials = run_trials(
+        partial(_width_trial, settings.positioner()),
+        [World(settings.alphas[0], settings.track_shape, settings.grid_step_m)],
+        n_trials=settings.n_tuning_trials,
+        seed=settings.seed,
+        label="kernel widths",
+        chunk_size=2,
+        first_trial=MAX_TRIALS,
+    )
+    means = summarise(trials, ["method", "width_m"], "error_m")
+    return across(means, "error_m", "method", "width_m", "{} m")
+
+
+def _width_trial(
+    positioner: SVRPositioner, world: World, rng: np.random.Generator
+) -> list[dict[str, Any]]:
+    drawn, rows = world.draw(rng), []
+    for width_m, method in product(_KERNEL_WIDTHS_M, ("SVR", "SVRM")):
+        model = clone(positioner).set_params(kernel_width_m=width_m, random_state=0)
+        fix_m = fixes_m(method.lower(), model, drawn.range_m, drawn.grid_range_m, drawn.grid_m)
+        error_m = distance_m(fix_m, drawn.track_m).mean()
+        rows.append({"method": method, "width_m": width_m, "error_m": error_m})
+    return rows
+
+
 def gain_summary(gains: pd.DataFrame) -> pd.DataFrame:
     """The last gain, and the number of fixes at which G was shrunk, for each theta."""
     marked = gains.assign(shrunk=gains["theta_used"] < gains["theta"])
@@ -79,9 +121,9 @@ def stress_summary(stress: pd.DataFrame) -> pd.DataFrame:
     """One row a stress: both methods' errors, and what the particle filter said of itself."""
     marked = stress.assign(text=_with_margin(stress)).set_index("condition")
     particle, rival = (
-        marked[marked["method"] == m] for m in ("particle filter", "corrected + Kalman")
+        marked[marked["method"] == m] for m in ("particle filter", "Kalman on ranges")
     )
-    errors = {"corrected + Kalman, m": rival["text"], "particle filter, m": particle["text"]}
+    errors = {"Kalman on ranges, m": rival["text"], "particle filter, m": particle["text"]}
     return pd.DataFrame(errors).join(particle[["lost_share", "restarts", "coverage"]]).reset_index()
 
 

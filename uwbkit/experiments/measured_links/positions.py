@@ -11,7 +11,7 @@ from uwbkit.identification import NlosProbability
 from uwbkit.metrics import distance_m, inside_ellipse, summarise
 from uwbkit.mitigation import RangeErrorRegressor
 from uwbkit.montecarlo import run_tasks
-from uwbkit.positioning import nonlinear_least_squares
+from uwbkit.positioning import cauchy_least_squares, nonlinear_least_squares
 from uwbkit.positioning.posterior import Posterior, posterior_position
 
 STAGES = (
@@ -21,8 +21,6 @@ STAGES = (
     "error law",
     "error law with NLOS probability",
 )
-CAUCHY_SCALE_M = 0.15  # about the spread of a DW1000's ranges with a line of sight
-_CAUCHY_ROUNDS = 12
 
 
 def error_quantiles(rows: pd.DataFrame) -> pd.DataFrame:
@@ -58,6 +56,13 @@ def ablation(fixes: pd.DataFrame) -> pd.DataFrame:
     return table
 
 
+def lead_over_cauchy(fixes: pd.DataFrame) -> pd.DataFrame:
+    """By how much the whole chain's mean error is the smaller, with its interval over positions."""
+    means_m = fixes.pivot_table("error_m", ["anchors", "position"], "stage", sort=False)
+    lead_m = means_m["Cauchy loss"] - means_m[STAGES[-1]]
+    return summarise(lead_m.reset_index(name="lead_m"), ["anchors"], "lead_m")
+
+
 def _leave_out(factory: pd.DataFrame, position: int, settings: Settings) -> pd.DataFrame:
     rng = np.random.default_rng([settings.seed, position])
     table = LinkTable.of_factory(factory)
@@ -85,7 +90,7 @@ def _leave_out(factory: pd.DataFrame, position: int, settings: Settings) -> pd.D
         estimates: tuple[np.ndarray | Posterior, ...] = (
             nonlinear_least_squares(anchor_m, range_m, height_m=height_m),
             nonlinear_least_squares(anchor_m, range_m - predicted_m[rows], height_m=height_m),
-            _cauchy_position(anchor_m, range_m, height_m),
+            cauchy_least_squares(anchor_m, range_m, height_m=height_m),
             posterior_position(anchor_m, range_m, law, height_m=height_m),
             posterior_position(anchor_m, range_m, los_law, height_m=height_m, **by_class),
         )
@@ -107,16 +112,6 @@ def _draw_rows(
         if np.linalg.matrix_rank(plan_m[rows] - plan_m[rows[0]], rtol=1e-4) == 2:
             fixes.append(rows)
     return np.array(fixes)
-
-
-def _cauchy_position(anchor_m: np.ndarray, range_m: np.ndarray, height_m: float) -> np.ndarray:
-    """The robust baseline, which learns nothing: Cauchy's loss, by reweighting least squares."""
-    sd_m = np.ones_like(range_m)
-    for _ in range(_CAUCHY_ROUNDS):
-        plan_m = nonlinear_least_squares(anchor_m, range_m, sd_m=sd_m, height_m=height_m)
-        tag_m = np.insert(plan_m, 2, height_m, axis=1)
-        sd_m = np.hypot(CAUCHY_SCALE_M, range_m - distance_m(tag_m[:, None], anchor_m))
-    return plan_m
 
 
 def _scored(estimate: np.ndarray | Posterior, true_m: np.ndarray) -> pd.DataFrame:

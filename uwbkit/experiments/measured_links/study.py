@@ -19,6 +19,9 @@ from uwbkit.io.captures import TAP_S, Captures
 from uwbkit.toa.entropy import THRESHOLD_FACTOR
 
 ESTIMATORS = entries(ToaMeasured().methods(), ["chip", "entropy-printed", "entropy", "auto"])
+_RIVALS = entries(
+    ToaMeasured().methods(), ["floor-mean-power", "floor-median-power", "peak-search-back"]
+)
 
 
 def overview(tables: dict[str, LinkTable]) -> pd.DataFrame:
@@ -59,7 +62,7 @@ def guard_crossing_share(link: Captures) -> float:
 
 def arrivals(apartment: Captures) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The trials of ``toa-measured``, and their mean size with its change from the chip's."""
-    trials = link_errors(apartment, ESTIMATORS).assign(case="apartment")
+    trials = link_errors(apartment, ESTIMATORS | _RIVALS).assign(case="apartment")
     scores = score_table(trials, Score("", ""), ["chip"]).query("case == @ALL")
     names = {
         "score": "mae_m",

@@ -27,7 +27,7 @@ def paper_evidence(
         "mibc-balanced-lenient": -_lead(curves[~strict], "LS-SVM", "los_accepted"),
         "mibc-rare-lssvm": _lead(rare, "LS-SVM"),
         "mibc-rare-svdd": _lead(rare, "SVDD"),
-        "mibc-size": _gain_with_size(sizes),
+        "mibc-size": gain_with_size(sizes),
         "mibc-bound": mibc["false_alarm"] - mibc["bound"],
         "mibc-complexity": work["SVDD"] - work["linear MIBC"],
         "mibc-los-count": stored["linear MIBC"],
@@ -36,16 +36,13 @@ def paper_evidence(
     return evidence | {"mibc-best-features": _shared_best_shortfall(subsets)}
 
 
-def repaired_evidence(unseen_sizes: pd.DataFrame) -> dict[str, Estimate]:
-    """The size claim, whose k-fold test rests on a dozen NLOS rows, retested on unseen links."""
-    return {"mibc-size": mean_estimate(_gain_with_size(unseen_sizes))}
-
-
-def leads_over(scores: pd.DataFrame, rival: str, paired_by: list[str]) -> pd.DataFrame:
-    """Each AUC less the rival's on the same rows, as the column ``lead``."""
-    rivals = scores.loc[scores["method"] == rival, [*paired_by, "auc"]]
+def leads_over(
+    scores: pd.DataFrame, rival: str, paired_by: list[str], value: str = "auc"
+) -> pd.DataFrame:
+    """Each `value` less the rival's on the same rows, as the column ``lead``."""
+    rivals = scores.loc[scores["method"] == rival, [*paired_by, value]]
     paired = scores.merge(rivals, on=paired_by, suffixes=("", "_of_rival"))
-    return paired.assign(lead=paired["auc"] - paired["auc_of_rival"])
+    return paired.assign(lead=paired[value] - paired[f"{value}_of_rival"])
 
 
 def _lead(trials: pd.DataFrame, rival: str, value: str = "auc") -> pd.Series:
@@ -53,7 +50,8 @@ def _lead(trials: pd.DataFrame, rival: str, value: str = "auc") -> pd.Series:
     return by_method["MIBC"] - by_method[rival]
 
 
-def _gain_with_size(trials: pd.DataFrame) -> pd.Series:
+def gain_with_size(trials: pd.DataFrame) -> pd.Series:
+    """Each trial's AUC at the largest sample less that at the smallest."""
     by_size = trials.pivot_table("auc", index="trial", columns="n_los")
     return by_size.iloc[:, -1] - by_size.iloc[:, 0]
 

@@ -103,15 +103,17 @@ def subsets(table: pd.DataFrame) -> Figure:
     return figure
 
 
-def roc(table: pd.DataFrame, title: str) -> Figure:
-    """Mean ROC curves, whole and near the corner."""
-    figure, (whole, corner) = new_figure(1, 2)
-    for axes in (whole, corner):
-        charts.draw_curves(axes, table, "nlos_accepted", "los_accepted", LOOKS)
+def roc(table: pd.DataFrame, leads: pd.DataFrame, title: str) -> Figure:
+    """Mean ROC curves, and how far MIBC's lies above LS-SVM's on the same rows."""
+    figure, (whole, gap) = new_figure(1, 2)
+    charts.draw_curves(whole, table, "nlos_accepted", "los_accepted", LOOKS)
+    charts.draw_curves(gap, leads, "nlos_accepted", "lead", LOOKS)
+    gap.axhline(0, **LOOKS["LS-SVM"])
+    for axes, label in (whole, "LOS links accepted"), (gap, "the same, less LS-SVM's"):
         axes.axvline(CROSSOVER, color=TRUTH, lw=0.8, label="published crossover at 500:500")
-        _in_percent(axes, "NLOS links accepted as LOS", "LOS links accepted")
+        _in_percent(axes, "NLOS links accepted as LOS", label)
     whole.set(title=title, xlim=(0, 1), ylim=(0, 1.01))
-    corner.set(title="The corner, enlarged", xlim=(0, 0.35), ylim=(0.5, 1.005))
+    gap.set(title="Where they differ", xlim=(0, 0.35))
     legend_below(figure)
     return figure
 

@@ -7,7 +7,7 @@ from sklearn.metrics import brier_score_loss
 
 from uwbkit.benchmark.learners import UNTUNED, classifiers
 from uwbkit.benchmark.links import Links, Stream
-from uwbkit.benchmark.nlos_simulated import NlosSimulated, score_splits
+from uwbkit.benchmark.nlos_simulated import NlosSimulated, for_ranking, score_splits
 from uwbkit.benchmark.task import Entries, entries
 from uwbkit.experiments.mibc_identification import Settings
 from uwbkit.identification import NlosProbability
@@ -48,7 +48,7 @@ def on_unseen(links: Links, methods: Entries, settings: Settings, *size: int) ->
 
 def size_study(links: Links, lineup: Lineup, settings: Settings) -> pd.DataFrame:
     """The paper's training sizes, all scored on the same unseen rows."""
-    mibc = {"MIBC": lineup[settings.n_nlos]["MIBC"]}
+    mibc = for_ranking({"MIBC": lineup[settings.n_nlos]["MIBC"]})
     return pd.concat(on_unseen(links, mibc, settings, *size[:2]) for size in settings.sizes)
 
 

@@ -18,6 +18,7 @@ class Settings(GridSettings):
     svr_gamma: Annotated[float, Field(gt=0, le=1000)] = 2
     svr_epsilon_m: Annotated[float, Field(ge=0)] = 0.003
     svr_penalty: Annotated[float, Field(gt=0, le=1000)] = 1
+    printed_svr_penalty: Annotated[float, Field(gt=0, le=1000)] = 100
     n_leak_trials: TrialCount = 20
     leak_distance_m: Annotated[float, Field(ge=1, le=30)] = 10
 
@@ -26,11 +27,6 @@ class Settings(GridSettings):
         n_rows = self.n_trials * len(self.links)
         if n_rows > MAX_TRAINING_ROWS:
             raise ValueError(f"{n_rows:,} training rows; the SVR takes {MAX_TRAINING_ROWS:,}")
-
-    @property
-    def svr_options(self) -> tuple[float, float, float]:
-        """The arguments of `paper_svr`."""
-        return self.svr_gamma, self.svr_epsilon_m, self.svr_penalty
 
 
 QUICK = {"snr_step_db": 5, "n_trials": 10, "n_leak_trials": 5}

@@ -11,6 +11,16 @@ from uwbkit.plots.style import legend_below, line_with_band, new_figure
 
 LOOKS = toa.LOOKS | looks(regressors())
 LOOKS["SVR without distance"] = {"color": PAPER, "linestyle": "--", "label": "SVR without distance"}
+_FEATURE_LABELS = {
+    "peak": "peak",
+    "energy": "energy",
+    "mean_delay_s": "mean delay (s)",
+    "delay_spread_s": "delay spread (s)",
+    "kurtosis": "kurtosis",
+    "n_strong_samples": "strong samples",
+    "n_samples_for_energy": "samples for energy",
+    "estimated_distance_m": "estimated distance (m)",
+}
 
 
 def tube(example: pd.DataFrame) -> Figure:
@@ -33,7 +43,7 @@ def features_against_error(sample: pd.DataFrame) -> Figure:
     figure, axes = new_figure(2, 4, height_in=4.6, sharey=True)
     for panel, name in zip(axes, sample.columns.drop("error_cm"), strict=True):
         panel.plot(sample[name], sample["error_cm"], ".", markersize=2, color=REPAIRED)
-        panel.set_xlabel(f"ln {name}")
+        panel.set_xlabel(f"ln {_FEATURE_LABELS[name]}")
     axes[0].set_yscale("symlog", linthresh=1)
     for panel in axes[::4]:
         panel.set_ylabel("range error (cm)")
@@ -48,6 +58,7 @@ def error_cdf(quantiles: pd.DataFrame) -> Figure:
         for method, rows in group.groupby("method", sort=False):
             panel.plot(rows["error_cm"], rows["share"], **LOOKS[str(method)])
         panel.set_xscale("symlog", linthresh=1)
+        panel.tick_params(axis="x", labelsize="x-small")
         panel.set(title=LOOKS[str(rule)]["label"], xlabel="error left (cm; log beyond 1)")
     axes[0].set_ylabel("share of trials below")
     legend_below(figure)

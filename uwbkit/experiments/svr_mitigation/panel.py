@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 from uwbkit.benchmark.learners import regressors
 from uwbkit.benchmark.task import entries
 from uwbkit.experiments.controls import Panel, Slider
-from uwbkit.experiments.entropy_toa.study import RULES, paper_trial
-from uwbkit.experiments.svr_mitigation import Settings, study
+from uwbkit.experiments.entropy_toa.study import RULES
+from uwbkit.experiments.svr_mitigation import study
 from uwbkit.experiments.svr_mitigation.figures import error_cdf
 from uwbkit.mitigation import paper_svr
 
@@ -19,9 +19,7 @@ _MOST_TRAINING_ROWS, _TEST_ROWS = 1000, 400
 
 @cache
 def _trials() -> pd.DataFrame:
-    rng, links = np.random.default_rng(0), Settings().links
-    chosen = rng.integers(len(links), size=_MOST_TRAINING_ROWS + _TEST_ROWS)
-    return pd.DataFrame([paper_trial(links[index], rng) for index in chosen])
+    return study.example_trials(_MOST_TRAINING_ROWS + _TEST_ROWS, np.random.default_rng(0))
 
 
 def draw(n_training_rows: int, gamma: float) -> Figure:

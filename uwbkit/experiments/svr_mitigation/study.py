@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.pipeline import Pipeline
 
 from uwbkit.benchmark.learners import fitted, regressors
 from uwbkit.benchmark.task import entries
 from uwbkit.benchmark.toa import scored_m
+from uwbkit.experiments.claims import weakest
 from uwbkit.experiments.entropy_toa.errors import rmse_ratio
 from uwbkit.experiments.entropy_toa.study import RULES, paper_trial, snr_study
 from uwbkit.experiments.svr_mitigation import Settings
@@ -27,12 +29,19 @@ from uwbkit.montecarlo import remembered, run_tasks, run_trials
 from uwbkit.toa.features import WAVEFORM_FEATURES
 
 CORRECTIONS = ("no correction", "constant", "SVR", "RangeErrorRegressor")
+_PENALTIES = {"entropy-printed": (0.1, 1, 10, 100, 1000), "entropy": (0.01, 0.1, 1, 10)}
 _SHORTEST_RANGE_M = 0.01  # keeps the logarithm finite when an estimate falls inside the guard
 
 
 def training_and_test(settings: Settings) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Notebook 02's trials to train on, and as many new ones to test on."""
     return snr_study(settings), snr_study(settings, first_trial=settings.n_trials)
+
+
+def example_trials(n_trials: int, rng: np.random.Generator) -> pd.DataFrame:
+    """Trials in random cells of the paper's grid, for what must not wait for the experiment."""
+    links = Settings().links
+    return pd.DataFrame(paper_trial(links[i], rng) for i in rng.integers(len(links), size=n_trials))
 
 
 def logged_features(trials: pd.DataFrame, rule: str) -> pd.DataFrame:
@@ -58,14 +67,42 @@ def left_by(
 
 def mitigate(train: pd.DataFrame, test: pd.DataFrame, settings: Settings) -> pd.DataFrame:
     """For each rule and test trial: the error that each correction leaves, in metres."""
-    methods = entries(regressors(), CORRECTIONS) | {"SVR": paper_svr(*settings.svr_options)}
-    tasks = [(method, train, test, rule) for rule in RULES for method in methods.values()]
+    methods = entries(regressors(), CORRECTIONS)
+    tasks = [
+        (_svr(settings, rule) if name == "SVR" else method, train, test, rule)
+        for rule in RULES
+        for name, method in methods.items()
+    ]
     results, tables = iter(run_tasks(left_by, tasks, label="corrections")), []
     for rule in RULES:
         left = [next(results).rename(columns={"error_m": name}) for name in methods]
-        about = test[["model", "snr_db", "true_m", "auto"]].assign(rule=rule)
+        about = test[["model", "snr_db", "true_m", "floor-mean-frame", "auto"]].assign(rule=rule)
         tables.append(pd.concat([about, *left], axis=1))
     return pd.concat(tables, ignore_index=True)
+
+
+def penalty_study(train: pd.DataFrame, settings: Settings) -> pd.DataFrame:
+    """What each C leaves of each rule's error, when a tenth of the training trials teach the rest.
+
+    The SVR's objective sums over rows, so it takes ten times the C to fit a tenth of them as hard.
+    """
+    teaches = np.arange(len(train)) % 10 == 0
+    few, rest = train[teaches], train[~teaches | (len(train) == 1)]
+    cases = [(rule, c) for rule in RULES for c in _PENALTIES[rule]]
+    tasks = [(_svr(settings, rule).set_params(svr__C=10 * c), few, rest, rule) for rule, c in cases]
+    fits = run_tasks(left_by, tasks, label="penalties")
+    return pd.DataFrame(
+        (rule, f"{c:g}", 100 * rmse(fit["error_m"]), 100 * median_absolute(fit["error_m"]))
+        for (rule, c), fit in zip(cases, fits, strict=True)
+    ).set_axis(["rule", "C", "rmse_cm", "median_cm"], axis=1)
+
+
+def _svr(settings: Settings, rule: str) -> Pipeline:
+    svr = paper_svr(settings.svr_gamma, settings.svr_epsilon_m, settings.svr_penalty)
+    if rule == "entropy":
+        return svr
+    # These errors are of metres, so solving to LIBSVM's millimetre would only take longer.
+    return svr.set_params(svr__C=settings.printed_svr_penalty, svr__tol=0.1)
 
 
 def leak_study(settings: Settings) -> pd.DataFrame:
@@ -80,7 +117,7 @@ def leak_study(settings: Settings) -> pd.DataFrame:
         ],
         "fixed": [half for _, half in fixed.groupby(fixed["trial"] >= n_trials)],
     }
-    svr, tables = paper_svr(*settings.svr_options), []
+    svr, tables = _svr(settings, rule), []
     for distance, (train, test) in cases.items():
         fits = run_tasks(left_by, [(svr, train, test, rule, n) for n in (8, 7)], label="SVR fits")
         errors_m = scored_m(test, rule), *(fit["error_m"].to_numpy() for fit in fits)
@@ -137,7 +174,7 @@ def _evidence(rows: pd.DataFrame) -> dict[str, Estimate]:
 
     return {
         "yin-error-before-svr": bootstrap_estimate(rmse, before_cm),
-        "yin-svr-lowers-rmse": max(ratios, key=lambda ratio: ratio.value),
+        "yin-svr-lowers-rmse": weakest(ratios, max),
         "yin-svr-every-condition": share_estimate(squares["SVR"] < squares["no correction"]),
         "yin-svr-centimetres": bootstrap_estimate(median_absolute, after_cm),
         "yin-svr-cdf": bootstrap_estimate(median_ratio, after_cm, before_cm),
