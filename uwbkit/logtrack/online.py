@@ -32,6 +32,7 @@ from uwbkit.logtrack.terms import DELAY, FADE, SCALE
 _CAPACITY = 16_384  # ranges remembered; older ones are thinned, so memory is bounded
 _LONGEST_ROUND = 8  # a tag seldom asks more anchors in turn than this
 _MOST_CALIBRATED = 24  # anchors, the last heard: more would hold up an update
+_SURELY, _BLOCKED_M = 0.85, 0.5
 _START_NOISE_M, _START_SPEED_M_S = 0.15, 2.0  # before anything has been learned
 
 
@@ -304,6 +305,8 @@ class OnlineTracker:
             return
         d, before = self._d, self.calibration
         pools = before.undone(pool_log(ranges, rows[:, STATE : STATE + d], self.noise_m))
+        # On a short history, a link that is blocked for long would pass for a misplaced anchor.
+        pools.variance_m2[pools.nlos > _SURELY] += _BLOCKED_M**2
         pools = joined([pools, *self._surveyed])
         anchors = np.sort(pd.unique(ranges.anchor[::-1])[:_MOST_CALIBRATED])
         pools = Pools(*(each[np.isin(pools.anchor, anchors)] for each in pools))
