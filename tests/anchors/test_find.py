@@ -9,7 +9,7 @@ from scipy.linalg import orthogonal_procrustes
 from tests.logtrack import room
 from uwbkit.anchors import aligned, find_anchors
 from uwbkit.logtrack import track_log
-from uwbkit.simulate.site import Scene, simulate_run
+from uwbkit.simulate.scenes import Scene, simulate_run
 
 PLAN_M = np.array([[0, 0], [9, 1], [11, 8], [4, 11], [-2, 6], [5, 4.0]])
 HEIGHTS = room.anchors()[["anchor", "z_m"]]

@@ -5,7 +5,7 @@ import pytest
 from tests.logtrack import room
 from uwbkit.logtrack import OnlineTracker, online, online_kernel, track_log
 from uwbkit.logtrack.pools import Pools
-from uwbkit.simulate.site import EXAMPLE, simulate_run
+from uwbkit.simulate.scenes import EXAMPLE, simulate_run
 from uwbkit.tracking import game_gain
 
 

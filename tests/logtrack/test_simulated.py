@@ -12,7 +12,7 @@ from tests.logtrack import room
 from uwbkit.logtrack import track_log
 from uwbkit.resources import DATA
 from uwbkit.simulate import scatter
-from uwbkit.simulate.site import Scene, simulate_run, write_example
+from uwbkit.simulate.scenes import Scene, simulate_run, write_example
 
 HALL = Scene(duration_s=60)
 BIASED = replace(HALL, offset_m=0.25, scale=0.02, offset_spread_m=0.05, local_bias_m=0.03)

@@ -6,7 +6,7 @@ from filterpy.kalman import ExtendedKalmanFilter, rts_smoother
 from scipy.linalg import block_diag
 
 from uwbkit.logtrack import score_track
-from uwbkit.simulate.site import Scene, simulate_run
+from uwbkit.simulate.scenes import Scene, simulate_run
 from uwbkit.tracking import game_gain
 from uwbkit.tracking.baselines import NOISE_LEVELS, START_SD, kalman_track, least_squares_track
 

@@ -12,7 +12,7 @@ from filterpy.kalman import ExtendedKalmanFilter, rts_smoother
 from tools.speed.harness import Comparison, Growth
 from uwbkit.datasets.run import Run
 from uwbkit.logtrack import OnlineTracker, track_log
-from uwbkit.simulate.site import Scene, simulate_run
+from uwbkit.simulate.scenes import Scene, simulate_run
 
 _RATE_HZ = 100
 _NOISE_M, _PROCESS_NOISE = 0.05, 0.05  # FilterPy's fixed setting: what the tracker finds here

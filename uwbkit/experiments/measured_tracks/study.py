@@ -17,7 +17,7 @@ from uwbkit.experiments.measured_tracks import Settings
 from uwbkit.logtrack import score_track, track_errors, track_log
 from uwbkit.metrics import distance_m, interpolate, summarise
 from uwbkit.montecarlo import run_tasks, run_trials
-from uwbkit.simulate.site import EXAMPLE, Scene, simulate_run
+from uwbkit.simulate.scenes import EXAMPLE, Scene, simulate_run
 from uwbkit.tracking.baselines import NOISE_LEVELS
 
 FILTERS = ("EKF", "game filter", "gated EKF", "gated EKF + offset")

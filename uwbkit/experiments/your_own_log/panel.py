@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from uwbkit.experiments.controls import Choice, Panel, Slider
 from uwbkit.logtrack import score_track, track_log
 from uwbkit.plots.logs import plot_result
-from uwbkit.simulate.site import Scene, simulate_run
+from uwbkit.simulate.scenes import Scene, simulate_run
 
 
 def draw(

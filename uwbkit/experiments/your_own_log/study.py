@@ -23,7 +23,7 @@ from uwbkit.logtrack.screening import Unit
 from uwbkit.logtrack.site import Side
 from uwbkit.resources import NOTEBOOKS
 from uwbkit.simulate.board import serial_capture
-from uwbkit.simulate.site import EXAMPLE, TAG_HEIGHT_M, simulate_run
+from uwbkit.simulate.scenes import EXAMPLE, TAG_HEIGHT_M, simulate_run
 
 
 def _found(path: Path) -> Path:

@@ -1,6 +1,6 @@
-"""Simulated sites and logs with the faults of real ones.
+"""Range logs with chosen faults, drawn directly: no walls, channel or receiver lie behind them.
 
-``python -m uwbkit.simulate.site data/example`` writes the example log again.
+``python -m uwbkit.simulate.scenes data/example`` writes the example log again.
 """
 
 import sys
