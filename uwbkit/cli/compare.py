@@ -8,7 +8,9 @@ import sys
 from pathlib import Path
 from typing import Any
 
-FLAGS = {"built_in": "--built-in", "jobs": "--jobs", "sweep": "--sweep"}
+from uwbkit.cli import trials
+
+FLAGS = trials.FLAGS | {"built_in": "--built-in", "sweep": "--sweep"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,19 +28,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE.py:NAME",
         help="a function or scikit-learn estimator in a file, which is run; may be repeated",
     )
-    add(
-        "-p",
-        dest="parameters",
-        nargs=2,
-        action="append",
-        default=[],
-        metavar=("NAME", "VALUE"),
-        help="set a parameter of the task or of your methods; write a list as CM1,CM2",
-    )
-    add("--sweep", nargs=2, metavar=("NAME", "V1,V2,..."), help="the same, at each value in turn")
+    trials.add_arguments(parser, "the task or of your methods")
+    add("--sweep", nargs=2, metavar=("NAME", "V1,V2,..."), help="as -p, at each value in turn")
     add("--built-in", action="append", metavar="NAME", help="only this one; may be repeated")
-    add("--jobs", type=int, metavar="N", help="worker processes (default: one for each core)")
-    add("--scheduler", metavar="ADDRESS", help="a Dask scheduler, as tcp://HOST:PORT")
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -5,9 +5,10 @@ import signal
 import sys
 from pathlib import Path
 
+from uwbkit.cli import trials
 from uwbkit.experiments.runner.collector import collect_less
 
-_MAX_JOBS = 1024
+FLAGS = trials.FLAGS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,26 +17,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("notebooks", nargs="*", metavar="NOTEBOOK", help="such as 01 02 (default: all)")
     add("--out", type=Path, default=Path("results"), metavar="DIR", help="default: results")
     add("--quick", action="store_true", help="few trials: every figure, but no verdicts")
-    add(
-        "-p",
-        dest="parameters",
-        nargs=2,
-        action="append",
-        default=[],
-        metavar=("NAME", "VALUE"),
-        help="set a parameter in each notebook that has it; write a list as CM1,CM2",
-    )
-    add("--params", type=Path, metavar="FILE", help="the same, from a YAML or JSON file")
+    trials.add_arguments(parser, "each notebook that has it")
+    add("--params", type=Path, metavar="FILE", help="as -p, from a YAML or JSON file")
     add("--repeat", type=Path, metavar="RUN_JSON", help="run what an earlier run.json records")
-    add("--jobs", type=int, metavar="N", help="worker processes (default: one for each core)")
-    add("--scheduler", metavar="ADDRESS", help="a Dask scheduler, as tcp://HOST:PORT")
 
 
 def run(arguments: argparse.Namespace) -> int:
     """Check everything, then run."""
-    if arguments.jobs is not None and not 1 <= arguments.jobs <= _MAX_JOBS:
-        raise ValueError(f"--jobs must be from 1 to {_MAX_JOBS}, not {arguments.jobs}")
-
     collect_less()  # before the heavy imports
     from uwbkit.experiments.runner.execute import NotebookError
     from uwbkit.experiments.runner.plan import Request

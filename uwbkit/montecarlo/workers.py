@@ -20,8 +20,8 @@ def chosen(jobs: int | None, scheduler: str | None) -> Iterator[None]:
     """Within the block, these take precedence over the environment's variables."""
     if jobs is not None and jobs not in range(1, MAX_JOBS + 1):
         raise ValueError(f"`jobs` must be from 1 to {MAX_JOBS}, not {jobs}")
-    if scheduler:
-        connect(scheduler).close()
+    if address := scheduler or scheduler_address():
+        connect(address).close()  # refuses before the work
     token = _CHOSEN.set((jobs, scheduler))
     try:
         yield

@@ -15,6 +15,7 @@ import yaml
 
 import uwbkit
 from uwbkit import datasets
+from uwbkit.benchmark.parameters import first_problem
 from uwbkit.experiments.claims import departures
 from uwbkit.montecarlo.fingerprint import library_versions
 from uwbkit.resources import DATA, NOTEBOOKS
@@ -124,11 +125,8 @@ def _checked(name: str, settings_type: type, values: dict[str, Any]) -> Any:
     try:
         return settings_type(**values)
     except pydantic.ValidationError as error:
-        first = error.errors()[0]
-        where = f"{first['loc'][0]} = {first['input']!r}: " if first["loc"] else ""
         valid = ", ".join(field.name for field in dataclasses.fields(settings_type))
-        problem = first["msg"].removeprefix("Value error, ")
-        raise ValueError(f"{name}: {where}{problem}; valid names: {valid}") from None
+        raise ValueError(f"{name}: {first_problem(error)}; valid names: {valid}") from None
 
 
 def _as_json(value: Any) -> Any:

@@ -38,9 +38,8 @@ def reproduce(
 ) -> None:
     """Run the jobs. `out` changes only if all of them succeed."""
     check_folder(out, [job.name for job in jobs])
-    n_jobs = n_jobs or workers.default_n_jobs()
-    if scheduler := scheduler or workers.scheduler_address():
-        workers.connect(scheduler).close()
+    with workers.chosen(n_jobs, scheduler):
+        n_jobs, scheduler = workers.default_n_jobs(), workers.scheduler_address()
     out.mkdir(parents=True, exist_ok=True)
 
     def is_current(name: str, record: NotebookRecord) -> bool:
