@@ -1,4 +1,4 @@
-"""numba kernels that may call kernels in other files."""
+"""How every numba kernel is compiled, so that it may call kernels in other files."""
 
 import hashlib
 from collections.abc import Callable

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+_NEAR_POLE = 1e-3  # beyond it, a quotient keeps twelve digits
+
 
 class Pulse(ABC):
     """A pulse of your own needs a `duration_s` and a `waveform`."""
@@ -78,10 +80,15 @@ class RootRaisedCosine(Pulse):
         """Amplitude, with a peak of 1, at times counted from the pulse's start."""
         from_centre_s = np.asarray(time_s) - self.duration_s / 2
         t, beta = from_centre_s / self.period_s, self.roll_off
-        # The spectrum's flat top and its two slopes. Unlike the usual quotient, it has no 0 / 0.
-        value = (1 - beta) * np.sinc((1 - beta) * t) + beta * sum(
-            np.sinc(beta * t + turn) * np.cos(np.pi * (t + turn)) for turn in (-0.25, 0.25)
-        )
+        above = np.sin(np.pi * (1 - beta) * t) + 4 * beta * t * np.cos(np.pi * (1 + beta) * t)
+        below = np.pi * t * (1 - (4 * beta * t) ** 2)
+        at_pole = np.abs(below) < _NEAR_POLE
+        value = np.divide(above, below, out=np.empty(np.shape(t)), where=~at_pole)
+        if (t := t[at_pole]).size:
+            # The spectrum's flat top and its two slopes: slower, but with no 0 / 0.
+            value[at_pole] = (1 - beta) * np.sinc((1 - beta) * t) + beta * sum(
+                np.sinc(beta * t + turn) * np.cos(np.pi * (t + turn)) for turn in (-0.25, 0.25)
+            )
         inside = np.abs(from_centre_s) <= self.duration_s / 2 * (1 + 1e-9)
         return np.where(inside, value / (1 - beta + 4 * beta / np.pi), 0.0)
 

@@ -3,6 +3,7 @@
 import re
 import sys
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -32,6 +33,16 @@ def test_a_copy_of_a_built_in_method_ties_with_it_whatever_its_neighbour_does():
         scores.loc["copy", ["difference", "difference_low", "difference_high"]].tolist() == [0] * 3
     )
     assert scores.difference_low["vandal"] > 1
+
+
+def test_methods_that_share_their_work_answer_as_they_do_alone():
+    names = ["auto", "entropy", "max-energy"]
+    alone = {f"{name} alone": partial(estimate_toa, method=name) for name in names}
+    small = {"models": "CM2", "n_trials": 2, "n_frames": 20, "sample_rate_hz": 10e9, "jobs": 1}
+    trials = benchmark.run("toa-disturbed", alone, built_in=names, **small).trials
+    errors_m = trials.pivot(index=["case", "trial"], columns="method", values="error_m")
+    assert errors_m["auto"].nunique() > len(errors_m) / 2
+    np.testing.assert_array_equal(errors_m[names], errors_m[list(alone)])
 
 
 def test_a_methods_trials_do_not_depend_on_the_others():

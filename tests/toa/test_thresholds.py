@@ -3,6 +3,7 @@ import pytest
 
 from uwbkit.channel import receive
 from uwbkit.pulse import YIN_PULSE
+from uwbkit.toa.baselines import matched_filter, mean_power
 from uwbkit.toa.thresholds import Threshold
 
 PULSE = YIN_PULSE.template(10e9)
@@ -21,6 +22,14 @@ def frames(rng):
 @pytest.mark.parametrize("on", FORMS)
 def test_it_finds_the_weak_path_before_the_strong_one(on, frames):
     assert Threshold(on)(frames, **RECEIVER) == pytest.approx(20.15e-9, abs=0.16e-9)
+
+
+@pytest.mark.parametrize("part", [np.real, np.asarray])
+def test_the_profiles_equal_their_definitions(part, frames):
+    some = part(frames)[:, ::2]
+    np.testing.assert_allclose(mean_power(some), np.mean(abs(some) ** 2, axis=0))
+    expected = np.lib.stride_tricks.sliding_window_view(some[0], PULSE.size) @ PULSE
+    np.testing.assert_allclose(matched_filter(some[0], PULSE), expected, atol=1e-12)
 
 
 def test_search_back_sees_only_its_window(frames):

@@ -1,8 +1,8 @@
 """First-path estimators on simulated frames."""
 
+import dataclasses
 import inspect
 import math
-from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Any, ClassVar
 
@@ -16,11 +16,10 @@ from uwbkit.benchmark.task import Entries, Method, Score, Task, attempt
 from uwbkit.channel import disturb, receive
 from uwbkit.montecarlo import run_trials
 from uwbkit.plots.colors import BEST, GREY, ORANGE, PAPER, PURPLE, REPAIRED, SKY
-from uwbkit.pulse import YIN_PULSE, Doublet
-from uwbkit.simulate.links import Link, draw_arrival
-from uwbkit.toa import estimate_toa
+from uwbkit.pulse import YIN_PULSE, Doublet, Pulse
+from uwbkit.simulate.links import Arrival, Link, draw_arrival
 from uwbkit.toa.entropy import THRESHOLD_FACTOR
-from uwbkit.toa.estimate import MIN_ENTROPY_FRAMES
+from uwbkit.toa.estimate import MIN_ENTROPY_FRAMES, Recording
 from uwbkit.toa.thresholds import Threshold
 from uwbkit.units import SPEED_OF_LIGHT_M_S
 
@@ -46,12 +45,26 @@ THRESHOLDS = {
 Snrs = Annotated[tuple[SnrDb, ...], Field(min_length=1, max_length=200), LISTED, DISTINCT]
 
 
+@dataclasses.dataclass(frozen=True)
+class _Named:
+    """One of `estimate_toa`'s methods. With a `recording` of the frames, they share their work."""
+
+    method: str
+    threshold_factor: float
+    knows_pulse: bool = True
+    recording: Recording | None = None
+
+    def __call__(
+        self, frames: np.ndarray, *, sample_rate_hz: float, guard_s: float, pulse: np.ndarray | None
+    ) -> float:
+        recording = self.recording or Recording(frames, sample_rate_hz, guard_s)
+        told = pulse if self.knows_pulse else None
+        return recording.toa_s(self.method, told, self.threshold_factor)
+
+
 def estimators(threshold_factor: float = THRESHOLD_FACTOR) -> dict[str, Method]:
     """The built-in first-path estimators."""
-
-    def named(method: str) -> Callable[..., float]:
-        return partial(estimate_toa, method=method, threshold_factor=threshold_factor)
-
+    named = partial(_Named, threshold_factor=threshold_factor)
     return {
         "entropy-printed": Method(named("entropy-printed"), PAPER, "-", "entropy, as printed"),
         "entropy": Method(named("entropy"), REPAIRED, "-", "entropy, first drop"),
@@ -62,12 +75,10 @@ def estimators(threshold_factor: float = THRESHOLD_FACTOR) -> dict[str, Method]:
         "correlation-peak": Method(named("correlation-peak"), PURPLE, "--", "correlation peak"),
         **THRESHOLDS,
         "auto": Method(named("auto"), BEST),
-        "auto-no-pulse": Method(_auto_without_pulse, BEST, "--", "auto, no pulse given"),
+        "auto-no-pulse": Method(
+            named("auto", knows_pulse=False), BEST, "--", "auto, no pulse given"
+        ),
     }
-
-
-def _auto_without_pulse(frames: np.ndarray, *, pulse: Any, **receiver: Any) -> float:
-    return estimate_toa(frames, **receiver)
 
 
 def scored_m(trials: pd.DataFrame, column: str = "error_m") -> np.ndarray:
@@ -81,6 +92,27 @@ def answer_s(entry: Any, frames: np.ndarray, receiver: dict[str, Any]) -> tuple[
     if toa_s is None or math.isnan(toa_s):
         return math.nan, problem or "it answered NaN"
     return toa_s, ""
+
+
+def range_errors(
+    entries: Entries, frames: np.ndarray, arrival: Arrival, pulse: Pulse
+) -> list[dict[str, Any]]:
+    """A row for each method, which is told `pulse`, on simulated frames of this arrival."""
+    receiver, rows = arrival.frame_format.receiver(pulse), []
+    for name, entry in entries.items():
+        toa_s, problem = answer_s(entry, frames, receiver)
+        error_m = toa_s * SPEED_OF_LIGHT_M_S - arrival.true_m
+        rows.append(
+            {"method": name, "problem": problem, "true_m": arrival.true_m, "error_m": error_m}
+        )
+    return rows
+
+
+def by_case(trials: pd.DataFrame, case: str, cell: list[str]) -> pd.DataFrame:
+    """Rows of `range_errors`, scored, and numbered within each value of the column `case`."""
+    trials = trials.assign(case=trials[case])
+    trials["trial"] = trials.groupby(["case", "method"]).cumcount()
+    return scored(trials[["method", "case", "trial", *cell, "true_m", "error_m", "problem"]])
 
 
 def _checked_answer_s(method: Any, frames: np.ndarray, receiver: dict[str, Any]) -> float:
@@ -149,10 +181,7 @@ class ToaYin(YinReceiver):
             label="frames",
             chunk_size=max(2, 10 // len(self.conditions)),
         )
-        trials["case"] = trials[self.case]
-        trials["trial"] = trials.groupby(["case", "method"]).cumcount()
-        columns = ["method", "case", "trial", "model", "snr_db", "true_m", "error_m", "problem"]
-        return scored(trials[columns])
+        return by_case(trials, self.case, ["model", "snr_db"])
 
 
 @dataclass(frozen=True, config=CHECKED)
@@ -173,27 +202,20 @@ def _trial(
     arrival = draw_arrival(link, rng)
     clean = receive(arrival.signal, rng, sd=arrival.sd, n_frames=link.n_frames)
     interferer = draw_arrival(link, rng).signal
-    rows = []
+    rate_hz, guard_s = link.sample_rate_hz, link.frame_format.guard_s
+    scene: dict[str, Any] = {"signal": arrival.signal, "sd": arrival.sd, "interferer": interferer}
+    undisturbed, rows = Recording(clean, rate_hz, guard_s), []
     for condition in conditions:
-        receiver = {
-            "sample_rate_hz": link.sample_rate_hz,
-            "guard_s": link.frame_format.guard_s,
-            "pulse": _PULSE_TOLD.get(condition, YIN_PULSE).template(link.sample_rate_hz),
+        frames, recording = clean, undisturbed
+        if CONDITIONS[condition]:
+            frames = disturb(clean, CONDITIONS[condition], rng, sample_rate_hz=rate_hz, **scene)
+            recording = Recording(frames, rate_hz, guard_s)
+        sharing = {
+            name: dataclasses.replace(entry, recording=recording)
+            for name, entry in entries.items()
+            if isinstance(entry, _Named)
         }
-        frames = disturb(
-            clean,
-            CONDITIONS[condition],
-            rng,
-            signal=arrival.signal,
-            sd=arrival.sd,
-            sample_rate_hz=link.sample_rate_hz,
-            interferer=interferer,
-        )
-        for name, entry in entries.items():
-            toa_s, problem = answer_s(entry, frames, receiver)
-            errors = {
-                "true_m": arrival.true_m,
-                "error_m": toa_s * SPEED_OF_LIGHT_M_S - arrival.true_m,
-            }
-            rows.append({"method": name, "condition": condition, "problem": problem, **errors})
+        pulse = _PULSE_TOLD.get(condition, YIN_PULSE)
+        answers = range_errors({**entries, **sharing}, frames, arrival, pulse)
+        rows += [row | {"condition": condition} for row in answers]
     return rows

@@ -11,7 +11,7 @@ from pydantic.dataclasses import dataclass
 
 from uwbkit.benchmark.parameters import CHECKED, Models, TrialCount
 from uwbkit.benchmark.task import Entries, Method, entries
-from uwbkit.benchmark.toa import Snrs, ToaTask, answer_s, scored
+from uwbkit.benchmark.toa import Snrs, ToaTask, by_case, range_errors
 from uwbkit.channel import receive
 from uwbkit.montecarlo import remembered, run_trials
 from uwbkit.montecarlo.trials import trial_rng
@@ -61,10 +61,7 @@ class ToaHrp(ToaTask):
         trials = run_trials(
             partial(_trial, entries), cells, n_trials=self.n_trials, seed=self.seed, label="CIRs"
         )
-        trials["case"] = trials["model"]
-        trials["trial"] = trials.groupby(["case", "method"]).cumcount()
-        columns = ["method", "case", "trial", "model", "energy_db", "true_m", "error_m", "problem"]
-        return scored(trials[columns])
+        return by_case(trials, "model", ["model", "energy_db"])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -90,17 +87,4 @@ def _median_errors_s(methods: Entries, link: HrpLink, seed: int) -> dict[str, fl
 def _trial(methods: Entries, link: HrpLink, rng: np.random.Generator) -> list[dict[str, Any]]:
     arrival = draw_arrival(link, rng)
     frames = receive(arrival.signal, rng, sd=arrival.sd, n_frames=link.n_frames)
-    rate_hz, guard_s = link.frame_format.sample_rate_hz, link.frame_format.guard_s
-    receiver = {
-        "sample_rate_hz": rate_hz,
-        "guard_s": guard_s,
-        "pulse": link.pulse.template(rate_hz),
-    }
-    rows = []
-    for name, entry in methods.items():
-        toa_s, problem = answer_s(entry, frames, receiver)
-        error_m = toa_s * SPEED_OF_LIGHT_M_S - arrival.true_m
-        rows.append(
-            {"method": name, "problem": problem, "true_m": arrival.true_m, "error_m": error_m}
-        )
-    return rows
+    return range_errors(methods, frames, arrival, link.pulse)

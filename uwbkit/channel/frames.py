@@ -2,11 +2,12 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
-import numba
 import numpy as np
 
 from uwbkit.channel.rays import Rays
+from uwbkit.compiling import compiled
 from uwbkit.pulse import YIN_PULSE, Doublet, Pulse
 
 
@@ -28,6 +29,11 @@ class FrameFormat:
     def n_guard(self) -> int:
         """Samples in the guard."""
         return round(self.guard_s * self.sample_rate_hz)
+
+    def receiver(self, pulse: Pulse) -> dict[str, Any]:
+        """The keyword arguments of a first-path estimator that knows this pulse."""
+        template = pulse.template(self.sample_rate_hz)
+        return {"sample_rate_hz": self.sample_rate_hz, "guard_s": self.guard_s, "pulse": template}
 
 
 def render(
@@ -74,7 +80,7 @@ def _sum_of_pulses(
     return frame
 
 
-@numba.njit(cache=True)
+@compiled
 def _noisy_copies(
     signal: np.ndarray, rng: np.random.Generator, part_sd: float, n_frames: int
 ) -> np.ndarray:
@@ -86,7 +92,7 @@ def _noisy_copies(
     return frames
 
 
-@numba.njit(cache=True)
+@compiled
 def _sum_of_doublets(
     starts: np.ndarray, gains: np.ndarray, shape: float, duration: float, n_samples: int
 ) -> np.ndarray:

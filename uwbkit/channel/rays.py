@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-import numba
 import numpy as np
 
 from uwbkit.channel.models import ChannelModel, channel_model
+from uwbkit.compiling import compiled
 
 _CLUSTER_LENGTH_DECAYS = 10  # the committee's listing cuts a cluster here, 43 dB down
 
@@ -85,7 +85,7 @@ def _rise(model: ChannelModel, offset_ns: np.ndarray) -> np.ndarray:
     return scale * (1 - depth * np.exp(-offset_ns / rise_ns))
 
 
-@numba.njit(cache=True)
+@compiled
 def _arrivals(
     rng: np.random.Generator,
     length_ns: np.ndarray,

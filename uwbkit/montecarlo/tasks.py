@@ -1,11 +1,13 @@
 """Deterministic calls, run in parallel and remembered."""
 
+import sys
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import joblib
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from uwbkit.montecarlo import cache
 from uwbkit.montecarlo.fingerprint import modules_named_by, source_fingerprint
@@ -91,6 +93,12 @@ def _execute(
     index: int, function: Callable[..., Result], arguments: tuple[Any, ...], source: _Source | None
 ) -> tuple[int, Result, bool]:
     # A threaded BLAS sums in another order, which changes last digits.
-    with threadpool_limits(1):
+    with _thread_pools(len(sys.modules)).limit(limits=1):
         result = function(*arguments)
     return index, result, source is None or source_fingerprint(source[0]) == source[1]
+
+
+@lru_cache(maxsize=1)
+def _thread_pools(_n_modules: int) -> ThreadpoolController:
+    """The search takes as long as a small task, and only an import can bring another pool."""
+    return ThreadpoolController()

@@ -51,11 +51,7 @@ def simulate_walk(
     """Ask the anchors in turn as the tag walks. A link whose first path is not found is lost."""
     stages, radio = stages or Stages(), RADIOS[site.radio]
     rate_hz, guard_s = radio.frame_format.sample_rate_hz, radio.frame_format.guard_s
-    receiver = {
-        "sample_rate_hz": rate_hz,
-        "guard_s": guard_s,
-        "pulse": radio.pulse.template(rate_hz),
-    }
+    receiver = radio.frame_format.receiver(radio.pulse)
     names = np.array(list(site.anchors), object)
     number = np.arange(round(site.path.duration_s * site.rate_hz * len(names)))
     time_s, anchor = number / (site.rate_hz * len(names)), number % len(names)
@@ -74,10 +70,8 @@ def simulate_walk(
         for row, link in enumerate(batch):
             place = Place(tag_m[link], (site_seed, *places[link].tolist()))
             cir = stages.cir(site, stages.channel(site, paths[row], place), zero_s[link], noise_rng)
-            cirs[link], toa_s[link] = (
-                _CHIP_UNITS * abs(cir),
-                stages.first_path(cir[None], **receiver),
-            )
+            cirs[link] = _CHIP_UNITS * abs(cir)
+            toa_s[link] = stages.first_path(cir[None], **receiver)
     range_m = stages.ranging(site, zero_s + toa_s, anchor, ranging_rng)
 
     heard = np.isfinite(range_m)

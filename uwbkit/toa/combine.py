@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from uwbkit.toa.align import align_frames
+from uwbkit.toa.baselines import mean_power
 from uwbkit.toa.interference import without_bursts, without_offset, without_tones
 
 _MIN_ITERATIONS, _MAX_ITERATIONS = 2, 30
@@ -61,10 +62,8 @@ def _lost_share(frames: np.ndarray, combined: np.ndarray, n_guard: int) -> float
     shown = np.flatnonzero(kept > _SHOWN_OVER_NOISE * kept[:n_guard].mean())
     if not shown.size:
         return 0.0
-    noise, left = (
-        (np.abs(frames[:, samples]) ** 2).sum(axis=0) - kept[samples]
-        for samples in (slice(n_guard), shown)
-    )
+    unexplained = len(frames) * mean_power(frames) - kept
+    noise, left = unexplained[:n_guard], unexplained[shown]
     lost = left.sum() - shown.size * noise.mean()
     # Blocks of samples, since neighbours may be correlated.
     width = min(shown.size, n_guard // _GUARD_BLOCKS)

@@ -9,9 +9,10 @@ import math
 from dataclasses import dataclass
 from functools import lru_cache
 
-import numba
 import numpy as np
 from scipy import special, stats
+
+from uwbkit.compiling import compiled, inlined
 
 _UNIT = 2.0**36  # of the integer sum: exact to 1e-11 nat, and no overflow at a million frames
 _TABLE_STEP = 0.002  # of signal amplitude over the noise's sd
@@ -93,7 +94,7 @@ def _hazards(threshold_factor: float) -> tuple[np.ndarray, np.ndarray]:
     return -np.log(np.maximum(miss, 1 - miss)), miss < 0.5
 
 
-@numba.njit(cache=True)
+@compiled
 def _crossings(frames: np.ndarray, threshold_power: float) -> tuple[np.ndarray, np.ndarray]:
     """Eq. 13's matrix U, and its column sums."""
     crossed = np.empty(frames.shape, np.uint8)
@@ -107,7 +108,7 @@ def _crossings(frames: np.ndarray, threshold_power: float) -> tuple[np.ndarray, 
     return crossed, counts
 
 
-@numba.njit(cache=True, inline="always")
+@inlined
 def _advance(
     symbol: np.ndarray,
     count: np.ndarray,
@@ -149,7 +150,7 @@ def _advance(
     return total + terms[count[sample]]
 
 
-@numba.njit(cache=True)
+@compiled
 def _start(n_frames: int, n_samples: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Symbols, their counts and a buffer, with every frame yet to cross."""
     count = np.zeros(n_samples + 1, np.uint32)
@@ -157,7 +158,7 @@ def _start(n_frames: int, n_samples: int) -> tuple[np.ndarray, np.ndarray, np.nd
     return np.full(n_frames, n_samples, np.uint32), count, np.empty(2 * n_frames, np.uint32)
 
 
-@numba.njit(cache=True)
+@compiled
 def _sums_of_crossings(
     crossed: np.ndarray, counts: np.ndarray, terms: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -179,7 +180,7 @@ def _sums_of_crossings(
     return sums, n_waiting
 
 
-@numba.njit(cache=True)
+@compiled
 def _sums_of_draws(
     rng: np.random.Generator,
     table_position: np.ndarray,

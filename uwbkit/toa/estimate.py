@@ -1,6 +1,7 @@
 """Every estimator behind one checked call."""
 
 import math
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,7 +9,7 @@ from numpy.typing import ArrayLike
 from uwbkit.pulse import Pulse
 from uwbkit.toa import baselines, entropy
 from uwbkit.toa.combine import combine_frames
-from uwbkit.toa.entropy_series import entropy_series
+from uwbkit.toa.entropy_series import EntropySeries, entropy_series
 from uwbkit.toa.first_path import FALSE_ALARM_RATE, first_path
 from uwbkit.toa.interference import is_clipped, without_offset
 
@@ -60,42 +61,77 @@ def estimate_toa(
     false_alarm_rate
         How often ``"auto"`` and ``"entropy"`` may report an arrival in Gaussian noise alone.
     """
-    if method not in METHODS:
-        raise ValueError(f"unknown method {method!r}; there are {', '.join(METHODS)}")
-    if not 0 < threshold_factor < math.inf:
-        raise ValueError(f"threshold_factor must be positive, not {threshold_factor}")
-    if not 0 < false_alarm_rate < 1:
-        raise ValueError(f"false_alarm_rate must lie between 0 and 1, not {false_alarm_rate}")
-    samples = _checked_frames(frames)
-    n_guard = _guard_samples(samples.shape[1], sample_rate_hz, guard_s)
-    if isinstance(pulse, Pulse):
-        pulse = pulse.template(sample_rate_hz)
-    template = None if pulse is None else _checked_pulse(pulse, n_guard, samples.shape[1])
+    recording = Recording(frames, sample_rate_hz, guard_s)
+    return recording.toa_s(method, pulse, threshold_factor, false_alarm_rate)
 
-    if method == "auto":
-        start = first_path(combine_frames(samples, n_guard), n_guard, template, false_alarm_rate)
-        if template is not None and not math.isnan(start):
-            _refuse_clipped(samples, n_guard, template, start)
-    elif method.startswith("entropy"):
-        if len(samples) < MIN_ENTROPY_FRAMES:
+
+class Recording:
+    """Checked frames. What one method makes of them is kept for the next, so do not change them."""
+
+    def __init__(self, frames: ArrayLike, sample_rate_hz: float, guard_s: float) -> None:
+        self._samples = _checked_frames(frames)
+        self._n_guard = _guard_samples(self._samples.shape[1], sample_rate_hz, guard_s)
+        self._rate_hz, self._guard_s = sample_rate_hz, guard_s
+        self._series: dict[float, EntropySeries] = {}
+
+    def toa_s(
+        self,
+        method: str,
+        pulse: ArrayLike | Pulse | None,
+        threshold_factor: float,
+        false_alarm_rate: float = FALSE_ALARM_RATE,
+    ) -> float:
+        """What `estimate_toa` gives."""
+        if method not in METHODS:
+            raise ValueError(f"unknown method {method!r}; there are {', '.join(METHODS)}")
+        if not 0 < threshold_factor < math.inf:
+            raise ValueError(f"threshold_factor must be positive, not {threshold_factor}")
+        if not 0 < false_alarm_rate < 1:
+            raise ValueError(f"false_alarm_rate must lie between 0 and 1, not {false_alarm_rate}")
+        samples, n_guard, rate_hz = self._samples, self._n_guard, self._rate_hz
+        if isinstance(pulse, Pulse):
+            pulse = pulse.template(rate_hz)
+        template = None if pulse is None else _checked_pulse(pulse, n_guard, samples.shape[1])
+
+        if method == "auto":
+            start = first_path(self._combined, n_guard, template, false_alarm_rate)
+            if template is not None and not math.isnan(start):
+                _refuse_clipped(samples, n_guard, template, start)
+        elif method == "entropy":
+            start = entropy.first_drop(self._entropy(threshold_factor), rate_hz, false_alarm_rate)
+        elif method == "entropy-printed":
+            start = entropy.largest_step(self._entropy(threshold_factor))
+        elif method == "max-energy":
+            start = baselines.max_energy(*self._bins)
+        elif method == "normalised-threshold":
+            start = baselines.normalised_threshold(*self._bins)
+        elif template is None:
+            raise ValueError("the correlation-peak method needs the pulse")
+        else:
+            start = baselines.correlation_peak(samples.mean(axis=0), n_guard, template)
+        return float(start / rate_hz - self._guard_s)
+
+    @cached_property
+    def _combined(self) -> np.ndarray:
+        return combine_frames(self._samples, self._n_guard)
+
+    @cached_property
+    def _bins(self) -> tuple[np.ndarray, np.ndarray]:
+        edges = baselines.bin_edges(self._samples.shape[1], self._n_guard, self._rate_hz)
+        return baselines.bin_energies(self._samples, edges), edges
+
+    def _entropy(self, threshold_factor: float) -> EntropySeries:
+        if len(self._samples) < MIN_ENTROPY_FRAMES:
             raise ValueError(
                 f"the entropy methods need {MIN_ENTROPY_FRAMES} frames or more, not "
-                f'{len(samples)}; method="auto" takes any number'
+                f'{len(self._samples)}; method="auto" takes any number'
             )
-        series = entropy_series(without_offset(samples, n_guard), n_guard, threshold_factor)
-        if method == "entropy":
-            start = entropy.first_drop(series, sample_rate_hz, false_alarm_rate)
-        else:
-            start = entropy.largest_step(series)
-    elif method == "correlation-peak":
-        if template is None:
-            raise ValueError("the correlation-peak method needs the pulse")
-        start = baselines.correlation_peak(samples.mean(axis=0), n_guard, template)
-    else:
-        edges = baselines.bin_edges(samples.shape[1], n_guard, sample_rate_hz)
-        rule = baselines.max_energy if method == "max-energy" else baselines.normalised_threshold
-        start = rule(baselines.bin_energies(samples, edges), edges)
-    return float(start / sample_rate_hz - guard_s)
+        if threshold_factor not in self._series:
+            centred = without_offset(self._samples, self._n_guard)
+            self._series[threshold_factor] = entropy_series(
+                centred, self._n_guard, threshold_factor
+            )
+        return self._series[threshold_factor]
 
 
 def _refuse_clipped(frames: np.ndarray, n_guard: int, template: np.ndarray, start: float) -> None:

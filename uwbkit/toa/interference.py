@@ -3,6 +3,8 @@
 import numpy as np
 from scipy import fft, ndimage, optimize
 
+from uwbkit.compiling import compiled
+
 _FRAMES_INSPECTED = 16
 _MAX_TONES = 4
 _SPECTRUM_NEIGHBOURS = 33  # bins; coloured noise is smooth over these, and a tone is not
@@ -43,7 +45,8 @@ def without_tones(frames: np.ndarray, n_guard: int) -> np.ndarray:
         tones = np.flatnonzero(spectrum > np.maximum(_TONE_OVER_NEIGHBOURS * around, floor))
         if not tones.size:
             break
-        frames = frames - _tone(frames, n_guard, int(tones[spectrum[tones].argmax()]))
+        tone = _tone(frames, n_guard, int(tones[spectrum[tones].argmax()]))
+        frames = np.subtract(frames, tone, out=tone)
     return frames
 
 
@@ -53,19 +56,18 @@ def without_bursts(frames: np.ndarray, n_guard: int) -> np.ndarray:
     The peers are the same sample of the other frames or, with few frames, its neighbours in time.
     """
     guard_power = _power(_some(frames)[:, :n_guard])
-    n_bursts = np.count_nonzero(guard_power > _BURST_OVER_MEDIAN * np.median(guard_power))
+    noise = _median(guard_power.ravel())
+    n_bursts = np.count_nonzero(guard_power > _BURST_OVER_MEDIAN * noise)
     if n_bursts <= max(1, _BURST_SHARE * guard_power.size):
         return frames
-    power = _power(frames)
     if len(frames) >= _MIN_FRAMES_FOR_MEDIAN:
-        usual = np.median(power[:: max(1, len(frames) // _FRAMES_FOR_MEDIAN)], axis=0)
+        usual = _median(_power(frames[:: max(1, len(frames) // _FRAMES_FOR_MEDIAN)]))[None]
     else:
-        usual = ndimage.median_filter(power, (1, _MIN_FRAMES_FOR_MEDIAN))
-    limit = _SOFT_LIMIT * np.maximum(usual, np.median(guard_power))
+        usual = ndimage.median_filter(_power(frames), (1, _MIN_FRAMES_FOR_MEDIAN))
+    limit = _SOFT_LIMIT * np.maximum(usual, noise)
     if not limit.all():  # coarse quantisation, not bursts: most samples are exactly zero
         return frames
-    power /= limit
-    return frames * (1 / (1 + power**2))
+    return _faded(frames, 1 / limit, np.empty_like(frames))
 
 
 def is_clipped(frames: np.ndarray, n_guard: int, span: slice, n_at_top: int) -> bool:
@@ -79,15 +81,19 @@ def is_clipped(frames: np.ndarray, n_guard: int, span: slice, n_at_top: int) -> 
     step = np.diff(levels).min() if levels.size > 1 else 0.0
     parts = (some.real, some.imag, np.abs(some)) if np.iscomplexobj(some) else (some,)
     for values in (*parts, *(-part for part in parts[:2])):
-        depth, noise_sd = values.max() - values, values[:, :n_guard].std()
-        same = _SAME_LEVEL * depth.max()
-        hits = depth[:, span] <= same
-        just_under = np.sum((depth[:, span] < 2 * noise_sd + _NEAR_STEPS * step) & ~hits)
+        top, guard = values.max(), values[:, :n_guard]
+        depth, noise_sd, same = (
+            top - values[:, span],
+            guard.std(),
+            _SAME_LEVEL * (top - values.min()),
+        )
+        hits = depth <= same
+        just_under = np.sum((depth < 2 * noise_sd + _NEAR_STEPS * step) & ~hits)
         if noise_sd <= max(same, step):
             peaks = n_at_top * len(some)
         else:  # frames that were scaled to their peaks all reach 1; others may tie by chance
-            peaks = len(some) if abs(values.max() - 1) <= same else min(2, len(some))
-        by_noise = np.mean(depth[:, :n_guard] <= same) * hits.size
+            peaks = len(some) if abs(top - 1) <= same else min(2, len(some))
+        by_noise = np.mean(top - guard <= same) * hits.size
         if hits.sum() > peaks + just_under + by_noise + _CHANCE_SDS * np.sqrt(by_noise):
             return True
     return False
@@ -99,6 +105,23 @@ def _some(frames: np.ndarray) -> np.ndarray:
 
 def _power(values: np.ndarray) -> np.ndarray:
     return values.real**2 + values.imag**2
+
+
+def _median(values: np.ndarray) -> np.ndarray:
+    """Along the first axis. Sorting is several times faster than `np.median`."""
+    ranked = np.sort(values, axis=0)
+    return (ranked[(len(ranked) - 1) // 2] + ranked[len(ranked) // 2]) / 2
+
+
+@compiled
+def _faded(frames: np.ndarray, scales: np.ndarray, faded: np.ndarray) -> np.ndarray:
+    """Halve a sample whose scaled power is 1. One row of `scales` may serve all the frames."""
+    for row in range(len(frames)):
+        frame, scale, out = frames[row], scales[row % len(scales)], faded[row]
+        for sample in range(frame.size):
+            ratio = (frame[sample].real ** 2 + frame[sample].imag ** 2) * scale[sample]
+            out[sample] = frame[sample] * (1 / (1 + ratio**2))
+    return faded
 
 
 def _tone(frames: np.ndarray, n_guard: int, peak_bin: int) -> np.ndarray:

@@ -8,9 +8,10 @@ gains are refitted by least squares after each.
 import math
 from functools import lru_cache
 
-import numba
 import numpy as np
 from scipy import interpolate
+
+from uwbkit.compiling import compiled
 
 _UPSAMPLING = 32
 _PADDING = 2  # samples of zero on each side of the template, so that it starts and ends smoothly
@@ -64,7 +65,8 @@ def _first_ray(
 ) -> tuple[float, float, np.ndarray]:
     """The first credible ray's delay and energy, and the samples of it and all later rays."""
     floor = np.vdot(window, window).real * 10 ** (-_TEMPLATE_ACCURACY_DB / 10)
-    delays, gains = _fit_rays(window, table, max(threshold, floor / 4))
+    rays = _fit_rays(window, table, max(threshold, floor / 4))
+    delays, gains = rays[0::3], rays[1::3] + 1j * rays[2::3]
     pulses = _place_all(table, delays.copy(), window.size)
 
     def is_credible(ray: int) -> bool:
@@ -87,7 +89,7 @@ def _upsampled(template_bytes: bytes) -> np.ndarray:
     return spline(np.arange((padded.size - 1) * _UPSAMPLING + 1) / _UPSAMPLING)
 
 
-@numba.njit(cache=True)
+@compiled
 def _place(table: np.ndarray, delay: float, pulse: np.ndarray, slope: np.ndarray) -> None:
     """Fill in the pulse that starts at `delay`, and its derivative by that delay."""
     start = (_PADDING - delay) * _UPSAMPLING
@@ -101,7 +103,7 @@ def _place(table: np.ndarray, delay: float, pulse: np.ndarray, slope: np.ndarray
             slope[sample] = -_UPSAMPLING * rise
 
 
-@numba.njit(cache=True)
+@compiled
 def _place_all(table: np.ndarray, delays: np.ndarray, n_samples: int) -> np.ndarray:
     pulses = np.empty((delays.size, n_samples), np.complex128)
     slope = np.empty(n_samples, np.complex128)
@@ -110,12 +112,12 @@ def _place_all(table: np.ndarray, delays: np.ndarray, n_samples: int) -> np.ndar
     return pulses
 
 
-@numba.njit(cache=True)
+@compiled
 def _misfit(
     window: np.ndarray, table: np.ndarray, rays: np.ndarray
 ) -> tuple[float, np.ndarray, np.ndarray]:
     """Cost, residual and Jacobian of `rays`, a flat array of (delay, real gain, imaginary gain)."""
-    residual, slope = window.copy(), np.empty_like(window)
+    residual, slope = window.copy(), np.empty(window.size, np.complex128)
     jacobian = np.empty((rays.size, window.size), np.complex128)
     cost = 0.0
     for ray in range(0, rays.size, 3):
@@ -132,7 +134,7 @@ def _misfit(
     return cost, residual, jacobian
 
 
-@numba.njit(cache=True)
+@compiled
 def _refit(
     window: np.ndarray, table: np.ndarray, rays: np.ndarray, tolerance: float
 ) -> tuple[float, np.ndarray, np.ndarray]:
@@ -141,12 +143,15 @@ def _refit(
     damping = 1e-3
     for _ in range(_MAX_STEPS):
         rows = jacobian.view(np.float64)
-        normal, gradient = rows @ rows.T, rows @ residual.view(np.float64)
+        normal, step = rows @ rows.T, rows @ residual.view(np.float64)
         for index in range(rays.size):
             ridge = _RIDGE if index % 3 else 1e-9 * tolerance
             normal[index, index] += damping * normal[index, index] + ridge
-            gradient[index] -= ridge * rays[index] if index % 3 else 0.0
-        candidate = rays + np.linalg.solve(normal, gradient)
+            step[index] -= ridge * rays[index] if index % 3 else 0.0
+        _solve_in_place(normal, step)
+        candidate = rays.copy()
+        for index in range(rays.size):
+            candidate[index] += step[index]
         new_cost, new_residual, new_jacobian = _misfit(window, table, candidate)
         if new_cost >= cost:
             damping *= 30
@@ -159,7 +164,23 @@ def _refit(
     return cost, residual, rays
 
 
-@numba.njit(cache=True)
+@compiled
+def _solve_in_place(matrix: np.ndarray, vector: np.ndarray) -> None:
+    """For a positive definite matrix. numba takes seconds to compile `np.linalg.solve`."""
+    n = vector.size
+    for pivot in range(n):
+        for row in range(pivot + 1, n):
+            factor = matrix[pivot, row] / matrix[pivot, pivot]
+            vector[row] -= factor * vector[pivot]
+            for column in range(row, n):
+                matrix[row, column] -= factor * matrix[pivot, column]
+    for row in range(n - 1, -1, -1):
+        for column in range(row + 1, n):
+            vector[row] -= matrix[row, column] * vector[column]
+        vector[row] /= matrix[row, row]
+
+
+@compiled
 def _strongest_ray(residual: np.ndarray, table: np.ndarray) -> tuple[int, complex]:
     """The whole-sample delay that explains most of the residual, and the gain there."""
     template = table[_PADDING * _UPSAMPLING : table.size - _PADDING * _UPSAMPLING : _UPSAMPLING]
@@ -175,11 +196,9 @@ def _strongest_ray(residual: np.ndarray, table: np.ndarray) -> tuple[int, comple
     return best_delay, best_gain
 
 
-@numba.njit(cache=True)
-def _fit_rays(
-    window: np.ndarray, table: np.ndarray, least_gain: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """Delays and gains of the rays that each lower the cost by `least_gain` or more."""
+@compiled
+def _fit_rays(window: np.ndarray, table: np.ndarray, least_gain: float) -> np.ndarray:
+    """The rays, as `_misfit` takes them, that each lower the cost by `least_gain` or more."""
     rays = np.empty(0)
     cost, residual, _ = _misfit(window, table, rays)
     for n_rays in range(_MAX_RAYS):
@@ -192,4 +211,4 @@ def _fit_rays(
         if n_rays and cost - new_cost < least_gain:
             break
         rays, cost, residual = more, new_cost, new_residual
-    return rays[0::3], rays[1::3] + 1j * rays[2::3]
+    return rays

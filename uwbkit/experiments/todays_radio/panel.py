@@ -17,15 +17,14 @@ def draw(model: str, energy_db: float, bandwidth_mhz: float, draw_number: int) -
     """The start of one CIR, with the true first path and two estimates of it."""
     rng = np.random.default_rng(draw_number)
     link = HrpLink(model, energy_db, bandwidth_hz=1e6 * bandwidth_mhz)
-    arrival, rate_hz = draw_arrival(link, rng), link.frame_format.sample_rate_hz
+    arrival = draw_arrival(link, rng)
     cir = receive(arrival.signal, rng, sd=arrival.sd, n_frames=1)
     time_ns = arrival.time_ns - arrival.true_ns - 1e9 * link.pulse.duration_s / 2
     figure, (axes,) = new_figure()
     axes.plot(time_ns, 20 * np.log10(abs(cir[0]) / arrival.sd), ".-", color=GREY, label="taps")
     axes.axvline(0, color=TRUTH, label="true first path")
-    guard_s, pulse = link.frame_format.guard_s, link.pulse.template(rate_hz)
     for name, method, color in (("auto", estimate_toa, BEST), ("edge", LeadingEdge(), ORANGE)):
-        toa_s = method(cir, sample_rate_hz=rate_hz, guard_s=guard_s, pulse=pulse)
+        toa_s = method(cir, **link.frame_format.receiver(link.pulse))
         error_cm = 100 * (toa_s * SPEED_OF_LIGHT_M_S - arrival.true_m)
         label = f"{name}: " + ("nothing found" if np.isnan(toa_s) else f"{error_cm:+z.0f} cm")
         axes.axvline(1e9 * toa_s - arrival.true_ns, color=color, linestyle="--", label=label)
