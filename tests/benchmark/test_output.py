@@ -122,6 +122,8 @@ def test_the_list_has_every_task(capsys):
         ("nlos-simulated --method mine.py:late", "must be a scikit-learn classifier"),
         ("toa-yin -p n_trails 3", "the task has seed"),
         ("toa-yin -p n_trials 1000000", "n_trials = 1000000"),
+        ("toa-yin -p n_trials {[1]}", "n_trials = '{[1]}'"),
+        ("track-site -p duration_s 3600 -p rate_hz 100", "there must be 1 to 200,000"),
         ("toa-yin -p jobs 3", "-p cannot set jobs"),
         ("toa-yin --sweep n_frames 20,many", "n_frames = 'many'"),
         ("toa-yin --jobs 0", "--jobs must be from 1"),

@@ -81,9 +81,8 @@ class MeasuredLinks(Task):
     n_training_rows: Annotated[int, Field(ge=200, le=20_000)] = 2000
 
     datasets = ("apartment", "factory")
-    score_rows: ClassVar[
-        Any
-    ]  # (entry, table, train, test) -> a score for each row, and any problem
+    # (entry, table, train, test) -> a score for each row, and any problem
+    score_rows: ClassVar[Any]
 
     def play(self, entries: Entries) -> pd.DataFrame:
         return self.on_tables(link_tables(), entries)

@@ -6,11 +6,11 @@ from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
-from pydantic import Field
+from pydantic import Field, ValidationError
 from pydantic.dataclasses import dataclass
 
 from uwbkit.benchmark.learners import classifiers
-from uwbkit.benchmark.parameters import CHECKED, TrialCount
+from uwbkit.benchmark.parameters import CHECKED, TrialCount, first_problem
 from uwbkit.benchmark.task import Entries, Method
 from uwbkit.benchmark.track_measured import TrackMeasured
 from uwbkit.benchmark.tracks import TrackTask, score_tracker
@@ -60,7 +60,10 @@ class TrackSite(TrackTask):
         """The floor plan, at this task's duration and rate."""
         site = read_floor_plan(self.site_file or EXAMPLE_SITE)
         path = dataclasses.replace(site.path, duration_s=self.duration_s)
-        return dataclasses.replace(site, path=path, rate_hz=self.rate_hz)
+        try:
+            return dataclasses.replace(site, path=path, rate_hz=self.rate_hz)
+        except ValidationError as error:
+            raise ValueError(first_problem(error)) from None
 
     def walks(self, stages: Stages | None = None) -> list[Heard]:
         """Each trial's walk. They start at successive points of the path, with new multipath."""

@@ -67,7 +67,7 @@ def _value(text: str) -> Any:
     """A number, a list or None where the text spells one, and otherwise the text."""
     try:
         return ast.literal_eval(text)
-    except (ValueError, SyntaxError):
+    except (ValueError, SyntaxError, TypeError):
         return text
 
 

@@ -73,9 +73,8 @@ class Stream:
                 spelling = log_spelling(header, self._columns)
                 keys = set(map(name_key, self._ids))
                 anchors = [name for name in spelling if name_key(name) in keys]
-                if {ANCHOR, RANGE} <= set(spelling) or len(anchors) > (
-                    1 if TIME in spelling else 2
-                ):
+                is_wide = len(anchors) > (1 if TIME in spelling else 2)
+                if is_wide or {ANCHOR, RANGE} <= set(spelling):
                     return _Rows(header, spelling, anchors, self._rate_hz)
         return None
 

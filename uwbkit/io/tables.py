@@ -189,9 +189,8 @@ def split_fields(line: str, separator: str) -> list[str]:
 
 
 def _header_cells(line: str, separator: str) -> list[str]:
-    return split_fields(
-        re.sub(r"^[#%] +", "", line), separator
-    )  # as NumPy and MATLAB mark a header
+    """NumPy and MATLAB put a comment's mark before a header."""
+    return split_fields(re.sub(r"^[#%] +", "", line), separator)
 
 
 def refuse_long_file(path: Path, max_rows: int, n_header_lines: int = 0) -> None:

@@ -1,7 +1,5 @@
 """Pictures of a range log and its track."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -71,13 +69,8 @@ def draw_anchors(axes: Axes, anchors: pd.DataFrame, *, named: bool = True) -> No
     for name, at_m in zip(anchors["anchor"], place_m, strict=True) if named else []:
         angle = np.arctan2(*(at_m - place_m.mean(axis=0))[::-1])  # outwards, so that none collide
         away = 12 * np.cos(angle), 11 * np.sin(angle)
-        style: dict[str, Any] = {
-            "textcoords": "offset points",
-            "ha": "center",
-            "va": "center",
-            "parse_math": False,
-        }
-        axes.annotate(label_of(name), tuple(at_m), away, **style)
+        text = axes.annotate(label_of(name), tuple(at_m), away, textcoords="offset points")
+        text.set(ha="center", va="center", parse_math=False)
     axes.margins(0.08)
     axes.set(xlabel="x (m)", ylabel="y (m)")
     axes.set_aspect("equal", adjustable="datalim")
@@ -93,9 +86,8 @@ def draw_residuals(axes: Axes, result: TrackResult) -> None:
         ("range used", ~ranges["rejected"], GREY, 1.5),
         ("range rejected", ranges["rejected"], PAPER, 4),
     ):
-        axes.plot(ranges["elapsed_s"][rows], height[rows], ".", color=color, ms=size, label=label)[
-            0
-        ].set_rasterized(True)
+        points = ranges["elapsed_s"][rows], height[rows]
+        axes.plot(*points, ".", color=color, ms=size, label=label, rasterized=True)
     names = [label_of(name) for name in result.anchors["anchor"]]
     axes.set_yticks(range(len(names)), names, parse_math=False)
     axes.set(

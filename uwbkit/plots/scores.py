@@ -47,12 +47,7 @@ def ranking_figure(
     if by_case:
         axes.plot([], [], "o-", color=GREY, label="all, 95% interval")
     for marker, (case, rows) in zip(cycle(_MARKERS), by_case, strict=False):
-        marks: Look = {
-            "marker": marker,
-            "markersize": 3,
-            "markeredgewidth": 0.6,
-            "fillstyle": "none",
-        }
+        marks: Look = {"marker": marker, "ms": 3, "markeredgewidth": 0.6, "fillstyle": "none"}
         below = rows["method"].map(place) + 0.3
         axes.plot(rows["score"], below, linestyle="", color=GREY, label=case, **marks)
     axes.set_yticks(place, names, parse_math=False)

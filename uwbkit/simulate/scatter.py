@@ -12,6 +12,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from uwbkit.datasets.run import Run
+from uwbkit.metrics import interpolate
 
 AREA_SIDE_M = 600.0
 STATIONS_M = np.array([[187.5, 150.0], [487.5, 150.0], [337.5, 409.8]])
@@ -135,7 +136,7 @@ def true_track_m(shape: TrackShape = "sine") -> np.ndarray:
         raise ValueError(f"unknown track shape {shape!r}: choose sine, straight or dogleg")
     along_m = np.r_[0, np.linalg.norm(np.diff(path_m, axis=0), axis=1).cumsum()]
     fixes_m = np.arange(0, along_m[-1], SPEED_M_S * STEP_S)
-    return np.column_stack([np.interp(fixes_m, along_m, axis) for axis in path_m.T])
+    return interpolate(fixes_m, along_m, path_m)
 
 
 def _ellipse_area(alpha: float) -> float:

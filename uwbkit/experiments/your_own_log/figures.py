@@ -96,15 +96,8 @@ def spread_figure(results: dict[str, TrackResult]) -> Figure:
     for name, result in results.items():
         track = thinned(result.track)
         spread_m = np.hypot(track.sd_x_m, track.sd_y_m)
-        axes.plot(
-            track.elapsed_s,
-            spread_m,
-            ".",
-            ms=2,
-            color=_TRACK_COLORS[name],
-            label=name,
-            rasterized=True,
-        )
+        color = _TRACK_COLORS[name]
+        axes.plot(track.elapsed_s, spread_m, ".", ms=2, color=color, label=name, rasterized=True)
     axes.set(xlabel="time from the first range (s)", ylabel="horizontal sd (m)", yscale="log")
     axes.yaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
     legend_below(figure)
