@@ -38,7 +38,8 @@ class TrackTask(Task):
 
 def scored_times_s(run: Run) -> np.ndarray:
     """When every tracker is scored: at each time of the log in the run's scored stretch."""
-    return np.unique(run.log["time_s"][run.log["time_s"].between(*run.scored_s)])
+    time_s = np.unique(run.log["time_s"].to_numpy())
+    return time_s[(run.scored_s[0] <= time_s) & (time_s <= run.scored_s[1])]
 
 
 def score_tracker(

@@ -17,6 +17,8 @@ from uwbkit.montecarlo.workers import JOBS_VARIABLE, SCHEDULER_VARIABLE
 
 _POLL_S = 0.1
 _REUSES_TRIALS_OF = {"03_svr_mitigation": "02_entropy_toa"}
+# They go last, so that neither lane waits long for the other.
+_SHORT = ("01_channel_model", "08_your_own_log", "10_todays_radio")
 
 
 def run_jobs(
@@ -24,7 +26,7 @@ def run_jobs(
 ) -> dict[str, NotebookRecord]:
     """Run each job into its own folder under `staging`. A failure or Ctrl-C stops them all."""
     chains: dict[str, list[Job]] = {}
-    for job in jobs:
+    for job in sorted(jobs, key=lambda job: job.name in _SHORT):
         chains.setdefault(_REUSES_TRIALS_OF.get(job.name, job.name), []).append(job)
     n_lanes = min(2, n_jobs, len(chains))
     bars = {job.name: RemoteBar(staging / f"{job.name}.progress", job.name[:2]) for job in jobs}
