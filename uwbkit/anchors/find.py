@@ -168,7 +168,7 @@ def _fit(
         pieces = [replace(piece, ranges=replace(piece.ranges, site=site)) for piece in given.pieces]
         # The frame is pinned. To linearised links, a free turn is a way to grow at no cost.
         pin = np.zeros((len(blank.mean) + 1, 3 * start_m.shape[1] - 3))
-        pin[_moves(*start_m.shape)] = rigid_motions(start_m) / _PINNED_M
+        pin[terms.moves_of(*start_m.shape)] = rigid_motions(start_m) / _PINNED_M
         blank = replace(blank, evidence=fitted.evidence + pin @ pin.T)
         solutions, fitted = smooth_log(pieces, blank, [])
         walks_m += [solution.position_m for solution in solutions]
@@ -183,15 +183,10 @@ def _plain(usual: Prior, has_links: bool) -> Prior:
     return usual._replace(mean=usual.mean * is_kept, sd=np.where(is_kept, usual.sd, 1e-4))
 
 
-def _moves(n_anchors: int, n_axes: int) -> np.ndarray:
-    first = terms.N_COMMON + terms.N_OWN * np.arange(n_anchors) + 1
-    return np.add.outer(first, np.arange(n_axes)).ravel()
-
-
 def _shape_m2(fitted: Calibration, position_m: np.ndarray) -> np.ndarray:
     """Each anchor's variances (A, D), along the axes of the frame of `position_m`."""
     found_m, (n, d) = fitted.site.position_m, position_m.shape
-    moves, rigid = _moves(n, d), rigid_motions(found_m)
+    moves, rigid = terms.moves_of(n, d), rigid_motions(found_m)
     shape = np.eye(n * d) - rigid @ rigid.T
     turn = np.linalg.lstsq(*(each - each.mean(axis=0) for each in (found_m, position_m)))[0]
     covariance_m2 = shape @ fitted.covariance[np.ix_(moves, moves)] @ shape

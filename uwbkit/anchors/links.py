@@ -66,7 +66,7 @@ def _linearised(links: Links, now: Calibration, offset_term: int) -> tuple[np.nd
     distance_m = np.sqrt((away_m**2).sum(axis=1) + rise_m**2 + 1e-9)
     design, row = np.zeros((len(first), len(now.mean))), np.arange(len(first))
     design[:, offset_term] = 1
-    own = terms.N_COMMON + terms.N_OWN * links.ends.T
+    own = terms.own_terms(links.ends.T)[..., 0]
     design[row, own] = 1
     error_m = links.range_m - distance_m - design @ now.mean
     for axis, slope in enumerate(away_m.T / distance_m):

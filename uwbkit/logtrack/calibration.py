@@ -111,8 +111,7 @@ class Calibration:
         return self.offset_m[links.anchor] + tag_m + self.mean[DELAY] * links.nlos
 
     def _terms_of(self, anchors: np.ndarray) -> np.ndarray:
-        own = N_COMMON + N_OWN * anchors[:, None] + np.arange(N_OWN)
-        return np.r_[:N_COMMON, own.ravel(), N_COMMON + self._own.size]
+        return np.r_[:N_COMMON, terms.own_terms(anchors).ravel(), N_COMMON + self._own.size]
 
     @property
     def _own(self) -> np.ndarray:

@@ -16,22 +16,22 @@ from uwbkit.logtrack.calibration import USUAL_LOCAL_BIAS_M, Calibration
 from uwbkit.logtrack.faults import weigh_faults
 from uwbkit.logtrack.loss import MEAN_WEIGHT, cauchy_weight, robust_sd
 from uwbkit.logtrack.pools import Pools
+from uwbkit.logtrack.reframing import reframed
 from uwbkit.logtrack.terms import N_TOUCHED, gradient
 
 LEAST_ROUNDS = 10  # with fewer, a bias cannot be told from an outlier
 _LOCAL_BIASES_M = np.geomspace(0.0005, 3.0, 30)
 _BLOCKED_SHARE, _BLOCKED_M = 0.1, 0.5
-_PACED_M = (
-    0.2  # how good a frame of paced-out anchors is. Worse faults are blunders, and stand alone
-)
+_PACED_M = 0.2  # how good a paced-out frame is. Worse faults are blunders, and stand alone
 
 
 def calibrate(
-    pools: Pools, start: Calibration, n_steps: int = 4, n_draws: int = 6000
+    pools: Pools, start: Calibration, n_steps: int = 4, n_draws: int = 6000, n_copies: int = 1
 ) -> Calibration:
     """Gauss-Newton steps from `start`. A blocked link spoils whole pools, so each has a weight.
 
     The last step draws `n_draws` states of the terms' groups, and the others a quarter of that.
+    The pools may hold the same ranges in `n_copies`, each time on another grid.
     """
     now, place_m = start, pools.place_m
     distance_m, direction, error_m = _misfit(pools, now, place_m)
@@ -58,6 +58,7 @@ def calibrate(
         )
         response = cell_m2 @ coupling
         normal -= coupling.reshape(-1, len(normal)).T @ response.reshape(-1, len(normal))
+        normal /= n_copies
         own, normal = normal[:-1, :-1], normal + now.evidence
         n_sweeps = max(n_draws // (4 if steps_left else 1) // len(now.prior.kind), 10)
         posterior = weigh_faults(normal[:-1, :-1], normal[:-1, -1], now.prior, n_sweeps)
@@ -78,13 +79,13 @@ def calibrate(
         for each in (replace(now, mean=wide_m2 @ normal[:-1, -1], covariance=wide_m2), now):
             moved_m = place_m + (response @ np.r_[-each.mean, 1])[pools.cell]
             spent = np.vdot(each.covariance, own)
-            spare = np.maximum(free * (1 - spent / free.sum()), 0.02)
+            spare = np.maximum(free * (1 - spent * n_copies / free.sum()), 0.02)
             distance_m, direction, error_m = _misfit(pools, each, moved_m)
-            found_m.append(local_bias_of(error_m / np.sqrt(spare), spare, noise_m2))
+            found_m.append(local_bias_of(error_m / np.sqrt(spare), spare / n_copies, noise_m2))
         place_m, (least_m, local_bias_m) = moved_m, found_m
         if steps_left and 2 * least_m < local_bias_m:
             local_bias_m = least_m
-    now = replace(now, local_bias_m=local_bias_m)
+    now = reframed(replace(now, local_bias_m=local_bias_m))
     blocked_m2 = float(np.mean(noise_m2 - pools.variance_m2))
     return replace(now, hidden_m=_hidden_m(now, float(np.median(distance_m)), blocked_m2))
 
@@ -95,7 +96,11 @@ def _hidden_m(fitted: Calibration, typical_m: float, blocked_m2: float) -> float
     That holds for local bias, for a site on which most anchors are off, and for walls, whose lumps
     of delay the scale fits only on average. The factors were set on simulated sites.
     """
-    sloppy_m = min(2.5 * float(np.median(np.linalg.norm(fitted.move_m, axis=1))), _PACED_M)
+    moves = terms.moves_of(*fitted.move_m.shape)
+    doubt_m2 = np.maximum(fitted.covariance[moves, moves] - fitted.prior.sd[moves, 0] ** 2, 0)
+    # The mean square, so that a layout which the tag has not yet put to the test counts as well.
+    off_m2 = (fitted.move_m**2 + doubt_m2.reshape(fitted.move_m.shape))[:, :2].sum(axis=1)
+    sloppy_m = min(2.5 * math.sqrt(np.median(off_m2)), _PACED_M)
     walls_m = max(fitted.scale - 0.02, 0) * typical_m  # up to 2% may be the radio's own
     local_m2 = fitted.local_bias_m**2
     return math.sqrt(local_m2 + walls_m * math.sqrt(local_m2 + blocked_m2) + sloppy_m**2)

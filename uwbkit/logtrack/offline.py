@@ -10,7 +10,7 @@ from scipy import ndimage
 from uwbkit.logtrack.bias import ROUNDS_IN_A_SPELL, Doubt, bias_covariances
 from uwbkit.logtrack.calibration import Calibration
 from uwbkit.logtrack.fitting import LEAST_ROUNDS, calibrate
-from uwbkit.logtrack.loss import OUTLIER_SD
+from uwbkit.logtrack.loss import OUTLIER_SD, loss
 from uwbkit.logtrack.pools import Pools, joined, pool_log
 from uwbkit.logtrack.ranges import Ranges
 from uwbkit.logtrack.screening import Piece
@@ -22,20 +22,25 @@ from uwbkit.logtrack.smoother import (
     smooth,
 )
 from uwbkit.logtrack.solution import Solution, last_of_each_time
-from uwbkit.logtrack.steps import Step, find_blockages, find_step
+from uwbkit.logtrack.steps import Step, find_blockages, find_step, guess_step
 from uwbkit.metrics import interpolate
 
 _PASSES = 4  # of the smoother after each calibration, and at the end
-_MAX_CALIBRATIONS = 5
+_MAX_CALIBRATIONS = 10
+_GRIDS = 3  # staggered, or where one grid's lines fall would sway a weak calibration
 _UNSEEN = 10.0  # times the process noise in a gap, where a lasting turn carries the tag far
-_NOTABLE_SHARE, _BETTER = 0.05, 0.9  # of the ranges blocked; of the noise, once they are mended
+_GAIN = 0.25  # in loss, for each range mended: half of what an ordinary range costs
 _SETTLED_M = 0.05
 _RESTART_M = 0.3  # a larger correction may have misled the first fixes
 
 
 class _Trial(NamedTuple):
-    """A piece's calibrated ranges and their fit, and how far the last calibration moved them."""
+    """A piece's ranges without their blockages, the same calibrated, and their fit.
 
+    `moved_m` is how far the last calibration moved them.
+    """
+
+    mended: Ranges
     log: Ranges
     fit: Fit
     blockage_m: np.ndarray
@@ -47,13 +52,16 @@ def smooth_log(
     pieces: Sequence[Piece], calibration: Calibration, surveyed: Sequence[Pools]
 ) -> tuple[list[Solution], Calibration]:
     """Each piece's track, and the calibration that they share, from a first guess at it."""
-    raws = [_steadied(piece.ranges) for piece in pieces]
-    now = [_start(raw, calibration) for raw in raws]
+    now = [_start(_steadied(piece.ranges), calibration) for piece in pieces]
     n_rounds = sum(len(trial.log) / trial.log.round_length for trial in now)
     for _ in range(_MAX_CALIBRATIONS if n_rounds >= LEAST_ROUNDS else 0):
-        pools = [calibration.undone(pool_log(t.log, t.fit.position_m, t.fit.noise_m)) for t in now]
-        calibration = calibrate(joined([*pools, *surveyed]), calibration)
-        now = [_refit(raw, trial, calibration) for raw, trial in zip(raws, now, strict=True)]
+        pools = [
+            calibration.undone(pool_log(t.log, t.fit.position_m, t.fit.noise_m, shift=k / _GRIDS))
+            for t in now
+            for k in range(_GRIDS)
+        ]
+        calibration = calibrate(joined(pools + _GRIDS * [*surveyed]), calibration, n_copies=_GRIDS)
+        now = [_refit(trial, calibration) for trial in now]
         if max(trial.moved_m for trial in now) < _SETTLED_M:
             break
     return [
@@ -71,40 +79,58 @@ def _steadied(ranges: Ranges) -> Ranges:
 
 
 def _start(raw: Ranges, calibration: Calibration) -> _Trial:
-    """Few real blockages are square, so they are taken out only if the log then fits better."""
-    blockage_m, trials = find_blockages(raw), []
-    for each_m in (0 * blockage_m, blockage_m)[: 1 + (np.mean(blockage_m > 0) > _NOTABLE_SHARE)]:
-        log = calibration.applied_to(_mended(raw, each_m))
-        trials.append(_Trial(log, refine(log, first_fit(log), _PASSES), each_m))
-    plain_m, clear_m = (trial.fit.noise_m[raw.anchor].mean() for trial in (trials[0], trials[-1]))
-    return trials[-1] if clear_m < _BETTER * plain_m else trials[0]
+    """Few real blockages are square, so a jump is taken out only if the log then fits better."""
+
+    def attempt(blockage_m: np.ndarray, step: Step | None = None) -> _Trial:
+        mended = _mended(raw, blockage_m)
+        log = _stepped(calibration.applied_to(mended), step)
+        return _Trial(mended, log, refine(log, first_fit(log), _PASSES), blockage_m, step)
+
+    best = attempt(np.zeros(len(raw)))
+    if (blockage_m := find_blockages(raw)).any():
+        best = _better(best, attempt(blockage_m))
+    if step := guess_step(raw):
+        best = _better(best, attempt(0 * blockage_m, step))
+    return best
+
+
+def _better(old: _Trial, new: _Trial) -> _Trial:
+    """Each anchor's median is left out of the loss, since an offset would cure that as well."""
+    noise_m = np.minimum(old.fit.noise_m, new.fit.noise_m)[old.log.anchor].mean()
+    gain = 0.0
+    for rows in filter(len, old.log.by_anchor):
+        for sign, residual_m in ((1, old.fit.residual_m[rows]), (-1, new.fit.residual_m[rows])):
+            gain += sign * loss((residual_m - np.median(residual_m)) / noise_m).sum()
+    n_changed = np.count_nonzero(old.log.range_m != new.log.range_m)
+    return new if gain > _GAIN * n_changed else old
 
 
 def _mended(ranges: Ranges, blockage_m: np.ndarray) -> Ranges:
     return replace(_less(ranges, blockage_m), nlos=ranges.nlos * (blockage_m == 0))
 
 
+def _stepped(ranges: Ranges, step: Step | None) -> Ranges:
+    return _less(ranges, step.size_m * step.rows(ranges)) if step else ranges
+
+
 def _less(ranges: Ranges, bias_m: np.ndarray) -> Ranges:
     return replace(ranges, range_m=np.abs(ranges.range_m - bias_m))
 
 
-def _refit(raw: Ranges, before: _Trial, calibration: Calibration) -> _Trial:
+def _refit(before: _Trial, calibration: Calibration) -> _Trial:
     """The fit under a new calibration."""
-    log, fit = calibration.applied_to(_mended(raw, before.blockage_m)), before.fit
+    log, fit = calibration.applied_to(before.mended), before.fit
     # A step is sought against the anchors as listed, since a fitted move can mimic half of one.
-    step = (
-        find_step(log, log.range_m - raw.site.sight(fit.position_m, log.anchor)[0]) or before.step
-    )
-    if step:
-        log = _less(log, step.size_m * step.rows(log))
+    listed_m = before.mended.site.sight(fit.position_m, log.anchor)[0]
+    step = find_step(log, log.range_m - listed_m) or before.step
+    log = _stepped(log, step)
     residual_m = log.range_m - log.site.sight(fit.position_m, log.anchor)[0]
     moved_m = float(np.quantile(np.abs(residual_m - fit.residual_m), 0.9))
     # Loosen first, or the ranges that were just moved would be taken for outliers.
     loose = replace(fit, noise_m=np.hypot(fit.noise_m, moved_m))
     fit = refine(log, first_fit(log) if moved_m > _RESTART_M else loose, _PASSES)
-    return _Trial(
-        log, fit, before.blockage_m, step, np.inf if step and not before.step else moved_m
-    )
+    moved_m = np.inf if step and not before.step else moved_m
+    return before._replace(log=log, fit=fit, step=step, moved_m=moved_m)
 
 
 def _solution(trial: _Trial, time_s: np.ndarray, calibration: Calibration) -> Solution:

@@ -43,17 +43,22 @@ def joined(parts: Sequence[Pools]) -> Pools:
 
 
 def pool_log(
-    ranges: Ranges, position_m: np.ndarray, noise_m: np.ndarray, cells_m: np.ndarray | None = None
+    ranges: Ranges,
+    position_m: np.ndarray,
+    noise_m: np.ndarray,
+    cells_m: np.ndarray | None = None,
+    shift: float = 0.0,
 ) -> Pools:
     """Pool ranges about a track (n, D), given each anchor's noise (A,).
 
     The cells follow the track `cells_m` if it is given, so that rivals can be judged alike.
+    Their grid is moved by `shift` of a cell.
     """
     site = ranges.site
     away_m = (position_m if cells_m is None else cells_m) - site.centre_m
     size_m = min(_CELL_SHARE * ranges.typical_m, site.span_m)  # or one cell swallows the anchors
     while True:
-        index = np.clip(np.floor(away_m / size_m), -500, 499).astype(np.int64)
+        index = np.clip(np.floor(away_m / size_m + shift), -500, 499).astype(np.int64)
         cell, found = pd.factorize(index @ 1000 ** np.arange(site.n_axes))
         if len(found) <= _MAX_CELLS:
             break

@@ -47,7 +47,7 @@ _PRIORS = {
         (0.06, [1.2], [0.3]),
     ),
     "height": (
-        (0.87, [0, 0], [0.03, 0.002]),
+        (0.87, [0, 0], [0.1, 0.002]),  # a carried tag bobs, and the ground is not level
         (0.05, [0, 0], [0.3, 0.1]),
         (0.06, [0, 1.5], [0.5, 1.5]),  # the anchors are on the ceiling, and nobody said so
         (0.02, [0, 10], [2, 10]),
@@ -73,6 +73,16 @@ _PRIORS = {
     "only tag's offset": ((0.25, [0], [1e-4]),) * 4,  # the common offset stands for it
 }
 MOVE, FAULTY = list(_PRIORS).index("move"), 2  # a kind of group, and the first state at fault
+
+
+def moves_of(n_anchors: int, n_axes: int) -> np.ndarray:
+    """The terms that hold the anchors' moves along the first axes, anchor by anchor."""
+    return own_terms(np.arange(n_anchors))[:, 1 : 1 + n_axes].ravel()
+
+
+def own_terms(anchors: np.ndarray) -> np.ndarray:
+    """Each of these anchors' terms (A, 4): its offset, and its move in x, y and z."""
+    return N_COMMON + N_OWN * anchors[..., None] + np.arange(N_OWN)
 
 
 def prior_of(site: Site, n_tags: int) -> Prior:

@@ -1,0 +1,48 @@
+"""Putting a fitted layout in the frame of the anchors that are where they were listed.
+
+Ranges fix only the layout's shape. Small steps can find that shape turned, with the blame spread
+over several anchors, and cannot turn it back, since a turn is an arc.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import logsumexp, softmax
+
+from uwbkit.logtrack.calibration import Calibration
+from uwbkit.logtrack.terms import FAULTY, MOVE, moves_of
+
+_MOST_ANCHORS = 12  # with more, those in their places hold the frame
+_DECISIVE = 3.0  # in log odds
+
+
+def reframed(fitted: Calibration) -> Calibration:
+    """Try the frame of each pair of anchors, and take one that is clearly likelier than the fit's.
+
+    The doubt then spans the frames that are about as likely.
+    """
+    n, prior = len(fitted.misplaced), fitted.prior
+    if fitted.misplaced.sum() < 1 or n > _MOST_ANCHORS:
+        return fitted
+    listed_m, found_m = (site.position_m[:, :2] @ [1, 1j] for site in (fitted.listed, fitted.site))
+    a, b = np.triu_indices(n, 1)
+    turn = np.exp(1j * np.angle((listed_m[a] - listed_m[b]) * np.conj(found_m[a] - found_m[b])))
+    target_m, pivot_m = ((each[a] + each[b])[:, None] / 2 for each in (listed_m, found_m))
+    move_m = np.vstack([found_m, (found_m - pivot_m) * turn[:, None] + target_m]) - listed_m
+    moves = moves_of(n, 2)
+    variance_m2 = prior.sd[moves[::2]] ** 2
+    log_density = np.log(prior.share[prior.kind == MOVE] / variance_m2)
+    log_density = log_density - np.abs(move_m)[..., None] ** 2 / (2 * variance_m2)
+    state = softmax(log_density, axis=2)
+    # A frame that its anchors hold tightly leaves little room in its two shifts and its turn.
+    log_room = -1.5 * np.log((state / variance_m2).sum(axis=(1, 2)))
+    log_odds = logsumexp(log_density, axis=2).sum(axis=1) + log_room
+    best = int(log_odds.argmax())
+    if log_odds[best] < log_odds[0] + _DECISIVE:
+        return fitted
+    mean, covariance = fitted.mean.copy(), fitted.covariance.copy()
+    mean[moves] = move_m[best].view(float)
+    apart_m = (move_m - move_m[best]).view(float)
+    covariance[np.ix_(moves, moves)] += apart_m.T * softmax(log_odds) @ apart_m
+    misplaced = state[best, :, FAULTY:].sum(axis=1)
+    return replace(fitted, mean=mean, covariance=covariance, misplaced=misplaced)
