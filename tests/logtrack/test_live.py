@@ -71,7 +71,18 @@ def test_rows_with_no_clock_get_their_arrival_or_a_rate(options):
     track, said = live(WIDE.drop(columns="time_s"), **options)
     np.testing.assert_allclose(track.time_s, TRUTH.time_s)
     assert "faster than any radio" not in said
-    assert "faster than any radio" in live(WIDE.drop(columns="time_s"), arrival_hz=1e5)[1]
+
+
+def test_a_file_poured_in_at_once_still_gets_its_positions():
+    track, said = live(WIDE.drop(columns="time_s"), arrival_hz=1e5)
+    assert "faster than any radio" in said
+    assert rmse_m(track.assign(elapsed_s=TRUTH.time_s)) < 0.06
+
+
+def test_probabilities_of_blocked_links_are_passed_on():
+    blocked = (LOG.anchor == "A") & (LOG.time_s % 10 > 5)
+    log = LOG.assign(range_m=LOG.range_m + 0.3 * blocked, nlos_probability=0.95 * blocked)
+    assert rmse_m(live(log)[0]) < 0.8 * rmse_m(live(log.drop(columns="nlos_probability"))[0])
 
 
 @pytest.mark.parametrize("period_s", [25, 20])
@@ -117,19 +128,15 @@ def test_each_tag_gets_its_own_track():
         live(LOG.assign(tag=LOG.index))
 
 
-@pytest.mark.parametrize(
-    ("log", "warning"),
-    [
-        (LOG.assign(time_s=1000 * LOG.time_s), "time_unit"),
-        (LOG.replace({"A": "B", "B": "A"}), "swapped"),
-        (LOG.replace({"A": "Q"}), "'Q' is not among the anchors"),
-    ],
-)
-def test_a_fault_of_the_set_up_is_named(log, warning):
-    assert warning in live(log)[1]
+def test_an_unlisted_anchor_is_named():
+    assert "'Q' is not among the anchors" in live(LOG.replace({"A": "Q"}))[1]
 
 
-def test_values_that_are_not_one_tags_ranges_end_the_run():
+def test_faults_that_would_give_a_wrong_track_end_the_run():
+    with pytest.raises(ValueError, match="time_unit"):
+        live(LOG.assign(time_s=1000 * LOG.time_s))
+    with pytest.raises(ValueError, match="swapped"):
+        live(LOG.replace({"A": "B", "B": "A"}))
     with pytest.raises(ValueError, match="millimetres"):
         live(LOG.assign(range_m=1000 * LOG.range_m))
     with pytest.raises(ValueError, match="several tags"):

@@ -40,6 +40,14 @@ def test_a_clock_that_goes_back_is_followed_in_the_order_written(clock, unit, se
     assert "restarts or wraps" in str(result.report)
 
 
+@pytest.mark.parametrize("is_late", [False, True])
+def test_a_truth_may_cover_either_side_of_a_reboot(is_late):
+    log, truth = room.walk()
+    truth = truth[(truth.time_s >= 25) == is_late]
+    log, truth = (each.assign(time_s=(each.time_s % 25).round(3)) for each in (log, truth))
+    assert track(log, truth=truth).report.score.rmse_m < 0.03
+
+
 @both_ways
 def test_a_tag_may_be_moved_while_it_reboots(online):
     log, truth = room.walk(lambda t: room.circling(t + 10 * (t >= 20)))

@@ -102,3 +102,33 @@ def test_a_large_site_whose_anchors_take_turns_is_healthy(online):
     report = track_log(nearest, room.anchors(site_m), truth=truth, online=online).report
     assert report.warnings == []
     assert report.score.rmse_m < 0.06
+
+
+ARRAY_M = np.array([[2.5, -0.9, 0.5], [2.5, -0.9, 2], [2.5, 0.9, 2], [0.7, 0.9, 0.5]])
+
+
+def afar(time_s):
+    """From beside a small array out to 35 m, and to and fro."""
+    x_m = -2 + 0.3 * time_s
+    return np.c_[x_m, np.where(x_m < 8, -4, -4 * np.cos((x_m - 8) * 0.6)), np.ones(len(x_m))]
+
+
+@seeds
+@pytest.mark.parametrize(("anchor", "error_m"), [(3, (1.4, 0.4)), (2, (-1.2, 0.8))])
+def test_a_small_array_is_not_turned_to_suit_a_misplaced_anchor(anchor, error_m, seed):
+    log, truth = room.walk(afar, ARRAY_M, duration_s=120, noise_m=0.03, seed=seed)
+    listed_m = ARRAY_M.copy()
+    listed_m[anchor, :2] += error_m
+    found = track_log(log, room.anchors(listed_m), height_m=1, truth=truth)
+    np.testing.assert_allclose(found.anchors[["x_m", "y_m"]], ARRAY_M[:, :2], atol=0.05)
+    assert found.report.score.rmse_m < 0.6 and found.report.score.coverage > 0.9
+    assert " s on." not in str(found.report)
+
+
+@seeds
+@pytest.mark.parametrize("until_s", [np.inf, 78], ids=["step", "short spell"])
+def test_a_jump_in_one_link_of_a_small_array_is_not_taken_for_a_swerve(until_s, seed):
+    log, truth = room.walk(afar, ARRAY_M, duration_s=120, noise_m=0.03, seed=seed)
+    log.loc[(log.anchor == "C") & log.time_s.between(70, until_s), "range_m"] += 0.5
+    report = track_log(log, room.anchors(ARRAY_M), height_m=1, truth=truth).report
+    assert report.score.rmse_m < 0.4 and "'C'" in str(report.warnings)

@@ -11,8 +11,8 @@ from uwbkit.anchors.links import Links, pool_links
 from uwbkit.io.schema import ANCHOR, LINK_COLUMNS, RANGE, roles_of
 from uwbkit.io.tables import name_key
 from uwbkit.logtrack.clock import TimeUnit
-from uwbkit.logtrack.frames import anchor_id, columns_of, numbers, quoted
-from uwbkit.logtrack.screening import UNITS_PER_METRE, Piece, Unit, screen_log
+from uwbkit.logtrack.frames import anchor_id, columns_of, numbers, place_of, quoted
+from uwbkit.logtrack.screening import Piece, Unit, screen_log, units_per_metre
 from uwbkit.logtrack.site import MAX_ANCHORS, Site, flatness, read_site
 
 _STRAY = 0.01  # of the busiest anchor's count: a rarer id in a walk was garbled
@@ -38,8 +38,7 @@ def read_inputs(
     time_unit: TimeUnit | None,
 ) -> Inputs:
     """Check the tables. Anchors that no range mentions are left out."""
-    if unit not in UNITS_PER_METRE:
-        raise ValueError(f"the unit must be m, cm or mm, not {unit!r}")
+    per_metre = units_per_metre(unit)
     is_links = [name_key(LINK_COLUMNS[1]) in map(name_key, map(str, log)) for log in logs]
     walks = [log for log, linked in zip(logs, is_links, strict=True) if not linked]
     pairs = [
@@ -75,14 +74,14 @@ def read_inputs(
         )
     # Screening needs a sound layout of about the right size, and no more of it.
     angle = np.linspace(0, 2 * np.pi, len(names), endpoint=False)
-    size_m = max((_typical(walk, names) / UNITS_PER_METRE[unit] for walk in walks), default=1.0)
+    size_m = max((_typical(walk, names) / per_metre for walk in walks), default=1.0)
     table = known.assign(x_m=size_m * np.cos(angle), y_m=size_m * np.sin(angle))
     level_m = 0.0 if height_m is None and z_m is not None and not in_space else height_m
     site = read_site((known if in_space else table).reset_index(names=ANCHOR), level_m)
     pieces = [piece for walk in walks for piece in _pieces(walk, site, unit, time_unit)]
     unused = [*listed.index, *(name for count in counts for name in count.index)]
     left_out = [name for name in dict.fromkeys(unused) if name.casefold() not in keys]
-    pooled = pool_links(links, names, 1 if walks else UNITS_PER_METRE[unit])
+    pooled = pool_links(links, names, 1 if walks else per_metre)
     is_unlisted = rough is None and not all(roles_of(walk).is_long for walk in walks)
     return Inputs(site, guess_m, z_m, pooled, pieces, left_out, is_unlisted)
 
@@ -129,8 +128,7 @@ def _pieces(walk: pd.DataFrame, site: Site, unit: Unit, time_unit: TimeUnit | No
     """The screened walk, with its ranges numbered by the whole site's anchors."""
     if roles_of(walk).is_long:
         ids = columns_of(walk, "log", [ANCHOR])[ANCHOR]
-        keys = {name.casefold() for name in site.names}
-        strays = [name for name in ids.unique() if anchor_id(name).casefold() not in keys]
+        strays = [name for name in ids.unique() if place_of(name, site.names) < 0]
         walk = walk.iloc[ids.index[~ids.isin(strays)]]
     pieces = screen_log(walk, site, None, unit, time_unit).pieces
     place = np.array([site.names.index(name) for name in pieces[0].ranges.site.names])

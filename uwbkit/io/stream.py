@@ -13,7 +13,7 @@ from uwbkit.io.devices.rounds import Rounds
 from uwbkit.io.devices.scanner import Scanner, recognise
 from uwbkit.io.devices.stamps import read_stamp
 from uwbkit.io.logs import TABLE, Columns, check_format, log_names, log_spelling, unknown_format
-from uwbkit.io.schema import ANCHOR, RANGE, TIME, roles_of
+from uwbkit.io.schema import ANCHOR, NLOS, RANGE, TIME, roles_of
 from uwbkit.io.tables import Header, find_header, name_key, split_fields
 
 _SOURCE = "the input"
@@ -116,6 +116,8 @@ class _Rows:
         links = {anchor: cell for anchor, cell in links.items() if cell not in cells.MISSING}
         ranges_m = [float(cell.replace(",", ".")) for cell in links.values()]
         message = Message(list(links), ranges_m, row[self._tag] if self._tag else None)
+        if self._is_long and row.get(NLOS, "") not in cells.MISSING:
+            message.nlos_probability = float(row[NLOS].replace(",", "."))
         if TIME in row:
             text = row[TIME]
             message.stamp = text if ":" in text else text.replace(",", ".")

@@ -98,8 +98,8 @@ def _hidden_m(fitted: Calibration, typical_m: float, blocked_m2: float) -> float
     """
     moves = terms.moves_of(*fitted.move_m.shape)
     doubt_m2 = np.maximum(fitted.covariance[moves, moves] - fitted.prior.sd[moves, 0] ** 2, 0)
-    # The mean square, so that a layout which the tag has not yet put to the test counts as well.
-    off_m2 = (fitted.move_m**2 + doubt_m2.reshape(fitted.move_m.shape))[:, :2].sum(axis=1)
+    # The doubt counts too, for a layout that the tag has not yet put to the test.
+    off_m2 = (fitted.move_m**2 + doubt_m2.reshape(fitted.move_m.shape) / 2)[:, :2].sum(axis=1)
     sloppy_m = min(2.5 * math.sqrt(np.median(off_m2)), _PACED_M)
     walls_m = max(fitted.scale - 0.02, 0) * typical_m  # up to 2% may be the radio's own
     local_m2 = fitted.local_bias_m**2

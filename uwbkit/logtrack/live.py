@@ -26,6 +26,7 @@ _N_CHECKED = 400  # ranges: the first of these get the checks that a file gets
 _N_STRAYS = 10  # unlisted ids that are remembered
 _PATIENCE = 20  # messages that may pass before the boards have named enough anchors
 _FASTEST_HZ = 5_000  # ranges a second that no radio reaches
+_BURST_S, _USUAL_ROUND_S = 5e-4, 0.1  # an anchor heard again within the first had been queued
 _MANY_REJECTED = 0.2
 
 
@@ -33,6 +34,15 @@ _MANY_REJECTED = 0.2
 class _Tag:
     clock: LiveClock = field(default_factory=LiveClock)
     tracker: OnlineTracker | None = None
+    heard_s: dict[int, float] = field(default_factory=dict)
+    lead_s: float = 0.0
+
+    def paced_s(self, time_s: float, anchor: int) -> float:
+        """The filter's time. Queued lines have lost theirs, and the tag did not stand still."""
+        if 0 < time_s - self.heard_s.get(anchor, -math.inf) < _BURST_S:
+            self.lead_s += _USUAL_ROUND_S / len(self.heard_s)
+        self.heard_s[anchor] = time_s
+        return time_s + self.lead_s
 
 
 class LiveTracker:
@@ -98,7 +108,7 @@ class LiveTracker:
             tag.tracker = tag.tracker or OnlineTracker(self._anchors, **self._options)
             if is_restart:
                 tag.tracker.restart()
-            if row := self._row(due, time_s, tag.tracker):
+            if row := self._row(due, time_s, tag):
                 yield row
         if self._sample is not None and len(self._sample) >= _N_CHECKED:
             self._check()
@@ -114,8 +124,9 @@ class LiveTracker:
         strays = f": {quoted([*self._strays])} are not among the anchors" if self._strays else ""
         raise ValueError(f"the log never hears enough anchors for a fix{strays}")
 
-    def _row(self, message: Message, time_s: float, tracker: OnlineTracker) -> dict[str, Any]:
-        fix = None
+    def _row(self, message: Message, time_s: float, tag: _Tag) -> dict[str, Any]:
+        fix, tracker = None, tag.tracker
+        assert tracker
         for anchor, value in zip(message.anchors, message.ranges_m, strict=True):
             if (place := place_of(anchor, self._names)) < 0:
                 self._count_stray(anchor)
@@ -124,7 +135,9 @@ class LiveTracker:
                 self._sample.append((message.time_s or 0, anchor, value, message.tag))
             range_m = value / UNITS_PER_METRE[self._unit]
             self._start_s = time_s if math.isnan(self._start_s) else self._start_s
-            fix = tracker.update(time_s, self._names[place], range_m)
+            fix = tracker.update(
+                tag.paced_s(time_s, place), self._names[place], range_m, message.nlos_probability
+            )
             if not 0 < range_m <= LONGEST_RANGE_M:
                 self._dropped["zero, negative or impossibly long"] += 1
             elif fix and math.isnan(tracker.surprise):
@@ -150,17 +163,18 @@ class LiveTracker:
                 self._warn(f"{quoted([anchor])} is not among the anchors, and is left out.")
 
     def _check(self) -> None:
-        """Refuse wrong units and hidden tags. Of subtler faults so short a sample only warns."""
+        """Refuse wrong units, hidden tags and swapped ids. Of the rest, so few only warn."""
         if self._sample is None or self._anchors is None:
             return
         log, self._sample = pd.DataFrame(self._sample, columns=[*LONG, "tag"]), None
         if len(log) > _FASTEST_HZ * self._elapsed_s and len(log) >= _N_CHECKED:
             self._warn(
-                "the ranges come faster than any radio measures, so the track is wrong. To replay "
-                "a log with no clock, give `rate_hz`."
+                "the ranges come faster than any radio measures, so speeds assume ten rounds a "
+                "second. To replay a log with no clock, give `rate_hz`."
             )
             return
-        units: dict[str, Any] = {"unit": self._unit, "time_unit": self._time_unit}
+        time_unit = self._time_unit or (None if len(log) > _N_CHECKED / 10 else "s")  # too few tell
+        units: dict[str, Any] = {"unit": self._unit, "time_unit": time_unit}
         try:
             report = track_log(log, self._anchors, online=True, **units, **self._options).report
         except NotRangesError:
@@ -169,7 +183,8 @@ class LiveTracker:
             self._warn(f"as a file, the first ranges would be refused: {refusal}.")
             return
         if report.swaps:
-            self._warn(f"the ids {quoted(report.swaps[0])} seem to be swapped. Exchange them.")
+            pairs = " or ".join(map(quoted, report.swaps))
+            raise ValueError(f"the ids {pairs} seem to be swapped: exchange them in the anchors")
 
     def _warnings(self) -> Iterator[str]:
         if self._dropped["outliers"] > _MANY_REJECTED * self._n_ranges:

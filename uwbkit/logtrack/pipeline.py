@@ -201,8 +201,15 @@ def _score(log: ScreenedLog, track: pd.DataFrame, truth: pd.DataFrame) -> Score:
     """Score on the ranges' clock. If the log's clock restarts, the truth's may do so too."""
     truth = columns_of(truth, "truth", ["time_s", "x_m", "y_m"], ["z_m"]).dropna(subset="time_s")
     true_s = log.clock.seconds(as_stamps(truth["time_s"], "truth"))
-    if log.restarts_s:
-        true_s += log.shift_s.take(stretches(true_s, np.zeros(len(true_s), int)), mode="clip")
-    return score_track(
-        track.assign(time_s=track["elapsed_s"]), truth.assign(time_s=true_s - log.start_s)
-    )
+    stretch = stretches(true_s, np.zeros(len(true_s), int)) if log.restarts_s else np.zeros(1, int)
+    track, scores, refusal = track.assign(time_s=track["elapsed_s"]), [], None
+    # A truth with fewer restarts than the log does not say after which of them it begins.
+    for first in range(max(len(log.shift_s) - stretch.max(initial=0), 1)):
+        shift_s = log.shift_s.take(first + stretch, mode="clip") - log.start_s
+        try:
+            scores.append(score_track(track, truth.assign(time_s=true_s + shift_s)))
+        except ValueError as error:
+            refusal = refusal or error
+    if refusal and not scores:
+        raise refusal
+    return min(scores, key=lambda score: score.rmse_m)

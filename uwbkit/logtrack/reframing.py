@@ -17,9 +17,8 @@ _DECISIVE = 3.0  # in log odds
 
 
 def reframed(fitted: Calibration) -> Calibration:
-    """Try the frame of each pair of anchors, and take one that is clearly likelier than the fit's.
-
-    The doubt then spans the frames that are about as likely.
+    """Try the frame of each pair of anchors. If any is clearly likelier than the fit's, take their
+    mean, with a doubt that spans them.
     """
     n, prior = len(fitted.misplaced), fitted.prior
     if fitted.misplaced.sum() < 1 or n > _MOST_ANCHORS:
@@ -37,12 +36,14 @@ def reframed(fitted: Calibration) -> Calibration:
     # A frame that its anchors hold tightly leaves little room in its two shifts and its turn.
     log_room = -1.5 * np.log((state / variance_m2).sum(axis=(1, 2)))
     log_odds = logsumexp(log_density, axis=2).sum(axis=1) + log_room
-    best = int(log_odds.argmax())
-    if log_odds[best] < log_odds[0] + _DECISIVE:
+    if log_odds.max() < log_odds[0] + _DECISIVE:
         return fitted
+    share, away_m = softmax(log_odds), found_m - found_m.mean()
+    # Averaging the turns, and not the places, keeps the shape.
+    middle_m = share @ move_m.mean(axis=1) + listed_m.mean() - listed_m
+    middle_m += away_m * np.exp(1j * np.angle(share @ np.r_[1, turn]))
     mean, covariance = fitted.mean.copy(), fitted.covariance.copy()
-    mean[moves] = move_m[best].view(float)
-    apart_m = (move_m - move_m[best]).view(float)
-    covariance[np.ix_(moves, moves)] += apart_m.T * softmax(log_odds) @ apart_m
-    misplaced = state[best, :, FAULTY:].sum(axis=1)
+    mean[moves], apart_m = middle_m.view(float), (move_m - middle_m).view(float)
+    covariance[np.ix_(moves, moves)] += apart_m.T * share @ apart_m
+    misplaced = share @ state[..., FAULTY:].sum(axis=2)
     return replace(fitted, mean=mean, covariance=covariance, misplaced=misplaced)

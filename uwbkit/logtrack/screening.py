@@ -29,7 +29,7 @@ _LONGEST_SPAN_S = 1e15
 
 
 class NotRangesError(ValueError):
-    """The values are not one tag's ranges in the stated unit, so any track would be wrong."""
+    """The values are not one tag's ranges in the stated units, so any track would be wrong."""
 
 
 @dataclass(frozen=True)
@@ -72,6 +72,13 @@ class ScreenedLog:
         return min(float(piece.ranges.time_s[0]) for piece in self.pieces)
 
 
+def units_per_metre(unit: Unit) -> int:
+    """The size of a checked unit of range."""
+    if unit not in UNITS_PER_METRE:
+        raise ValueError(f"the unit must be m, cm or mm, not {unit!r}")
+    return UNITS_PER_METRE[unit]
+
+
 def screen_log(
     log: pd.DataFrame,
     site: Site,
@@ -81,9 +88,7 @@ def screen_log(
     only_tag: object = None,
 ) -> ScreenedLog:
     """Check a long or wide log, and cut it into pieces."""
-    if unit not in UNITS_PER_METRE:
-        raise ValueError(f"the unit must be m, cm or mm, not {unit!r}")
-    table = long_form(log, site.names)
+    per_metre, table = units_per_metre(unit), long_form(log, site.names)
     clock = Clock.of(table.stamps, time_unit or "s")
     (tags, tag), nlos = _tags(table, only_tag), probabilities(table.nlos)
     rows = pd.DataFrame(
@@ -91,7 +96,7 @@ def screen_log(
             "tag": tag,
             "stamp_s": clock.seconds(table.stamps)[table.row],
             "anchor": table.anchor,
-            "range_m": table.range_m / UNITS_PER_METRE[unit],
+            "range_m": table.range_m / per_metre,
             "row": table.row,
         }
     )[tag > -2]
@@ -133,34 +138,9 @@ def screen_log(
             is_stale = find_stale(ranges)
             stale += np.bincount(ranges.anchor[is_stale], minlength=len(stale))
             ranges = ranges.select(~is_stale)
-            if len(ranges) and not _can_fix(ranges):
-                dropped[BLIND] += len(ranges)
-                continue
-            near_a_fix = _near_a_fix(ranges)
-            dropped["isolated in time"] += int((~near_a_fix).sum())
-            if near_a_fix.any():
-                ranges = ranges if near_a_fix.all() else ranges.select(near_a_fix)
-                # A log that ends on stale ranges still gets its last rows, unless they are many.
-                first_s, last_s = ranges.time_s[[0, -1]]
-                last_s += is_stale.any() * _ISOLATED_ROUNDS * ranges.round_s
-                part = part[(time_s[part] >= first_s) & (time_s[part] <= last_s)]
-                part = part[np.diff(time_s[part], prepend=-np.inf) > 0]
-                pieces.append(Piece(ranges, table.stamps.iloc[row[part]].set_axis(time_s[part])))
-    if not pieces:
-        raise ValueError(
-            "the log never hears enough anchors at about the same time for a fix: check that "
-            "all anchors share one clock"
-        )
-    for piece in pieces:
-        if len(piece.stamps) == 1 and _spread_m(piece.ranges) > _MOVED_M:
-            raise ValueError(
-                "the tag moves, but all its ranges have one time stamp: give finer ones"
-            )
-        if is_interleaved(piece.ranges):
-            raise NotRangesError(
-                "the ranges leap to and fro between two places, as when a log holds several tags: "
-                "add a column 'tag' that tells them apart, or name it in `columns` as tag=NAME"
-            )
+            stamps = table.stamps.iloc[row[part]].set_axis(time_s[part])
+            pieces += _trackable(ranges, stamps, bool(is_stale.any()), dropped)
+    _check_pieces(pieces)
     if not is_absolute:
         _check_pace(max((piece.ranges for piece in pieces), key=len), time_unit)
     dropped["stale"] = int(stale.sum())
@@ -177,6 +157,43 @@ def screen_log(
         source=str(log.attrs.get("source", "")),
         left_out=table.left_out,
     )
+
+
+def _trackable(
+    ranges: Ranges, stamps: pd.Series, had_stale: bool, dropped: Counter[str]
+) -> list[Piece]:
+    """The piece that can be tracked, if any. The other ranges are counted as `dropped`."""
+    if len(ranges) and not _can_fix(ranges):
+        dropped[BLIND] += len(ranges)
+        return []
+    near_a_fix = _near_a_fix(ranges)
+    dropped["isolated in time"] += int((~near_a_fix).sum())
+    if not near_a_fix.any():
+        return []
+    ranges = ranges if near_a_fix.all() else ranges.select(near_a_fix)
+    # A log that ends on stale ranges still gets its last rows, unless they are many.
+    first_s, last_s = ranges.time_s[[0, -1]]
+    last_s += had_stale * _ISOLATED_ROUNDS * ranges.round_s
+    is_new = np.diff(stamps.index, prepend=-np.inf) > 0
+    return [Piece(ranges, stamps[is_new & (stamps.index >= first_s) & (stamps.index <= last_s)])]
+
+
+def _check_pieces(pieces: list[Piece]) -> None:
+    if not pieces:
+        raise ValueError(
+            "the log never hears enough anchors at about the same time for a fix: check that "
+            "all anchors share one clock"
+        )
+    for piece in pieces:
+        if len(piece.stamps) == 1 and _spread_m(piece.ranges) > _MOVED_M:
+            raise ValueError(
+                "the tag moves, but all its ranges have one time stamp: give finer ones"
+            )
+        if is_interleaved(piece.ranges):
+            raise NotRangesError(
+                "the ranges leap to and fro between two places, as when a log holds several tags: "
+                "add a column 'tag' that tells them apart, or name it in `columns` as tag=NAME"
+            )
 
 
 def _tags(table: LongForm, only_tag: object) -> tuple[list[str], np.ndarray]:
@@ -235,8 +252,11 @@ def _heard(site: Site, side: Hint, anchor: np.ndarray) -> tuple[Site, np.ndarray
     heard = np.array(sorted(np.flatnonzero(count), key=site.names.__getitem__))
     place = np.zeros(len(count), np.intp)
     place[heard] = np.arange(len(heard))
-    in_use = count[heard] >= _SELDOM * np.median(count[heard])
-    return check_layout(site.only(heard), side, in_use), place
+    return check_layout(site.only(heard), side, _in_use(count[heard])), place
+
+
+def _in_use(count: np.ndarray) -> np.ndarray:
+    return count >= _SELDOM * np.median(count[count > 0])
 
 
 def _spread_m(ranges: Ranges) -> float:
@@ -247,8 +267,7 @@ def _spread_m(ranges: Ranges) -> float:
 def _can_fix(ranges: Ranges) -> bool:
     """A tag, or a stretch after a restart, may hear less of the site than the log does."""
     count = np.bincount(ranges.anchor, minlength=len(ranges.site.names))
-    in_use = count >= _SELDOM * np.median(count[count > 0])
-    return can_fix(ranges.site.position_m[in_use], ranges.site.side)
+    return can_fix(ranges.site.position_m[_in_use(count)], ranges.site.side)
 
 
 def _near_a_fix(ranges: Ranges) -> np.ndarray:
@@ -266,7 +285,7 @@ def _check_pace(ranges: Ranges, time_unit: TimeUnit | None) -> None:
     if (time_unit is None and ranges.round_s >= 5 and speed_m_s < 0.02) or (
         ranges.round_s < 0.01 and (speed_m_s > 200 or ranges.round_s < 2e-4)
     ):
-        raise ValueError(
+        raise NotRangesError(
             f"read as {time_unit or 'seconds'}, the times put {ranges.round_s:.3g} s between "
             "rounds of the anchors: give their real unit as `time_unit` (s, ms, us or ns)"
         )

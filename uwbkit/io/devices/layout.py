@@ -24,6 +24,7 @@ class Message:
     count: int | None = None
     time_s: float | None = None
     stamp: str | None = None
+    nlos_probability: float = 0.0
 
 
 @dataclass(frozen=True)
