@@ -120,17 +120,29 @@ def _less(ranges: Ranges, bias_m: np.ndarray) -> Ranges:
 def _refit(before: _Trial, calibration: Calibration) -> _Trial:
     """The fit under a new calibration."""
     log, fit = calibration.applied_to(before.mended), before.fit
+
+    def attempt(step: Step | None) -> _Trial:
+        stepped = _stepped(log, step)
+        residual_m = stepped.range_m - log.site.sight(fit.position_m, log.anchor)[0]
+        moved_m = float(np.quantile(np.abs(residual_m - fit.residual_m), 0.9))
+        # Loosen first, or the ranges that were just moved would be taken for outliers.
+        loose = replace(fit, noise_m=np.hypot(fit.noise_m, moved_m))
+        start = first_fit(stepped) if moved_m > _RESTART_M else loose
+        return _Trial(
+            before.mended,
+            stepped,
+            refine(stepped, start, _PASSES),
+            before.blockage_m,
+            step,
+            moved_m,
+        )
+
     # A step is sought against the anchors as listed, since a fitted move can mimic half of one.
-    listed_m = before.mended.site.sight(fit.position_m, log.anchor)[0]
-    step = find_step(log, log.range_m - listed_m) or before.step
-    log = _stepped(log, step)
-    residual_m = log.range_m - log.site.sight(fit.position_m, log.anchor)[0]
-    moved_m = float(np.quantile(np.abs(residual_m - fit.residual_m), 0.9))
-    # Loosen first, or the ranges that were just moved would be taken for outliers.
-    loose = replace(fit, noise_m=np.hypot(fit.noise_m, moved_m))
-    fit = refine(log, first_fit(log) if moved_m > _RESTART_M else loose, _PASSES)
-    moved_m = np.inf if step and not before.step else moved_m
-    return before._replace(log=log, fit=fit, step=step, moved_m=moved_m)
+    step = find_step(log, log.range_m - before.mended.site.sight(fit.position_m, log.anchor)[0])
+    if bool(step) == bool(before.step):
+        return attempt(step)
+    best = _better(attempt(None), attempt(step or before.step))
+    return best if bool(best.step) == bool(before.step) else best._replace(moved_m=np.inf)
 
 
 def _solution(trial: _Trial, time_s: np.ndarray, calibration: Calibration) -> Solution:

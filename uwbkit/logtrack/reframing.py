@@ -13,12 +13,11 @@ from uwbkit.logtrack.calibration import Calibration
 from uwbkit.logtrack.terms import FAULTY, MOVE, moves_of
 
 _MOST_ANCHORS = 12  # with more, those in their places hold the frame
-_DECISIVE = 3.0  # in log odds
+_ALIKE_M = 0.1
 
 
 def reframed(fitted: Calibration) -> Calibration:
-    """Try the frame of each pair of anchors. If any is clearly likelier than the fit's, take their
-    mean, with a doubt that spans them.
+    """The mean of the fit's frame and each pair of anchors', with a doubt that spans them.
     """
     n, prior = len(fitted.misplaced), fitted.prior
     if fitted.misplaced.sum() < 1 or n > _MOST_ANCHORS:
@@ -36,9 +35,9 @@ def reframed(fitted: Calibration) -> Calibration:
     # A frame that its anchors hold tightly leaves little room in its two shifts and its turn.
     log_room = -1.5 * np.log((state / variance_m2).sum(axis=(1, 2)))
     log_odds = logsumexp(log_density, axis=2).sum(axis=1) + log_room
-    if log_odds.max() < log_odds[0] + _DECISIVE:
-        return fitted
     share, away_m = softmax(log_odds), found_m - found_m.mean()
+    if share @ np.abs(move_m - move_m[0]).max(axis=1) < _ALIKE_M:
+        return fitted
     # Averaging the turns, and not the places, keeps the shape.
     middle_m = share @ move_m.mean(axis=1) + listed_m.mean() - listed_m
     middle_m += away_m * np.exp(1j * np.angle(share @ np.r_[1, turn]))

@@ -11,7 +11,7 @@ from uwbkit.logtrack.ranges import Ranges
 
 NOTABLE_M = 0.2  # smaller errors come and go with the antenna's bearing
 _LEAST_RANGES = 50
-_SUDDEN, _LASTING = 5, 25  # in ranges: a step comes within the first, and stays for the second
+_LASTING = _LEAST_RANGES // 2
 _THICKEST_M = 3.0  # no obstacle delays a range by more
 
 
@@ -33,8 +33,7 @@ def find_step(ranges: Ranges, residual_m: np.ndarray) -> Step | None:
     for a, rows in enumerate(ranges.by_anchor):
         if len(rows) > _LEAST_RANGES:
             size_m, k = _change_of_level(residual_m[rows])
-            if size_m and _may_jump(ranges, rows, k, size_m):
-                steps.append(Step(size_m, float(ranges.time_s[rows[k]]), a))
+            steps.append(Step(size_m, float(ranges.time_s[rows[k]]), a))
     first, second = sorted(steps, key=lambda step: -abs(step.size_m))[:2]
     return first if abs(first.size_m) > max(NOTABLE_M, 2 * abs(second.size_m)) else None
 
@@ -80,30 +79,15 @@ def guess_step(ranges: Ranges) -> Step | None:
 
 
 def _edges(ranges: Ranges, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Where one anchor's ranges jump and stay, and the jumps and levels of `_jumps`."""
-    jump_m, level_m, is_seen = _jumps(ranges, rows)
-    least_m, size_m = max(OUTLIER_SD * robust_sd(jump_m), 1.5 * NOTABLE_M), np.abs(jump_m)
-    lasts = np.abs(np.diff(level_m)) > least_m / 2
-    is_edge = is_seen & lasts & (size_m > least_m) & (size_m < _THICKEST_M)
-    return np.flatnonzero(is_edge), jump_m, level_m
-
-
-def _jumps(ranges: Ranges, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """One anchor's changes less the tag's pace, their running sum, and which span no silence."""
+    """Where one anchor's ranges jump and stay; each change less the tag's pace; and their sum."""
     change_m = np.diff(ranges.range_m[rows])
     jump_m = change_m - ndimage.median_filter(change_m, 9)
+    least_m, size_m = max(OUTLIER_SD * robust_sd(jump_m), 1.5 * NOTABLE_M), np.abs(jump_m)
     # A lone outlier jumps straight back, which a median takes out.
     level_m = ndimage.median_filter(np.r_[0, np.cumsum(jump_m)], 5, mode="nearest")
-    return jump_m, level_m, np.diff(ranges.time_s[rows]) < 3 * ranges.round_s
-
-
-def _may_jump(ranges: Ranges, rows: np.ndarray, k: int, size_m: float) -> bool:
-    """Whether the ranges themselves allow a step at `k`. A misplaced anchor's misfit also changes
-    as the tag moves, but its ranges run on smoothly."""
-    _, level_m, is_seen = _jumps(ranges, rows)
-    rise_m = np.sign(size_m) * (level_m[_SUDDEN:] - level_m[:-_SUDDEN])
-    near = slice(max(k - _SUDDEN, 0), k)
-    return not is_seen[near].all() or rise_m[near].max() + robust_sd(rise_m) > abs(size_m) / 2
+    is_edge = (size_m > least_m) & (size_m < _THICKEST_M) & (np.abs(np.diff(level_m)) > least_m / 2)
+    is_edge &= np.diff(ranges.time_s[rows]) < 3 * ranges.round_s
+    return np.flatnonzero(is_edge), jump_m, level_m
 
 
 def _change_of_level(residual_m: np.ndarray) -> tuple[float, int]:
