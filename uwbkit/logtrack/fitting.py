@@ -22,6 +22,7 @@ from uwbkit.logtrack.terms import N_TOUCHED, gradient
 LEAST_ROUNDS = 10  # with fewer, a bias cannot be told from an outlier
 _LOCAL_BIASES_M = np.geomspace(0.0005, 3.0, 30)
 _BLOCKED_SHARE, _BLOCKED_M = 0.1, 0.5
+_UNTESTED_M = 0.12  # the most that is added for a layout which the tag has not put to the test
 _PACED_M = 0.2  # how good a paced-out frame is. Worse faults are blunders, and stand alone
 
 
@@ -96,11 +97,13 @@ def _hidden_m(fitted: Calibration, typical_m: float, blocked_m2: float) -> float
     That holds for local bias, for a site on which most anchors are off, and for walls, whose lumps
     of delay the scale fits only on average. The factors were set on simulated sites.
     """
-    moves = terms.moves_of(*fitted.move_m.shape)
+    moves = terms.moves_of(len(fitted.misplaced), 2)
     doubt_m2 = np.maximum(fitted.covariance[moves, moves] - fitted.prior.sd[moves, 0] ** 2, 0)
-    # The doubt counts too, for a layout that the tag has not yet put to the test.
-    off_m2 = (fitted.move_m**2 + doubt_m2.reshape(fitted.move_m.shape) / 2)[:, :2].sum(axis=1)
-    sloppy_m = min(2.5 * math.sqrt(np.median(off_m2)), _PACED_M)
+    found_m, untested_m = (
+        2.5 * math.sqrt(np.median(each_m2.reshape(-1, 2).sum(axis=1)))
+        for each_m2 in (fitted.mean[moves] ** 2, doubt_m2)
+    )
+    sloppy_m = min(math.hypot(found_m, min(untested_m, _UNTESTED_M)), _PACED_M)
     walls_m = max(fitted.scale - 0.02, 0) * typical_m  # up to 2% may be the radio's own
     local_m2 = fitted.local_bias_m**2
     return math.sqrt(local_m2 + walls_m * math.sqrt(local_m2 + blocked_m2) + sloppy_m**2)

@@ -13,7 +13,7 @@ from uwbkit.logtrack.calibration import Calibration
 from uwbkit.logtrack.terms import FAULTY, MOVE, moves_of
 
 _MOST_ANCHORS = 12  # with more, those in their places hold the frame
-_ALIKE_M = 0.1
+_SHAPE_M, _ALIKE_M = 0.03, 0.1  # the fitted shape's own error; frames that differ by less are one
 
 
 def reframed(fitted: Calibration) -> Calibration:
@@ -28,7 +28,7 @@ def reframed(fitted: Calibration) -> Calibration:
     target_m, pivot_m = ((each[a] + each[b])[:, None] / 2 for each in (listed_m, found_m))
     move_m = np.vstack([found_m, (found_m - pivot_m) * turn[:, None] + target_m]) - listed_m
     moves = moves_of(n, 2)
-    variance_m2 = prior.sd[moves[::2]] ** 2
+    variance_m2 = prior.sd[moves[::2]] ** 2 + _SHAPE_M**2
     log_density = np.log(prior.share[prior.kind == MOVE] / variance_m2)
     log_density = log_density - np.abs(move_m)[..., None] ** 2 / (2 * variance_m2)
     state = softmax(log_density, axis=2)
