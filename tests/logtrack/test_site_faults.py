@@ -132,3 +132,17 @@ def test_a_jump_in_one_link_of_a_small_array_is_not_taken_for_a_swerve(until_s, 
     log.loc[(log.anchor == "C") & log.time_s.between(70, until_s), "range_m"] += 0.5
     report = track_log(log, room.anchors(ARRAY_M), height_m=1, truth=truth).report
     assert report.score.rmse_m < 0.4 and "'C'" in str(report.warnings)
+
+
+@pytest.mark.parametrize("anchor", range(4))
+@pytest.mark.parametrize("error_m", [(1.4, 0.5), (-1.5, -0.2), (-1.3, 0.8)])
+def test_a_small_array_with_a_gross_fault_is_tracked_online_or_refused(anchor, error_m):
+    log, truth = room.walk(afar, ARRAY_M, duration_s=120, noise_m=0.03)
+    listed_m = ARRAY_M.copy()
+    listed_m[anchor, :2] += error_m
+    try:
+        found = track_log(log, room.anchors(listed_m), height_m=1, truth=truth, online=True)
+    except ValueError as refusal:
+        assert "misplaced" in str(refusal)
+    else:
+        assert found.report.score.coverage > 0.6

@@ -7,16 +7,19 @@ from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
+import pandas as pd
 
-from uwbkit.logtrack.calibration import uncalibrated
+from uwbkit.logtrack.calibration import Calibration, uncalibrated
 from uwbkit.logtrack.fitting import calibrate
 from uwbkit.logtrack.fixes import LEAST_TOLERANCE_M, find_fixes, rough_track, tolerance_of, windows
+from uwbkit.logtrack.frames import quoted
 from uwbkit.logtrack.loss import robust_sd
 from uwbkit.logtrack.pools import pool_log
 from uwbkit.logtrack.ranges import Ranges
 from uwbkit.logtrack.screening import TDOA, UNITS_PER_METRE, NotRangesError, Unit
 from uwbkit.logtrack.site import THIN_M, Site, flatness, mirror_error
 from uwbkit.logtrack.smoother import first_fit, refine
+from uwbkit.logtrack.steps import NOTABLE_M
 
 _N_WINDOWS = 40  # spread over the log; enough to judge a fault that is there throughout
 _GROSS_MISFIT = 0.03  # of the anchors' span
@@ -27,6 +30,7 @@ _SWAP_GAIN = 0.6  # a swap is suspected if undoing it leaves this share of the m
 _MOST_PAIRS = 45  # the likeliest of them; all, for up to ten anchors
 _DECISIVE = 4.0  # log odds between the two sides
 _RANGES_FOR_A_SIDE = 20_000
+_WEAK_DILUTION = 3.0  # about where the tag has left the anchors behind
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,19 @@ def diagnose(ranges: Ranges, unit: Unit) -> Reading:
     offset_m = offset_m if abs(offset_m) > _PLAUSIBLE_OFFSET_M / 2 else 0.0
     sides = _sides(replace(ranges, range_m=np.abs(ranges.range_m - offset_m), site=sites[0]))
     return Reading([*sides, *sites[1:]], offset_m, swaps, len(sides) > 1)
+
+
+def check_mended(calibration: Calibration, fates: pd.DataFrame, hdop: float) -> None:
+    """Refuse a weak layout that was fitted anew and still misfits: it may face any way at all."""
+    if hdop > _WEAK_DILUTION and calibration.misplaced.sum() > 0.9:
+        late = fates[fates["elapsed_s"] >= fates["elapsed_s"].median()]
+        misfit_m = late["residual_m"].abs().groupby(late["anchor"], observed=True).quantile(0.75)
+        if misfit_m.max() > NOTABLE_M:
+            raise ValueError(
+                f"an anchor seems misplaced, the ranges to {quoted([misfit_m.idxmax()])} misfit "
+                f"even so, and the layout multiplies errors by about {hdop:.0f}: measure the "
+                "anchors' positions again, and check that their links are clear"
+            )
 
 
 def doubt_of_level_m(ranges: Ranges) -> float:

@@ -9,7 +9,7 @@ import pandas as pd
 from uwbkit.logtrack.calibration import Calibration, uncalibrated
 from uwbkit.logtrack.causal import filter_log, filter_scatter
 from uwbkit.logtrack.clock import TimeUnit, as_stamps, stretches
-from uwbkit.logtrack.diagnosis import diagnose, doubt_of_level_m
+from uwbkit.logtrack.diagnosis import check_mended, diagnose, doubt_of_level_m
 from uwbkit.logtrack.fitting import calibrate
 from uwbkit.logtrack.frames import columns_of
 from uwbkit.logtrack.offline import smooth_log
@@ -139,7 +139,9 @@ def track_log(
     track = pd.concat([_track_table(screened, *part) for part in parts], ignore_index=True)
     for name, value in level.items():
         track.insert(list(track).index(name.replace("z", "y")) + 1, name, value)
-    fates = [_fate_table(screened, calibration.site, *part) for part in parts]
+    fates = pd.concat(
+        [_fate_table(screened, calibration.site, *part) for part in parts], ignore_index=True
+    )
     method = f"online game filter (theta {theta:g})" if theta else "online robust filter"
     report = make_report(
         screened,
@@ -155,9 +157,10 @@ def track_log(
         unheard=sorted(set(listed.names) - set(longest.site.names)),
         score=None if truth is None else _score(screened, track, truth),
     )
+    check_mended(calibration, fates, report.hdop)
     site = calibration.site
     fitted = {"anchor": site.names, "x_m": site.position_m[:, 0], "y_m": site.position_m[:, 1]}
-    return TrackResult(track, pd.concat(fates, ignore_index=True), pd.DataFrame(fitted), report)
+    return TrackResult(track, fates, pd.DataFrame(fitted), report)
 
 
 def _widened(solution: Solution, rival: Solution) -> Solution:

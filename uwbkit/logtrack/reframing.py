@@ -17,8 +17,7 @@ _SHAPE_M, _ALIKE_M = 0.03, 0.1  # the fitted shape's own error; frames that diff
 
 
 def reframed(fitted: Calibration) -> Calibration:
-    """The mean of the fit's frame and each pair of anchors', with a doubt that spans them.
-    """
+    """The mean of the fit's frame and each pair of anchors', with a doubt that spans them."""
     n, prior = len(fitted.misplaced), fitted.prior
     if fitted.misplaced.sum() < 1 or n > _MOST_ANCHORS:
         return fitted
