@@ -66,7 +66,7 @@ def check_mended(calibration: Calibration, fates: pd.DataFrame, hdop: float) -> 
     if hdop > _WEAK_DILUTION and calibration.misplaced.sum() > 0.9:
         late = fates[fates["elapsed_s"] >= fates["elapsed_s"].median()]
         misfit_m = late["residual_m"].abs().groupby(late["anchor"], observed=True).quantile(0.75)
-        if misfit_m.max() > NOTABLE_M:
+        if misfit_m.max() > max(NOTABLE_M / 2, _CLEARLY_BETTER * misfit_m.min()):
             raise ValueError(
                 f"an anchor seems misplaced, the ranges to {quoted([misfit_m.idxmax()])} misfit "
                 f"even so, and the layout multiplies errors by about {hdop:.0f}: measure the "

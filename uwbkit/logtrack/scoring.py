@@ -114,17 +114,17 @@ def _resampled(track: pd.DataFrame, at_s: ArrayLike) -> pd.DataFrame:
     """The track at these times, with NaN where it has no answer."""
     time_s = np.unique(np.asarray(at_s, dtype=float))
     names = ["x_m", "y_m", *(name for name in ("z_m", *_SPREAD_COLUMNS) if name in track)]
-    rows = track[["time_s", *names]].astype(float).replace([np.inf, -np.inf], np.nan)
-    rows = rows.dropna(subset="time_s").drop_duplicates("time_s", keep="last")
-    rows = rows.set_index("time_s").sort_index()
-    placed = rows.dropna(subset=["x_m", "y_m"])
-    resampled = pd.DataFrame(np.nan, range(len(time_s)), names)
-    if len(placed):
+    rows = track[["time_s", *names]].to_numpy(float, na_value=np.nan)[::-1]  # the last row counts
+    rows = np.where(np.isfinite(rows), rows, np.nan)[np.isfinite(rows[:, 0])]
+    known_s, last = np.unique(rows[:, 0], return_index=True)
+    values, resampled = rows[last, 1:], np.full((len(time_s), len(names)), np.nan)
+    placed = ~np.isnan(values[:, :2]).any(axis=1)
+    if placed.any():
         reach_s = max(REACH_S, np.median(np.diff(time_s)) if len(time_s) > 1 else 0)
-        nearest = rows.reindex(time_s, method="nearest", tolerance=reach_s)
-        answered = nearest[["x_m", "y_m"]].notna().all(axis=1).to_numpy()
-        resampled.loc[answered] = interpolate(time_s[answered], placed.index, placed)
-    return resampled.assign(time_s=time_s)
+        nearest = pd.Index(known_s).get_indexer(pd.Index(time_s), "nearest", tolerance=reach_s)
+        answered = (nearest >= 0) & placed[nearest]
+        resampled[answered] = interpolate(time_s[answered], known_s[placed], values[placed])
+    return pd.DataFrame(np.column_stack([resampled, time_s]), columns=[*names, "time_s"])
 
 
 class _Pair:
