@@ -309,7 +309,8 @@ class OnlineTracker:
         pools.variance_m2[pools.nlos > _SURELY] += _BLOCKED_M**2
         pools = joined([pools, *self._surveyed])
         anchors = np.sort(pd.unique(ranges.anchor[::-1])[:_MOST_CALIBRATED])
-        pools = Pools(*(each[np.isin(pools.anchor, anchors)] for each in pools))
+        is_kept = np.isin(pools.anchor, anchors)
+        pools = Pools(*(each[is_kept] for each in pools))
         pools = pools._replace(anchor=np.searchsorted(anchors, pools.anchor))
         part = calibrate(pools, before.of_anchors(anchors), n_steps=2, n_draws=2000)
         self._adopt(part.among(self.site, anchors))
