@@ -4,7 +4,16 @@ import nbformat
 import numpy as np
 import pytest
 
-from uwbkit.experiments.claims import COLUMNS, Claim, Rule, judge, load_claims, markdown, weakest
+from uwbkit.experiments.claims import (
+    COLUMNS,
+    Claim,
+    Rule,
+    judge,
+    load_claims,
+    markdown,
+    variant_of,
+    weakest,
+)
 from uwbkit.metrics import Estimate
 from uwbkit.resources import NOTEBOOKS
 
@@ -40,6 +49,7 @@ REFUTING = {
     "mibc-size": 0,
     "mibc-bound": 0.05,
     "mibc-complexity": 0,
+    "mibc-complexity-lssvm": 0,
     "mibc-los-count": 1,
     "zeng-svr-error": 60,
     "zeng-svr-kalman-error": 25,
@@ -112,7 +122,29 @@ def test_a_claim_about_every_case_is_as_strong_as_its_weakest():
 
 def test_a_direction_that_holds_shows_its_share_of_the_published_size():
     listed = [claim(Rule(above=0), published_size=40)]
-    assert "at 10% of the published size" in markdown(listed, judge(listed, GOOD, {}))
+    assert "at 10% of the published size" in markdown(listed, GOOD, {})
+
+
+def test_a_variant_is_judged_by_the_same_rule_and_leaves_the_verdict_alone():
+    listed = [claim(caveat="It rests on luck", variant="Without luck")]
+    evidence = GOOD | {variant_of("c"): BAD["c"]}
+    _, statement, cell, _ = markdown(listed, evidence, {}).splitlines()[-1].split("|")
+    assert "It rests on luck" in statement
+    assert cell.startswith(" **reproduced**")
+    assert "*Without luck: not reproduced*<br>40.0 (30.0 to 50.0)" in cell
+    row = judge(listed, evidence, {}).iloc[0]
+    assert row["verdict"] == "reproduced" and "It rests on luck" in row["claim"]
+    assert "Without luck: not run" in markdown(listed, evidence, {}, as_published=False)
+    with pytest.raises(ValueError, match="not listed"):
+        judge([claim()], evidence, {})
+
+
+def test_zengs_five_errors_share_one_margin():
+    stated = [c for c in load_claims("05_*") if c.measure == "mean error, m"]
+    assert len(stated) == 5
+    for listed in stated:
+        published_m = float(listed.published.removesuffix(" m"))
+        assert listed.rule == Rule(round(0.9 * published_m, 1), round(1.1 * published_m, 1))
 
 
 def test_evidence_for_an_unlisted_claim_is_an_error():
@@ -143,3 +175,5 @@ def test_each_claim_has_its_own_id_a_figure_and_a_function():
     for listed in CLAIMS.values():
         assert (listed.notebook, listed.section) in with_figures, listed.id
         assert callable(pkgutil.resolve_name(listed.function)), listed.id
+        if listed.repaired_function:
+            assert callable(pkgutil.resolve_name(listed.repaired_function)), listed.id

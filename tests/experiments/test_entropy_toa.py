@@ -11,10 +11,15 @@ from tests.toa import literal
 from uwbkit.benchmark.task import entries
 from uwbkit.benchmark.toa import THRESHOLDS, ToaYin
 from uwbkit.experiments import svr_mitigation
+from uwbkit.experiments.claims import variant_of
 from uwbkit.experiments.entropy_toa import Settings, study
 from uwbkit.experiments.entropy_toa.errors import error_table
 from uwbkit.experiments.entropy_toa.evidence import claim_evidence
-from uwbkit.experiments.svr_mitigation.study import left_by, training_and_test
+from uwbkit.experiments.svr_mitigation.study import (
+    evidence_without_distance,
+    left_by,
+    training_and_test,
+)
 from uwbkit.mitigation import paper_svr
 from uwbkit.simulate.links import Link
 from uwbkit.toa import estimate_toa
@@ -65,7 +70,9 @@ def test_the_rivals_run_near_their_best_settings():
 
 def test_the_sampled_power_threshold_has_the_law_of_the_one_on_frames(rng):
     link = Link("CM4", -5, n_frames=40, sample_rate_hz=10e9)
-    sampled_m = [study.grid_trial(link, rng)["floor-mean-power"] for _ in range(600)]
+    sampled_m = [
+        study.grid_trial(("floor-mean-power",), link, rng)["floor-mean-power"] for _ in range(600)
+    ]
     task = ToaYin(1, models="CM4", snr_db=-5, n_frames=40, sample_rate_hz=10e9, n_trials=300)
     on_frames_m = task.play(entries(THRESHOLDS, ["floor-mean-power"]))["error_m"]
     assert stats.ks_2samp(sampled_m, on_frames_m, nan_policy="omit").pvalue > 0.001
@@ -101,6 +108,22 @@ def test_test_trials_are_not_training_trials():
     assert not set(train["true_m"]) & set(test["true_m"])
 
 
+def test_an_error_does_not_depend_on_which_methods_are_added():
+    settings = replace(SETTINGS, models=("CM4",), snr_step_db=30, n_trials=3)
+    everything = study.snr_study(settings)
+    for name in study.AUTO + study.SAMPLED_RIVALS:
+        alone = study.snr_study(settings, added=(name,))
+        assert name in alone and alone.shape[1] < everything.shape[1]
+        pd.testing.assert_frame_equal(alone, everything[alone.columns])
+
+
+def test_the_svr_without_distance_is_judged_at_random_distances_in_its_worst_channel():
+    cases = [("random", "CM1", 1), ("random", "CM2", 1.8), ("fixed", "CM1", 5)] * 2
+    leak = pd.DataFrame(cases, columns=["distance", "model", "SVR without distance"])
+    (ratio,) = evidence_without_distance(leak.assign(**{"no correction": 2, "SVR": 0.1})).values()
+    assert ratio.value == pytest.approx(0.9)
+
+
 def test_a_miss_is_scored_and_counted():
     trials = pd.DataFrame({"true_m": [4.0, 5.0], "entropy": [np.nan, 0.03]})
     row = error_table(trials.assign(model="CM1"), ["entropy"], ["model"]).iloc[0]
@@ -131,5 +154,6 @@ def test_evidence_on_errors_whose_answers_are_known():
             "yin-beats-baselines": 0.5,  # it must beat the best of them
             "yin-gap-to-bound": 0.75,  # eq. 5 gives 3.4 cm at -10 dB
             "yin-best-factor": 3,
+            variant_of("yin-best-factor"): 3 / np.sqrt(0.5),  # each component has half the power
         }
     )

@@ -7,7 +7,7 @@ import pytest
 from uwbkit.benchmark import track_scatter
 from uwbkit.benchmark.parameters import MAX_TRIALS
 from uwbkit.error_law import ErrorLaw
-from uwbkit.experiments.claims import load_claims
+from uwbkit.experiments.claims import load_claims, variant_of
 from uwbkit.experiments.game_tracking import Settings, evidence, stress, study
 from uwbkit.metrics import distance_m
 from uwbkit.montecarlo import trial_rng
@@ -72,6 +72,14 @@ def test_kalman_is_offered_all_that_the_game_is_and_gets_its_best():
     assert chosen.speed_sd_m_s == best["speed_sd_m_s"]
 
 
+def test_less_doubt_about_the_speed_than_the_grid_has_would_change_no_track(rng):
+    fix_m, models = rng.normal(0, 100, (300, 2)), track_scatter.candidates()["game"]
+    least_m_s = min(model.speed_sd_m_s for model in models)
+    for model in (model for model in models if model.speed_sd_m_s == least_m_s):
+        limit_m = replace(model, speed_sd_m_s=1e-30).filter(fix_m).position_m
+        np.testing.assert_allclose(model.filter(fix_m).position_m, limit_m, atol=1e-3)
+
+
 def test_the_printed_filters_share_a_b_that_is_inside_its_grid():
     tuning = SETTINGS.tuning()
     (b,) = track_scatter.best_rows(tuning)["b"].dropna().unique()
@@ -89,6 +97,8 @@ def test_evidence_covers_every_claim_with_the_right_sign():
         "SVR + usable Kalman": (24, 46),
         "SVR + usable game": (23, 42),
         "SVRM + usable game": (21, 43),
+        "SVR + usable Kalman, moving start": (24, 50),
+        "SVR + usable game, moving start": (24, 52),
     }
     errors = pd.DataFrame(
         {"alpha": alpha, "trial": trial, "method": method, "error_m": value + trial - 0.5}
@@ -122,6 +132,7 @@ def test_evidence_covers_every_claim_with_the_right_sign():
         "game-beats-kalman": 1,
         "error-grows": 19,
         "game-grows-slower": 3,
+        variant_of("game-grows-slower"): -2,
         "svrm-game-beats-svr-game": -1,
     }
     assert {claim.id.removeprefix("zeng-") for claim in load_claims("05_*")} == set(printed)

@@ -129,6 +129,7 @@ def test_every_claim_gets_the_evidence_that_its_measure_describes():
     assert found["mibc-best-features"] == pytest.approx((by_set.max() - by_set).max(axis=1).min())
     assert found["mibc-los-count"] == pytest.approx(0, abs=1e-9)
     assert found["mibc-complexity"] > 0.5
+    assert found["mibc-complexity"] < found["mibc-complexity-lssvm"] < 3  # a Cholesky factor is N³
 
 
 @pytest.mark.parametrize(

@@ -44,6 +44,7 @@ Alphas = Annotated[tuple[Alpha, ...], Field(min_length=1, max_length=20), LISTED
 # SVR's error on one axis at alpha 1.5. A filter's gains depend only on the ratios of its noises,
 # so this stays fixed and the others are tuned.
 FIX_SD_M = 33.0
+_AT_REST_M_S = 1e-6  # no doubt about the first speed, so a grid has nowhere further to go
 
 # The paper's two steps: where each method's fixes come from, and the filter that follows, if any.
 TWO_STEP = {
@@ -74,7 +75,7 @@ def candidates() -> dict[str, list[Filter]]:
     def usable(*thetas: float) -> list[Filter]:
         accelerations_m_s2, speeds_m_s = (
             (0.01, 0.1, 0.3, 0.6, 1.2, 2.0, 3.5, 5.0, 8.0, 13.0),
-            (0.01, 0.3, 1.0, 2.0, 4.0, 10.0, 30.0, 1000.0),
+            (_AT_REST_M_S, 0.3, 1.0, 2.0, 4.0, 10.0, 30.0, 1000.0),
         )
         grid = product(accelerations_m_s2, thetas, speeds_m_s)
         return [GameFilter(STEP_S, FIX_SD_M, *values) for values in grid]
@@ -224,7 +225,8 @@ def _filtered_m(kind: str, model: Filter, fix_m: np.ndarray) -> np.ndarray:
 
 
 def _track(log: pd.DataFrame, position_m: np.ndarray) -> pd.DataFrame:
-    return pd.DataFrame(position_m, columns=["x_m", "y_m"]).assign(time_s=log["time_s"].unique())
+    x_m, y_m = position_m.T
+    return pd.DataFrame({"x_m": x_m, "y_m": y_m, "time_s": _by_station(log, "time_s")[:, 0]})
 
 
 def _two_step(
@@ -239,12 +241,12 @@ def _two_step(
     rng: np.random.Generator,
 ) -> pd.DataFrame:
     source, kind = steps
-    grid_m = survey.drop_duplicates("point")[["x_m", "y_m"]].to_numpy()
+    grid_m = np.column_stack([_by_station(survey, axis)[:, 0] for axis in ("x_m", "y_m")])
     arrays = _by_station(log, "range_m"), _by_station(survey, "range_m"), grid_m
     position_m = _remembered_fixes_m(pickle.dumps((source, _seeded(positioner, rng), *arrays)))
     if by_alpha:
         # No method is told alpha, but the survey's longest detour comes very near it.
-        longest = (survey["range_m"] / survey["true_range_m"]).max()
+        longest = (arrays[1] / _by_station(survey, "true_range_m")).max()
         model = by_alpha[min(by_alpha, key=lambda alpha: abs(alpha - longest))]
         position_m = _filtered_m(kind, model, position_m)
     if source == "ranges":

@@ -47,9 +47,9 @@ class Chapter(Generic[Settings]):
                 "and numbers follow, but the prose was written for the default values."
             )
 
-    def figure(self, name: str, figure: Figure, table: pd.DataFrame) -> None:
-        """Show a figure, and save it with the table behind it."""
-        self._publish(name, _pictures(figure, with_pdf=bool(self._folder)), table, "")
+    def figure(self, name: str, figure: Figure, table: pd.DataFrame, about: str = "") -> None:
+        """Show a figure, and save it with the table behind it. `about` is its alt text."""
+        self._publish(name, _pictures(figure, with_pdf=bool(self._folder)), table, about)
 
     def draw(
         self, name: str, plot: Callable[..., Figure], *data: Any, table: pd.DataFrame | None = None
@@ -86,7 +86,7 @@ class Chapter(Generic[Settings]):
         if changed:
             names = ", ".join(f"`{name}`" for name in changed)
             self.say(f"**No verdicts:** this run departs from the paper's settings in {names}.")
-        self.say(ledger.markdown(listed, rows))
+        self.say(ledger.markdown(listed, evidence, repaired, as_published=not changed))
 
     def preview(self, panel: Panel) -> None:
         """Show a panel's figure as a plain image, which a saved notebook can keep."""

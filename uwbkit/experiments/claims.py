@@ -64,6 +64,15 @@ class Claim:
     repair: str = ""  # what the repaired pipeline changes, if the paper has one
     published_size: float | None = None  # of a difference whose direction alone is tested
     lacks: str = ""  # what the test needs, and our copy of the paper does not have
+    repaired_function: str = ""  # what the repaired pipeline runs instead, as module:name
+    scope: str = ""  # what all of a file's verdicts are subject to
+    caveat: str = ""  # what this one rests on
+    variant: str = ""  # a label for the same test without that, which is shown but not counted
+
+
+def variant_of(claim_id: str) -> str:
+    """The key of the evidence for a claim's `variant`."""
+    return f"{claim_id}, variant"
 
 
 def departures(settings: Any) -> list[str]:
@@ -95,12 +104,13 @@ def judge(
 
     Where a paper has no repair, both pipelines are the printed one.
     """
-    if unknown := {*printed, *repaired} - {claim.id for claim in claims}:
+    known = {claim.id for claim in claims} | {variant_of(c.id) for c in claims if c.variant}
+    if unknown := {*printed, *repaired} - known:
         raise ValueError(f"evidence for claims that are not listed: {', '.join(sorted(unknown))}")
     rows = []
     for claim in claims:
-        row: list[Any] = [claim.id, claim.paper, f"{claim.claim} [{claim.measure}]"]
-        row.append(claim.published)
+        statement = f"{claim.claim} [{claim.measure}]" + f". {claim.caveat}" * bool(claim.caveat)
+        row: list[Any] = [claim.id, claim.paper, statement, claim.published]
         for evidence in printed, repaired if claim.repair else printed:
             row += _finding(claim, evidence.get(claim.id), as_published)
         rows.append([*row, claim.kind])
@@ -116,33 +126,50 @@ def _finding(claim: Claim, estimate: Estimate | None, as_published: bool) -> lis
     return [value, low, high, verdict if as_published else NOT_RUN]
 
 
-def markdown(claims: list[Claim], rows: pd.DataFrame) -> str:
-    """The rows of one notebook's claims, as a table that is narrow enough for a phone."""
-    pipelines = {"As printed": PRINTED_COLUMNS, "Repaired": REPAIRED_COLUMNS}
+def markdown(
+    claims: list[Claim], printed: Evidence, repaired: Evidence, *, as_published: bool = True
+) -> str:
+    """One notebook's claims and variants, as a table that is narrow enough for a phone."""
+    pipelines = {"As printed": printed, "Repaired": repaired}
     if not claims[0].repair:
         del pipelines["Repaired"]
     lines = [["Claim", *pipelines], [":--"] * (1 + len(pipelines))]
-    for claim, (_, row) in zip(claims, rows.iterrows(), strict=True):
-        lines.append([_statement(claim), *(_cell(claim, *row[c]) for c in pipelines.values())])
+    for claim in claims:
+        cells = (_cell(claim, evidence, as_published) for evidence in pipelines.values())
+        lines.append([_statement(claim), *cells])
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
 def _statement(claim: Claim) -> str:
-    module, _, name = claim.function.partition(":")
     figure = f"../notebooks/{claim.notebook}.ipynb#{claim.section.replace(' ', '-')}"
     return (
         f"{'*Check.* ' * (claim.kind == 'check')}**{claim.claim}.**<br>"
         f"The paper, {claim.where}: {claim.published}.<br>Test: {claim.measure}; {claim.rule}.<br>"
         + (f"Our copy lacks {claim.lacks}.<br>" if claim.lacks else "")
-        + f"[Figure]({figure}), [`{name}`](../{module.replace('.', '/')}.py)"
+        + (f"*Caveat.* {claim.caveat}.<br>" if claim.caveat else "")
+        + f"[Figure]({figure}), {_link(claim.function)}"
+        + (f". The repair: {_link(claim.repaired_function)}" if claim.repaired_function else "")
     )
 
 
-def _cell(claim: Claim, value: float, low: float, high: float, verdict: str) -> str:
+def _link(function: str) -> str:
+    module, _, name = function.partition(":")
+    return f"[`{name}`](../{module.replace('.', '/')}.py)"
+
+
+def _cell(claim: Claim, evidence: Evidence, as_published: bool) -> str:
+    value, low, high, verdict = _finding(claim, evidence.get(claim.id), as_published)
     lines = [f"**{verdict}**"]
     if not math.isnan(value):
-        interval = f" ({low:.{claim.digits}f} to {high:.{claim.digits}f})" if low < high else ""
-        lines.append(f"{value:.{claim.digits}f}{interval}")
+        lines.append(_numbers(claim, value, low, high))
     if claim.published_size and verdict == REPRODUCED:
         lines.append(f"at {value / claim.published_size:.0%} of the published size")
+    if estimate := evidence.get(variant_of(claim.id)):
+        *numbers, verdict = _finding(claim, estimate, as_published)
+        lines += ["", f"*{claim.variant}: {verdict}*", _numbers(claim, *numbers)]
     return "<br>".join(lines)
+
+
+def _numbers(claim: Claim, value: float, low: float, high: float) -> str:
+    interval = f" ({low:.{claim.digits}f} to {high:.{claim.digits}f})" if low < high else ""
+    return f"{value:.{claim.digits}f}{interval}"

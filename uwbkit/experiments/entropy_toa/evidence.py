@@ -1,10 +1,12 @@
 """The numbers that test the claims of Yin's section 3."""
 
+from dataclasses import astuple
+
 import numpy as np
 import pandas as pd
 
 from uwbkit.benchmark.toa import scored_m
-from uwbkit.experiments.claims import weakest
+from uwbkit.experiments.claims import variant_of, weakest
 from uwbkit.experiments.entropy_toa.errors import rmse_ratio
 from uwbkit.experiments.entropy_toa.study import BASELINES
 from uwbkit.metrics import Estimate, bootstrap_estimate, rmse, share_estimate
@@ -38,6 +40,9 @@ def _evidence(grid: pd.DataFrame, sweep: pd.DataFrame, rule: str) -> dict[str, E
         "yin-gap-to-bound": share_estimate(cell_rmse_m[rule] > bound_m),
         "yin-best-factor": _best_factor(sweep, rule),
     }
+    # One component's sd is smaller by root 2, so the same threshold takes a larger factor.
+    per_component = np.sqrt(2) * np.array(astuple(evidence["yin-best-factor"]))
+    evidence[variant_of("yin-best-factor")] = Estimate(*per_component)
     los_cm, nlos_cm = (100 * error_m[grid["model"].isin(models)] for models in (_LOS, _NLOS))
     if los_cm.size:
         evidence["yin-los-rmse"] = bootstrap_estimate(rmse, los_cm)

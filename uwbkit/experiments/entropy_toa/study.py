@@ -33,6 +33,7 @@ THRESHOLD_SNRS_DB = (-10, -5, 0, 5, 10, 15)  # Yin's figure 3
 LOW_SNRS_DB = tuple(range(-65, -9, 5))
 # A median of powers has no law that is cheap to draw from, so it runs on whole frames only.
 SAMPLED_RIVALS = tuple(name for name in THRESHOLDS if name != "floor-median-power")
+AUTO = ("auto", "auto-no-pulse")
 _TUNED_RATES = (1e-3, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8, 1e-10)
 _TUNED_LOOK_BACKS_S = (15e-9, 30e-9, 60e-9, 120e-9)  # the last spans nearly the whole frame
 _NOISE_TRIALS_PER_STRESS_TRIAL = 20
@@ -41,10 +42,13 @@ _STRESS_TRIALS_PER_TUNING_TRIAL = 5
 _template = cache(YIN_PULSE.template)
 
 
-def snr_study(settings: GridSettings, first_trial: int = 0) -> pd.DataFrame:
-    """Yin's grid: every estimator's error, and the waveform features."""
+def snr_study(
+    settings: GridSettings, first_trial: int = 0, added: tuple[str, ...] = AUTO + SAMPLED_RIVALS
+) -> pd.DataFrame:
+    """Yin's grid: the waveform features, and the errors of the paper's estimators and `added`."""
     run = partial(run_trials, seed=settings.seed, label="models by SNRs", chunk_size=100)
-    return run(grid_trial, settings.links, n_trials=settings.n_trials, first_trial=first_trial)
+    trial = partial(grid_trial, added)
+    return run(trial, settings.links, n_trials=settings.n_trials, first_trial=first_trial)
 
 
 def threshold_study(settings: Settings) -> pd.DataFrame:
@@ -54,11 +58,11 @@ def threshold_study(settings: Settings) -> pd.DataFrame:
     return run(_threshold_trial, links, n_trials=settings.n_threshold_trials)
 
 
-def low_snr_study(settings: Settings) -> pd.DataFrame:
+def low_snr_study(settings: Settings, added: tuple[str, ...]) -> pd.DataFrame:
     """The grid continued downwards, until no method finds anything."""
     links = [settings.link(*cell) for cell in product(settings.models, LOW_SNRS_DB)]
     run = partial(run_trials, seed=settings.seed, label="low SNRs", chunk_size=50)
-    return run(grid_trial, links, n_trials=settings.n_stress_trials)
+    return run(partial(grid_trial, added), links, n_trials=settings.n_stress_trials)
 
 
 def rival_tuning(settings: Settings) -> pd.DataFrame:
@@ -89,7 +93,7 @@ def format_study(settings: Settings) -> pd.DataFrame:
         )
     ]
     run = partial(run_trials, seed=settings.seed, label="frame formats", chunk_size=50)
-    return run(grid_trial, links, n_trials=settings.n_stress_trials)
+    return run(partial(grid_trial, ("auto",)), links, n_trials=settings.n_stress_trials)
 
 
 def disturbance_study(settings: Settings) -> pd.DataFrame:
@@ -166,18 +170,22 @@ def _sampled_row(arrival: Arrival, link: Link, rng: np.random.Generator) -> dict
     return _errors(starts, arrival) | features
 
 
-def grid_trial(link: Link, rng: np.random.Generator) -> dict[str, float]:
-    """`paper_trial`, and ``auto`` and the thresholds on the frames' average or summed power."""
+def grid_trial(added: tuple[str, ...], link: Link, rng: np.random.Generator) -> dict[str, float]:
+    """`paper_trial`, and those of `AUTO` and `SAMPLED_RIVALS` that are `added`.
+
+    They work on the frames' average or summed power. No error depends on what else is added.
+    """
     arrival = draw_arrival(link, rng)
     row = _sampled_row(arrival, link, rng)
     average = receive(arrival.signal, rng, sd=arrival.sd / math.sqrt(link.n_frames), n_frames=1)
     # In white noise the cleaning steps of `combine_frames` leave a frame as it is.
-    starts = _auto_starts(average[0], link)
-    n_parts = 2 * link.n_frames
-    power = rng.noncentral_chisquare(n_parts, n_parts * np.abs(arrival.signal / arrival.sd) ** 2)
-    for name in SAMPLED_RIVALS:
-        rival = THRESHOLDS[name].entry
-        starts[name] = _start(rival, power if rival.on == "mean power" else average[0], link)
+    starts = {name: _auto_start(name, average[0], link) for name in AUTO if name in added}
+    for name in (name for name in SAMPLED_RIVALS if name in added):
+        rival, profile = THRESHOLDS[name].entry, average[0]
+        if rival.on == "mean power":
+            n_parts, snr = 2 * link.n_frames, np.abs(arrival.signal / arrival.sd) ** 2
+            profile = rng.noncentral_chisquare(n_parts, n_parts * snr)
+        starts[name] = _start(rival, profile, link)
     return row | _errors(starts, arrival)
 
 
@@ -220,7 +228,7 @@ def _noise_only_trial(link: Link, rng: np.random.Generator) -> list[dict[str, An
     for rate in (0.1, 0.01, FALSE_ALARM_RATE):
         starts = {
             "entropy": entropy.first_drop(series, link.sample_rate_hz, rate),
-            **_auto_starts(average, link, rate),
+            **{name: _auto_start(name, average, link, rate) for name in AUTO},
         }
         rows += [
             {"stated_rate": f"{rate:g}", "method": method, "rate": not math.isnan(start)}
@@ -250,12 +258,9 @@ def entropy_starts(series: EntropySeries, link: Link) -> dict[str, float]:
     }
 
 
-def _auto_starts(frame: np.ndarray, link: Link, rate: float = FALSE_ALARM_RATE) -> dict[str, float]:
-    n_guard = link.frame_format.n_guard
-    return {
-        "auto": first_path(frame, n_guard, _template(link.sample_rate_hz), rate),
-        "auto-no-pulse": first_path(frame, n_guard, None, rate),
-    }
+def _auto_start(name: str, frame: np.ndarray, link: Link, rate: float = FALSE_ALARM_RATE) -> float:
+    template = _template(link.sample_rate_hz) if name == "auto" else None
+    return first_path(frame, link.frame_format.n_guard, template, rate)
 
 
 def _errors(starts: dict[str, float], arrival: Arrival) -> dict[str, float]:

@@ -2,7 +2,8 @@
 
 import pandas as pd
 
-from uwbkit.experiments.claims import load_claims, weakest
+from uwbkit.experiments.claims import load_claims, variant_of, weakest
+from uwbkit.experiments.game_tracking.study import MOVING_START
 from uwbkit.metrics import Estimate, mean_estimate
 
 _PUBLISHED_ALPHA, _LARGEST_ALPHA = 1.5, 2.5
@@ -53,6 +54,9 @@ def evidence(errors: pd.DataFrame, form: str) -> dict[str, Estimate]:
         "zeng-game-beats-kalman": first[kalman] - first[game],
         "zeng-game-grows-slower": rise[kalman] - rise[game],
     }
+    if form == "usable":
+        slower_m = rise[MOVING_START.format(kalman)] - rise[MOVING_START.format(game)]
+        samples[variant_of("zeng-game-grows-slower")] = slower_m
     drawn = "least squares", kalman, game, svrm_game
     return {claim: mean_estimate(values) for claim, values in samples.items()} | {
         "zeng-error-grows": weakest((mean_estimate(rise[method]) for method in drawn), min),

@@ -11,7 +11,7 @@ from uwbkit.benchmark.task import Method, looks
 from uwbkit.benchmark.track_scatter import TWO_STEP, trackers
 from uwbkit.experiments import charts
 from uwbkit.plots.colors import BEST, ORANGE, PAPER, PURPLE, REPAIRED, SKY, TRUTH
-from uwbkit.plots.style import Look, legend_below, mark_published, new_figure
+from uwbkit.plots.style import Look, legend_below, new_figure
 from uwbkit.positioning.svr import SVRPositioner
 
 _OTHERS = {
@@ -102,14 +102,10 @@ def error_by_alpha(
         **setup,
     )
     for plot, methods in zip(figure.axes, panels.values(), strict=True):
-        stars = published[published["method"].isin(methods)]
-        if len(stars):
-            mark_published(plot, stars["alpha"], stars["published_m"])
-        for alpha, method, error_m in stars.to_numpy():
-            name = method.replace("printed ", "")
-            plot.annotate(
-                name, (alpha, error_m), (8, -5), textcoords="offset points", fontsize="x-small"
-            )
+        for alpha, method, error_m in published[published["method"].isin(methods)].to_numpy():
+            label = f"{method.replace('printed ', '')}, published"
+            star = {"color": LOOKS[method]["color"], "mec": TRUTH, "mew": 0.6, "ms": 11}
+            plot.plot(alpha, error_m, "*", **star, label=label, zorder=5)
         plot.legend(loc="upper center", bbox_to_anchor=(0.5, -0.17))
     figure.legends.clear()
     return figure

@@ -11,7 +11,7 @@ from sklearn.base import clone
 
 from uwbkit.benchmark.parameters import MAX_TRIALS
 from uwbkit.benchmark.task import entries
-from uwbkit.benchmark.track_scatter import fixes_m
+from uwbkit.benchmark.track_scatter import fixes_m, trackers, tuned_filters
 from uwbkit.error_law import ErrorLaw
 from uwbkit.experiments.game_tracking import Settings
 from uwbkit.experiments.tables import across
@@ -19,6 +19,7 @@ from uwbkit.metrics import distance_m, summarise
 from uwbkit.montecarlo import run_trials
 from uwbkit.positioning.svr import SVRPositioner
 from uwbkit.simulate.scatter import (
+    SPEED_M_S,
     STATIONS_M,
     Scenario,
     World,
@@ -27,6 +28,8 @@ from uwbkit.simulate.scatter import (
 )
 from uwbkit.tracking import GameFilter
 
+MOVING_START = "{}, moving start"
+_AFTER_SVR = ("SVR + usable Kalman", "SVR + usable game")
 _KERNEL_WIDTHS_M = (25, 50, 100, 200, 400)
 _N_RATIOS = 600
 _MAP_OFFSETS_M = np.arange(-200.0, 201, 2), np.arange(-90.0, 91, 2)
@@ -34,8 +37,16 @@ _TYPICAL_DISTANCE_M = 250.0
 
 
 def method_errors(settings: Settings) -> pd.DataFrame:
-    """The paper's measure for each method and trial: the mean distance from the truth."""
-    trials = settings.play(entries(settings.methods()))
+    """The paper's measure for each method and trial: the mean distance from the truth.
+
+    Kalman and the game also run on SVR's fixes with a `MOVING_START`: their doubt about the first
+    speed is the node's true speed, and the rest is tuned as before.
+    """
+    tuning = settings.tuning()
+    tuned = tuned_filters(tuning[tuning["speed_sd_m_s"].isin([SPEED_M_S, np.nan])])
+    moving = entries(trackers(settings.positioner(), tuned, settings.n_particles), _AFTER_SVR)
+    added = {MOVING_START.format(name): entry for name, entry in moving.items()}
+    trials = settings.play(entries(settings.methods()) | added)
     return trials[["alpha", "trial", "method"]].assign(error_m=trials["mean_error_m"])
 
 
@@ -80,6 +91,13 @@ def printed_filter_table(tuning: pd.DataFrame) -> pd.DataFrame:
     least = tuning[tuning["alpha"] == tuning["alpha"].min()]
     rows = least[least["method"].str.startswith("SVR + printed")]
     return across(rows.assign(b=rows["b"].map("{:g}".format)), "error_m", "b", "g", "g = {:g}")
+
+
+def start_table(tuning: pd.DataFrame) -> pd.DataFrame:
+    """The usable filters' least error on SVR's fixes at the largest alpha, by the speed's doubt."""
+    rows = tuning[(tuning["alpha"] == tuning["alpha"].max()) & tuning["method"].isin(_AFTER_SVR)]
+    least = rows.groupby(["method", rows["speed_sd_m_s"].round(2)])["error_m"].min().reset_index()
+    return across(least, "error_m", "method", "speed_sd_m_s", "{:g} m/s")
 
 
 def kernel_width_table(settings: Settings) -> pd.DataFrame:

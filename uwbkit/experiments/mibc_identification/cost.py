@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator, clone
 from uwbkit.benchmark.links import Links, Stream
 from uwbkit.benchmark.task import Entries
 from uwbkit.experiments.mibc_identification import Settings
-from uwbkit.identification import MIBC, SVDD
+from uwbkit.identification import LSSVM, MIBC, SVDD
 from uwbkit.montecarlo import run_tasks
 
 MOST_LOS_ROWS = 2000
@@ -21,18 +21,23 @@ def cost_study(links: Links, settings: Settings) -> pd.DataFrame:
     counts = [most >> halvings for halvings in range(N_DOUBLINGS, -1, -1)]
     # Default penalties: the one at which SVDD ranks best would also make it needlessly slow.
     estimators = {"linear MIBC": MIBC(), "SVDD": SVDD(kernel_width=settings.rbf_width)}
+    # LS-SVM's counts follow from the number of rows alone, so one trial gives them.
+    first = estimators | {"LS-SVM": LSSVM(kernel_width=settings.rbf_width)}
     tasks = [
-        (links, estimators, counts, settings.n_nlos, settings.seed, trial)
+        (links, estimators if trial else first, counts, settings.n_nlos, settings.seed, trial)
         for trial in range(settings.n_trials)
     ]
     return pd.concat(run_tasks(_count, tasks, label="cost"), ignore_index=True)
 
 
-def multiply_adds(model: MIBC | SVDD, n_los: int, n_nlos: int) -> int:
-    """The leading terms, from what the solver did: generous for MIBC, and a floor for SVDD."""
+def multiply_adds(model: MIBC | SVDD | LSSVM, n_los: int, n_nlos: int) -> int:
+    """The leading terms, from what the solver did: generous for MIBC, and a floor for the rest."""
     d = model.n_features_in_
     if isinstance(model, SVDD):  # every support vector's kernel with every row
         return len(model.ball_.support_) * n_los * d
+    if isinstance(model, LSSVM):  # half of the kernel matrix, and its Cholesky factor
+        n_rows = len(model.rows_)
+        return n_rows**2 * d // 2 + n_rows**3 // 6
     # The moments, the whitening, and two products a sweep for each row and its mirror image.
     return (n_los + n_nlos) * d**2 + d**3 + model.n_iter_ * 4 * n_nlos * d
 

@@ -30,6 +30,7 @@ def paper_evidence(
         "mibc-size": gain_with_size(sizes),
         "mibc-bound": mibc["false_alarm"] - mibc["bound"],
         "mibc-complexity": work["SVDD"] - work["linear MIBC"],
+        "mibc-complexity-lssvm": work["LS-SVM"].mean() - work["linear MIBC"],
         "mibc-los-count": stored["linear MIBC"],
     }
     evidence = {claim: mean_estimate(values) for claim, values in differences.items()}

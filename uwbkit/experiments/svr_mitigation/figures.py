@@ -11,6 +11,8 @@ from uwbkit.plots.style import legend_below, line_with_band, new_figure
 
 LOOKS = toa.LOOKS | looks(regressors())
 LOOKS["SVR without distance"] = {"color": PAPER, "linestyle": "--", "label": "SVR without distance"}
+# The constant often changes next to nothing, so the curve that it lies on is drawn broad.
+LOOKS["no correction"] |= {"linewidth": 4}
 _FEATURE_LABELS = {
     "peak": "peak",
     "energy": "energy",

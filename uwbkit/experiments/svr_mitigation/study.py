@@ -12,7 +12,7 @@ from sklearn.pipeline import Pipeline
 from uwbkit.benchmark.learners import fitted, regressors
 from uwbkit.benchmark.task import entries
 from uwbkit.benchmark.toa import scored_m
-from uwbkit.experiments.claims import weakest
+from uwbkit.experiments.claims import variant_of, weakest
 from uwbkit.experiments.entropy_toa.errors import rmse_ratio
 from uwbkit.experiments.entropy_toa.study import RULES, paper_trial, snr_study
 from uwbkit.experiments.svr_mitigation import Settings
@@ -29,13 +29,14 @@ from uwbkit.montecarlo import remembered, run_tasks, run_trials
 from uwbkit.toa.features import WAVEFORM_FEATURES
 
 CORRECTIONS = ("no correction", "constant", "SVR", "RangeErrorRegressor")
+BETTER_ESTIMATORS = ("floor-mean-frame", "auto")
 _PENALTIES = {"entropy-printed": (0.1, 1, 10, 100, 1000), "entropy": (0.01, 0.1, 1, 10)}
 _SHORTEST_RANGE_M = 0.01  # keeps the logarithm finite when an estimate falls inside the guard
 
 
 def training_and_test(settings: Settings) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Notebook 02's trials to train on, and as many new ones to test on."""
-    return snr_study(settings), snr_study(settings, first_trial=settings.n_trials)
+    return snr_study(settings), snr_study(settings, settings.n_trials, BETTER_ESTIMATORS)
 
 
 def example_trials(n_trials: int, rng: np.random.Generator) -> pd.DataFrame:
@@ -76,7 +77,7 @@ def mitigate(train: pd.DataFrame, test: pd.DataFrame, settings: Settings) -> pd.
     results, tables = iter(run_tasks(left_by, tasks, label="corrections")), []
     for rule in RULES:
         left = [next(results).rename(columns={"error_m": name}) for name in methods]
-        about = test[["model", "snr_db", "true_m", "floor-mean-frame", "auto"]].assign(rule=rule)
+        about = test[["model", "snr_db", "true_m"]].assign(rule=rule)
         tables.append(pd.concat([about, *left], axis=1))
     return pd.concat(tables, ignore_index=True)
 
@@ -105,24 +106,22 @@ def _svr(settings: Settings, rule: str) -> Pipeline:
     return svr.set_params(svr__C=settings.printed_svr_penalty, svr__tol=0.1)
 
 
-def leak_study(settings: Settings) -> pd.DataFrame:
+def leak_study(train: pd.DataFrame, test: pd.DataFrame, settings: Settings) -> pd.DataFrame:
     """The printed rule's SVR with and without the distance feature, at fixed and random range."""
     rule, n_trials = "entropy-printed", min(settings.n_leak_trials, settings.n_trials)
     links = [replace(link, fixed_distance_m=settings.leak_distance_m) for link in settings.links]
     run = partial(run_trials, seed=settings.seed, label="fixed range", chunk_size=200)
     fixed = run(paper_trial, links, n_trials=2 * n_trials)
     cases = {
-        "random": [
-            half.groupby(["model", "snr_db"]).head(n_trials) for half in training_and_test(settings)
-        ],
+        "random": [half.groupby(["model", "snr_db"]).head(n_trials) for half in (train, test)],
         "fixed": [half for _, half in fixed.groupby(fixed["trial"] >= n_trials)],
     }
     svr, tables = _svr(settings, rule), []
-    for distance, (train, test) in cases.items():
-        fits = run_tasks(left_by, [(svr, train, test, rule, n) for n in (8, 7)], label="SVR fits")
-        errors_m = scored_m(test, rule), *(fit["error_m"].to_numpy() for fit in fits)
+    for distance, (known, new) in cases.items():
+        fits = run_tasks(left_by, [(svr, known, new, rule, n) for n in (8, 7)], label="SVR fits")
+        errors_m = scored_m(new, rule), *(fit["error_m"].to_numpy() for fit in fits)
         left = dict(zip(("no correction", "SVR", "SVR without distance"), errors_m, strict=True))
-        tables.append(test[["true_m"]].assign(distance=distance, **left))
+        tables.append(new[["model", "true_m"]].assign(distance=distance, **left))
     return pd.concat(tables, ignore_index=True)
 
 
@@ -161,12 +160,20 @@ def claim_evidence(residuals: pd.DataFrame, rule: str) -> dict[str, Estimate]:
     return remembered(_evidence, rows)
 
 
+def evidence_without_distance(leak: pd.DataFrame) -> dict[str, Estimate]:
+    """The printed rule's test of the RMSE again, for the SVR that lacks the distance feature."""
+    rows = leak[leak["distance"] == "random"]
+    ratio = remembered(_worst_rmse_ratio, rows, "SVR without distance")
+    return {variant_of("yin-svr-lowers-rmse"): ratio}
+
+
+def _worst_rmse_ratio(rows: pd.DataFrame, method: str) -> Estimate:
+    pairs = ((g[method], g["no correction"]) for _, g in rows.groupby("model"))
+    return weakest((bootstrap_estimate(rmse_ratio, *pair) for pair in pairs), max)
+
+
 def _evidence(rows: pd.DataFrame) -> dict[str, Estimate]:
     before_cm, after_cm = 100 * rows["no correction"], 100 * rows["SVR"]
-    ratios = [
-        bootstrap_estimate(rmse_ratio, g["SVR"], g["no correction"])
-        for _, g in rows.groupby("model")
-    ]
     squares = rows[["no correction", "SVR"]].pow(2).groupby([rows["model"], rows["snr_db"]]).mean()
 
     def median_ratio(after: np.ndarray, before: np.ndarray, axis: int) -> np.ndarray:
@@ -174,7 +181,7 @@ def _evidence(rows: pd.DataFrame) -> dict[str, Estimate]:
 
     return {
         "yin-error-before-svr": bootstrap_estimate(rmse, before_cm),
-        "yin-svr-lowers-rmse": weakest(ratios, max),
+        "yin-svr-lowers-rmse": _worst_rmse_ratio(rows, "SVR"),
         "yin-svr-every-condition": share_estimate(squares["SVR"] < squares["no correction"]),
         "yin-svr-centimetres": bootstrap_estimate(median_absolute, after_cm),
         "yin-svr-cdf": bootstrap_estimate(median_ratio, after_cm, before_cm),
