@@ -15,6 +15,7 @@ import nbformat
 
 from uwbkit.benchmark.toa import THRESHOLDS
 from uwbkit.experiments import claims
+from uwbkit.experiments.tables import OUTCOMES, outcome
 
 ROOT = Path(__file__).parents[1]
 PICTURE = "toa_disturbances"
@@ -178,27 +179,25 @@ def _factory(links: Notebook) -> list[str]:
 
 
 def _outdoors() -> list[str]:
-    found = Notebook("07").by_method(_OUTDOOR_RUNS[0])
-    rmse_m = {
-        name: [float(row[run]) for run in _OUTDOOR_RUNS] for name, row in found.items() if name
-    }
-    rivals = [name for name in rmse_m if re.search("EKF|least squares|game filter", name)]
+    tracks = Notebook("07")
+    (published,) = tracks.rows(_OUTDOOR_RUNS[0], "best published")
+    rmse_m = tracks.by_method(_OUTDOOR_RUNS[0])
 
-    def span(values_m: list[float]) -> str:
-        return f"{min(values_m):.2f} to {max(values_m):.2f} m"
+    def span(values_m: Iterable[str]) -> str:
+        ordered = sorted(values_m, key=float)
+        return f"{ordered[0]} to {ordered[-1]} m"
 
     theirs, ours = [], []
     for kind, own in ("online", "online"), ("smoothed", "smoother"):
-        allowed = [name for name in rivals if kind == "smoothed" or "RTS" not in name]
-        best_m = [min(runs) for runs in zip(*(rmse_m[name] for name in allowed), strict=True)]
-        theirs.append(f"{span(best_m)} {kind}")
-        signs = Counter((a < b) - (a > b) for a, b in zip(rmse_m[own], best_m, strict=True))
-        words = {1: "ahead", 0: "level", -1: "behind"}
-        tally = ", ".join(f"{word} on {signs[sign]}" for sign, word in words.items() if signs[sign])
-        ours.append(f"{span(rmse_m[own])} {kind}: **{tally}**")
+        rows = [row for row in tracks.rows("outcome", own) if row["run"] in _OUTDOOR_RUNS]
+        theirs.append(f"{span(rmse_m[row['best rival']][row['run']] for row in rows)} {kind}")
+        counts = Counter(row["outcome"] for row in rows)
+        tally = ", ".join(f"{word} on {counts[word]}" for word in OUTCOMES if counts[word])
+        ours.append(f"{span(rmse_m[own][run] for run in _OUTDOOR_RUNS)} {kind}: **{tally}**")
     return [
         "Track RMSE on four measured outdoor runs",
-        f"{span(rmse_m['best published'])}, the best published, not told the tag's height",
+        f"{span(published[run] for run in _OUTDOOR_RUNS)}, the best published, not told the "
+        "tag's height",
         f"{', '.join(theirs)}: Kalman filters, told the height and tuned on each run's truth",
         f"{'. '.join(ours)}. Told the height, and untuned",
     ]
@@ -214,7 +213,7 @@ def _ends(row: Row) -> tuple[float, float]:
 
 def _outcome(ours: tuple[float, float], rival: tuple[float, float]) -> str:
     """From the intervals of two errors."""
-    return f"**{'a win' if ours[1] < rival[0] else 'a loss' if rival[1] < ours[0] else 'a tie'}**"
+    return f"**{outcome(ours[0] - rival[1], ours[1] - rival[0])}**"
 
 
 def _table(header: list[str], rows: Iterable[list[str]]) -> list[str]:
@@ -227,12 +226,14 @@ def ledger_section(notebook: Notebook) -> str:
     paper, doi = _PAPERS[first.paper]
     folder = ROOT / "uwbkit/experiments" / topic
     module = "evidence" if (folder / "evidence.py").exists() else "study"
+    scope = f" {first.scope}." if first.scope else ""
     repair = (
         f" **The repair:** {first.repair[0].lower()}{first.repair[1:]}." if first.repair else ""
     )
     return (
         f"The claims are from {paper}, [doi:{doi}](https://doi.org/{doi}). The numbers come from "
-        f"[`{module}.py`](../uwbkit/experiments/{topic}/{module}.py).{repair}\n\n{notebook.ledger}"
+        f"[`{module}.py`](../uwbkit/experiments/{topic}/{module}.py).{scope}{repair}\n\n"
+        + notebook.ledger
     )
 
 
@@ -260,7 +261,9 @@ def generated_files() -> dict[Path, bytes]:
             "[verdicts](running.md#verdicts) are computed, and are findings about "
             "[our reading](departures.md) of each paper, not about its authors' code or data. "
             "Brackets hold 95% intervals. A *check* is arithmetic or a theorem, and is not "
-            "counted. `make reproduce` writes the same rows to `results/claims.csv`.",
+            "counted. Nor is a verdict in italics, which repeats the test without what the row's "
+            "*caveat* names. `make reproduce` writes the counted verdicts and the checks to "
+            "`results/claims.csv`.",
             with_claims,
             ledger_section,
         ),

@@ -133,8 +133,32 @@ def test_still_tags_in_a_factory_are_placed_as_well_as_by_cauchys_loss(need_data
 
 def test_the_anchors_of_four_sites_are_found(runs, need_data):
     need_data("inrol"), need_data("plant")
-    error_m = layouts.errors(layouts.found_and_surveyed(runs, seed=0))["RMS error (m)"]
-    assert (error_m < [0.30, 0.10, 0.20, 0.15]).all()
+    error_m = layouts.errors(layouts.found_and_surveyed(runs, SETTINGS))["RMS error (m)"]
+    assert (error_m < [0.30, 0.10, 0.20, 0.15, 0.25, 0.25]).all()
+
+
+def test_outcomes_are_paired_by_stretch_and_the_filter_meets_no_smoother():
+    hardness_m = np.linspace(0.2, 3, 12)  # so uneven that unpaired intervals would all overlap
+    luck = np.resize([0.7, 1.25], 12)
+    factors = dict.fromkeys(["least squares", *study.TUNED, *study.TUNED.values()], 2)
+    factors |= {"gated EKF, tuned": 1, "gated EKF + RTS": 0.5}
+    ours = {
+        "steady": {"online": 0.95, "smoother": 0.55},
+        "lucky": {"online": luck, "smoother": 0.5},
+    }
+    stretches = pd.concat(
+        pd.DataFrame({"score": factor * hardness_m, "trial": range(12), "method": method}).assign(
+            case=run, answers=1, failed=0
+        )
+        for run in ours
+        for method, factor in (factors | ours[run]).items()
+    )
+    assert study.outcomes(stretches)[["ours", "best rival", "outcome"]].to_numpy().tolist() == [
+        ["online", "gated EKF, tuned", "a win"],
+        ["online", "gated EKF, tuned", "a tie"],
+        ["smoother", "gated EKF + RTS", "a loss"],
+        ["smoother", "gated EKF + RTS", "a tie"],
+    ]
 
 
 def test_a_walk_far_to_one_side_cannot_place_the_anchors(runs):
@@ -157,6 +181,7 @@ def test_the_outdoor_clock_shift_is_found(runs):
 
 
 def test_the_baselines_are_tuned_as_well_as_a_careful_user_would(runs):
-    rmse_m = study.compare({"NLOS B3": runs["NLOS B3"]}, SETTINGS).set_index("method").rmse_m
+    stretches = study.compare({"NLOS B3": runs["NLOS B3"]}, SETTINGS)
+    rmse_m = study.scores(stretches).set_index("method").rmse_m
     assert rmse_m["gated EKF, tuned"] < 0.40
     assert rmse_m["smoother"] < rmse_m["gated EKF, tuned"] < rmse_m["EKF, tuned"]

@@ -69,7 +69,7 @@ def uncertainty_figure(errors: dict[str, pd.DataFrame]) -> Figure:
 
 def layouts_figure(anchors: pd.DataFrame) -> Figure:
     """Each site from above: the anchors as found, and as surveyed."""
-    figure, panels = new_figure(2, 2, height_in=6)
+    figure, panels = new_figure(2, 3, height_in=6)
     for axes, (name, rows) in zip(panels, anchors.groupby("site", sort=False), strict=True):
         axes.plot(rows.true_x_m, rows.true_y_m, "o", color=TRUTH, mfc="none", label="surveyed")
         bars_m = 2 * rows.sd_y_m, 2 * rows.sd_x_m

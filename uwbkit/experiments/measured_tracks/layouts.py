@@ -9,6 +9,8 @@ from uwbkit.anchors import aligned, find_anchors
 from uwbkit.datasets.inrol import load_inrol
 from uwbkit.datasets.plant import load_plant
 from uwbkit.datasets.run import Run
+from uwbkit.datasets.trolley import N_TAGS, load_trolley
+from uwbkit.experiments.measured_tracks import Settings
 from uwbkit.metrics import rmse
 
 _ROUGH_M = 0.3  # how far off each coordinate starts, in 3-D
@@ -20,17 +22,20 @@ _TOLD = {
 }
 
 
-def found_and_surveyed(runs: dict[str, Run], seed: int) -> pd.DataFrame:
+def found_and_surveyed(runs: dict[str, Run], settings: Settings) -> pd.DataFrame:
     """Each anchor as found, and its survey after the best shift, turn and mirror onto that."""
     links, surveyed = load_plant()
     sites = {"plant": replace(runs["labyrinth"], log=links, anchors=surveyed)}
     sites |= {name: runs[name] for name in ("trolley", "labyrinth")} | {"inrol": load_inrol()}
+    for tag in sorted(set(range(N_TAGS)) - {settings.trolley_tag}):
+        sites[f"trolley, tag {tag}"] = load_trolley(tag, settings.trolley_every)
     tables = []
     for name, run in sites.items():
         true = run.anchors.set_index("anchor")
         rough = true.drop(columns=["x_m", "y_m"])
         if name == "inrol":
-            rough = true + np.random.default_rng(seed).choice([-_ROUGH_M, _ROUGH_M], true.shape)
+            rng = np.random.default_rng(settings.seed)
+            rough = true + rng.choice([-_ROUGH_M, _ROUGH_M], true.shape)
         found = find_anchors(run.log, rough.reset_index(), height_m=run.height_m).anchors
         axes = [axis for axis in true if f"sd_{axis}" in found]
         true_m = aligned(true.loc[found.anchor, axes].to_numpy(), found[axes].to_numpy())
@@ -46,7 +51,7 @@ def errors(anchors: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(
         {
             "site": name,
-            "told": _TOLD[str(name)],
+            "told": _TOLD[str(name).partition(",")[0]],
             "anchors": len(rows),
             "RMS error (m)": rmse(rows.error_m.to_numpy()),
             "expected (m)": np.sqrt((rows.filter(like="sd_") ** 2).sum(axis=1).mean()),

@@ -1,5 +1,6 @@
 """The task ``track-measured`` with its filters tuned on the truth, surveys, and simulated runs."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import product
@@ -14,6 +15,7 @@ from uwbkit.benchmark.tracks import score_tracker, scored_times_s
 from uwbkit.datasets import outdoor
 from uwbkit.datasets.run import Run
 from uwbkit.experiments.measured_tracks import Settings
+from uwbkit.experiments.tables import outcome
 from uwbkit.logtrack import score_track, track_errors, track_log
 from uwbkit.metrics import distance_m, interpolate, summarise
 from uwbkit.montecarlo import run_tasks, run_trials
@@ -23,6 +25,7 @@ from uwbkit.tracking.baselines import NOISE_LEVELS
 FILTERS = ("EKF", "game filter", "gated EKF", "gated EKF + offset")
 SMOOTHERS = ("gated EKF + RTS", "gated EKF + offset + RTS")
 TUNED = {name: f"{name}, tuned" for name in FILTERS + SMOOTHERS}
+OUTCOME_DIGITS = 3  # millimetres
 SCENES = {
     "hall, no faults": Scene(duration_s=60),
     "hall, every fault": replace(EXAMPLE, duration_s=100),
@@ -86,23 +89,44 @@ def published(runs: dict[str, Run]) -> pd.DataFrame:
 
 
 def compare(runs: dict[str, Run], settings: Settings) -> pd.DataFrame:
-    """Every method's score on every run. Each usual filter is followed by its tuned form."""
+    """Every method's score on each stretch of each run. A tuned form follows its usual filter."""
     methods, trials = entries(settings.methods()), []
     for case, run in runs.items():
         tuned = run_tasks(_tuned, [(methods[name], run) for name in TUNED], label="tuning")
         rivals = dict(zip(TUNED.values(), tuned, strict=True))
         names = [n for name in methods for n in (name, TUNED.get(name)) if n]
         trials.append(settings.on_runs({case: run}, {n: (methods | rivals)[n] for n in names}))
-    scores = score_table(pd.concat(trials), settings.score)
-    return scores[scores["case"] != ALL].rename(columns={"case": "run", "score": "rmse_m"})
+    return pd.concat(trials)
+
+
+def scores(stretches: pd.DataFrame, rivals: Sequence[str] = ()) -> pd.DataFrame:
+    """The RMSE of each method on each run, and its difference from the best of `rivals`."""
+    table = score_table(stretches, Settings.score, rivals)
+    return table[table["case"] != ALL].rename(columns={"case": "run", "score": "rmse_m"})
+
+
+def outcomes(stretches: pd.DataFrame) -> pd.DataFrame:
+    """Our RMSE less that of each run's best rival, paired by stretch, and judged as shown.
+
+    The online filter meets the methods that use only the past, and the smoother meets them all.
+    """
+    causal = ["least squares", *FILTERS, *(TUNED[name] for name in FILTERS)]
+    rivals = {"online": causal, "smoother": [*causal, *SMOOTHERS, *TUNED.values()]}
+    table = pd.concat(
+        scores(stretches, names).set_index("method").loc[[ours]] for ours, names in rivals.items()
+    ).reset_index()
+    names = {"method": "ours", "run": "run", "best": "best rival", "difference": "difference_m"}
+    names |= {"difference_low": "low", "difference_high": "high"}
+    table = table[list(names)].rename(columns=names).round(OUTCOME_DIGITS)
+    return table.assign(outcome=list(map(outcome, table["low"], table["high"])))
 
 
 def our_scores(runs: dict[str, Run]) -> pd.DataFrame:
     """How both modes of the log tracker score on each run, and how their ellipses do."""
     keys = list(product(runs, ("online", "smoother")))
     tasks = [(runs[name], {"online": method == "online"}) for name, method in keys]
-    scores = pd.DataFrame(run_tasks(_our_score, tasks, label="ellipses"))
-    return pd.DataFrame(keys, columns=["run", "method"]).join(scores)
+    found = pd.DataFrame(run_tasks(_our_score, tasks, label="ellipses"))
+    return pd.DataFrame(keys, columns=["run", "method"]).join(found)
 
 
 def surveys(runs: dict[str, Run]) -> pd.DataFrame:
@@ -117,8 +141,8 @@ def surveys(runs: dict[str, Run]) -> pd.DataFrame:
         for source, survey in (("the log itself", None), ("survey", known[known.time_s < split_s])):
             keys.append((name, source))
             tasks.append((later, {"survey": survey}))
-    scores = pd.DataFrame(run_tasks(_our_score, tasks, label="surveys")).iloc[:, :-1]
-    return pd.DataFrame(keys, columns=["run", "calibration"]).join(scores)
+    found = pd.DataFrame(run_tasks(_our_score, tasks, label="surveys")).iloc[:, :-1]
+    return pd.DataFrame(keys, columns=["run", "calibration"]).join(found)
 
 
 def simulated_coverage(settings: Settings) -> pd.DataFrame:
