@@ -77,6 +77,13 @@ def test_auto_beats_the_chip_on_repeated_cirs(apartment):
     assert summary.mae_m["auto"] < 0.7 * summary.mae_m["chip"]
 
 
+def test_the_first_drop_finds_nothing_where_the_frames_agree_in_the_guard(apartment):
+    guards = study.guard_crossings(apartment, study.arrivals(apartment)[0])
+    assert sorted(guards.link) == np.unique(apartment.group).tolist()
+    share = guards.groupby("first_drop").guard_share.median()
+    assert share["within a metre"] < 0.05 and share["finds nothing"] > 0.3
+
+
 def test_a_known_lateness_of_the_chip_is_undone(rng):
     late_taps = np.array([0.0, 1.0, 2.0, 4.0, 9.0])
     link = np.arange(5).repeat(21)

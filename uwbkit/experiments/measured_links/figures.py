@@ -67,6 +67,23 @@ def arrival_figure(errors: pd.DataFrame) -> Figure:
     return figure
 
 
+def guard_figure(links: pd.DataFrame) -> Figure:
+    """The first-drop rule's error on each link, against how far the frames agree in the guard."""
+    figure, (axes,) = new_figure(height_in=3.2)
+    marks = {
+        "within a metre": (REPAIRED, "o"),
+        "over a metre off": (ORANGE, "s"),
+        "finds nothing": (TRUTH, "x"),
+    }
+    for fate, (color, marker) in marks.items():
+        rows = links[links["first_drop"] == fate]
+        axes.plot(100 * rows["guard_share"], rows["error_m"], marker, c=color, ms=6, label=fate)
+    axes.set(xlabel="frames over the threshold at the guard's worst tap (%)", xlim=0)
+    axes.set(ylabel="size of the error (m)", yscale="log")
+    legend_below(figure)
+    return figure
+
+
 def split_figure(scores: pd.DataFrame, label: str) -> Figure:
     """A score under the row split and the group split, with intervals over the groups."""
     return charts.dots(scores, "score", "method", _SPLITS, "dataset", "split", xlabel=label)

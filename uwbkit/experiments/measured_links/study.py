@@ -18,6 +18,7 @@ from uwbkit.experiments.measured_links import Settings
 from uwbkit.io.captures import TAP_S, Captures
 from uwbkit.toa.entropy import THRESHOLD_FACTOR
 
+FAR_OFF_M = 1.0
 ESTIMATORS = entries(ToaMeasured().methods(), ["chip", "entropy-printed", "entropy", "auto"])
 _RIVALS = entries(
     ToaMeasured().methods(), ["floor-mean-power", "floor-median-power", "peak-search-back"]
@@ -54,7 +55,18 @@ def profile(cut: LinkFrames) -> pd.DataFrame:
     return pd.DataFrame({"tap": tap, "power_db": 10 * np.log10(power / power.max())})
 
 
-def guard_crossing_share(link: Captures) -> float:
+def guard_crossings(apartment: Captures, errors: pd.DataFrame) -> pd.DataFrame:
+    """For each link: how the first-drop rule did, and how far its frames agree in the guard."""
+    links = errors.loc[errors["method"] == "entropy", ["trial", "score", "failed"]]
+    links = links.set_axis(["link", "error_m", "failed"], axis=1)
+    fate = np.where(links["error_m"] < FAR_OFF_M, "within a metre", "over a metre off")
+    return links.assign(
+        first_drop=np.where(links["failed"], "finds nothing", fate),
+        guard_share=[_guard_share(apartment[apartment.group == n]) for n in links["link"]],
+    ).drop(columns="failed")
+
+
+def _guard_share(link: Captures) -> float:
     """The largest share of frames over the entropy threshold at one tap of the guard."""
     power = np.abs(link_frames(link).frames[:, :GUARD_TAPS]) ** 2
     return float((power > THRESHOLD_FACTOR**2 * power.mean()).mean(axis=0).max())
