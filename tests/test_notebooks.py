@@ -26,6 +26,12 @@ def test_it_was_executed_in_order_without_complaint(name):
     assert not [cell for cell in cells if "injected-parameters" in cell.metadata.get("tags", [])]
 
 
+def test_each_figure_has_a_sentence_for_its_alt_text(name):
+    outputs = [output for cell in read(name).cells for output in cell.get("outputs", [])]
+    texts = [o.metadata["image/png"]["alt"] for o in outputs if "image/png" in o.get("data", {})]
+    assert [text for text in texts if not text.endswith(".")] == []
+
+
 def test_it_is_small_and_names_no_local_path(name):
     assert (NOTEBOOKS / f"{name}.ipynb").stat().st_size < 1.5e6
     assert str(NOTEBOOKS.parent) + "/" not in str(read(name))

@@ -51,7 +51,8 @@ apidoc_max_depth = 1
 apidoc_automodule_options = {{"members", "ignore-module-all"}}
 """
 STYLE = """
-@media (min-width: 82em) { .content { width: 58em } }  /* fits the code */
+/* As wide as the code needs, if the two sidebars leave the room. */
+@media (min-width: 82em) { .content { width: clamp(46em, 100vw - 37em, 58em) } }
 .output.text_html { overflow-x: auto }
 div.cell_output table.dataframe :is(td, th) { padding: .3em .7em; text-align: right }
 div.cell_output table.dataframe td { white-space: nowrap }
@@ -66,6 +67,7 @@ _SOURCE_LINK = re.compile(r"\]\(((?:\.\./)?)(uwbkit/[\w/]*?)(?:/__init__\.py|\.p
 _FUNCTION_LINK = re.compile(r"\[`(\w+)`\]\((?:\.\./)?(uwbkit/[\w/]+)\.py\)")
 _NOTEBOOK_HEADING = re.compile(r"\.ipynb#[\w-]+")
 _OUTPUT_IMAGE = re.compile(r'<img alt="[^"]*" src="(\.\./_images/(\w+)\.png)" />')
+_PICTURE = re.compile(r'<img alt="[^"]*" src="((?:\.\./)?_images/[^"]+)" />')
 
 
 def table_of_contents(caption: str, pages: list[str]) -> str:
@@ -130,6 +132,13 @@ def describe_figures(site: Path) -> None:
         page.write_text(_OUTPUT_IMAGE.sub(linked, page.read_text(encoding="utf-8")), "utf-8")
 
 
+def link_pictures(site: Path) -> None:
+    """Let a picture of the README or the docs open at full size too, which a phone needs."""
+    for page in [site / "index.html", *site.glob("docs/*.html")]:
+        linked = _PICTURE.sub(r'<a href="\1">\g<0></a>', page.read_text(encoding="utf-8"))
+        page.write_text(linked, "utf-8")
+
+
 def build(site: Path) -> int:
     """Build into `site`. A dead link or anchor, or a malformed page fails the build."""
     with tempfile.TemporaryDirectory() as scratch:
@@ -139,6 +148,7 @@ def build(site: Path) -> int:
         shutil.rmtree(site, ignore_errors=True)
         shutil.move(built, site)
     describe_figures(site)
+    link_pictures(site)
     if broken := broken_links(site):
         print("Links that lead nowhere:", *broken, sep="\n  ", file=sys.stderr)
     print(f"Open {site / 'index.html'}")
