@@ -214,3 +214,10 @@ def test_heights_need_the_tags_and_all_the_anchors():
         find_anchors(log, HEIGHTS)
     with pytest.raises(ValueError, match="'D' has no z_m"):
         find_anchors(log, HEIGHTS[:3], height_m=1)
+
+
+def test_a_row_of_totals_under_the_links_is_no_anchor():
+    table = links()
+    total = pd.DataFrame({"anchor": ["Total"], "range_m": table.range_m.sum()})
+    found = find_anchors(pd.concat([table, total], ignore_index=True))
+    pd.testing.assert_frame_equal(found.anchors, find_anchors(table).anchors)

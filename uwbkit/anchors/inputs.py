@@ -46,11 +46,7 @@ def read_inputs(
     ]
     links = pd.concat(pairs) if pairs else pd.DataFrame(columns=LINK_COLUMNS)
     listed = _listed(rough)
-    heard = [
-        anchor_id(name)
-        for name in pd.unique(links.iloc[:, :2].to_numpy().ravel())
-        if pd.notna(name)
-    ]
+    heard = [anchor_id(name) for name in pd.unique(links.iloc[:, :2].dropna().to_numpy().ravel())]
     counts = [_counts(walk, list(listed.index)) for walk in walks]
     heard += [name for count in counts for name in count.index[count > _STRAY * count.max()]]
     spelled = {name.casefold(): name for name in reversed([*listed.index, *heard])}

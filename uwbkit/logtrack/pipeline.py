@@ -11,7 +11,7 @@ from uwbkit.logtrack.causal import filter_log, filter_scatter
 from uwbkit.logtrack.clock import TimeUnit, as_stamps, stretches
 from uwbkit.logtrack.diagnosis import check_mended, diagnose, doubt_of_level_m
 from uwbkit.logtrack.fitting import calibrate
-from uwbkit.logtrack.frames import columns_of
+from uwbkit.logtrack.frames import columns_of, numbers
 from uwbkit.logtrack.offline import smooth_log
 from uwbkit.logtrack.report import Report, make_report
 from uwbkit.logtrack.scoring import Score, score_track
@@ -204,15 +204,17 @@ def _score(log: ScreenedLog, track: pd.DataFrame, truth: pd.DataFrame) -> Score:
     """Score on the ranges' clock. If the log's clock restarts, the truth's may do so too."""
     truth = columns_of(truth, "truth", ["time_s", "x_m", "y_m"], ["z_m"]).dropna(subset="time_s")
     true_s = log.clock.seconds(as_stamps(truth["time_s"], "truth"))
-    stretch = stretches(true_s, np.zeros(len(true_s), int)) if log.restarts_s else np.zeros(1, int)
-    track, scores, refusal = track.assign(time_s=track["elapsed_s"]), [], None
-    # A truth with fewer restarts than the log does not say after which of them it begins.
-    for first in range(max(len(log.shift_s) - stretch.max(initial=0), 1)):
-        shift_s = log.shift_s.take(first + stretch, mode="clip") - log.start_s
-        try:
-            scores.append(score_track(track, truth.assign(time_s=true_s + shift_s)))
-        except ValueError as error:
-            refusal = refusal or error
-    if refusal and not scores:
-        raise refusal
-    return min(scores, key=lambda score: score.rmse_m)
+    if log.restarts_s and len(truth):
+        stretch = stretches(true_s, np.zeros(len(true_s), int))
+        # A truth with fewer restarts than the log does not say after which of them it begins.
+        first = np.arange(max(len(log.shift_s) - stretch.max(), 1))[:, None]
+        some = slice(None, None, len(truth) // 100 + 1)
+        at_s = true_s[some] + log.shift_s.take(first + stretch[some], mode="clip") - log.start_s
+        apart_m = sum(
+            np.abs(np.interp(at_s, track["elapsed_s"], track[x]) - numbers(truth[x], "truth")[some])
+            for x in ("x_m", "y_m")
+        )
+        true_s += log.shift_s.take(np.nansum(apart_m, axis=1).argmin() + stretch, mode="clip")
+    return score_track(
+        track.assign(time_s=track["elapsed_s"]), truth.assign(time_s=true_s - log.start_s)
+    )
