@@ -45,8 +45,9 @@ def read_inputs(
         columns_of(log, "links", LINK_COLUMNS) for log, i in zip(logs, is_links, strict=True) if i
     ]
     links = pd.concat(pairs) if pairs else pd.DataFrame(columns=LINK_COLUMNS)
+    links = links.dropna(subset=list(LINK_COLUMNS[:2]))
     listed = _listed(rough)
-    heard = [anchor_id(name) for name in pd.unique(links.iloc[:, :2].dropna().to_numpy().ravel())]
+    heard = [anchor_id(name) for name in pd.unique(links.iloc[:, :2].to_numpy().ravel())]
     counts = [_counts(walk, list(listed.index)) for walk in walks]
     heard += [name for count in counts for name in count.index[count > _STRAY * count.max()]]
     spelled = {name.casefold(): name for name in reversed([*listed.index, *heard])}

@@ -7,11 +7,13 @@ over several anchors, and cannot turn it back, since a turn is an arc.
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import logsumexp, softmax
+from scipy.special import gammaln, logsumexp, softmax
 
 from uwbkit.logtrack.calibration import Calibration
+from uwbkit.logtrack.faults import CONVICTION
 from uwbkit.logtrack.terms import FAULTY, MOVE, moves_of
 
+_STRAIGHT = 0.05  # of the span: an arc this short is no obstacle
 _MOST_ANCHORS = 12  # with more, those in their places hold the frame
 _SHAPE_M, _ALIKE_M = 0.03, 0.1  # the fitted shape's own error; frames that differ by less are one
 
@@ -19,7 +21,8 @@ _SHAPE_M, _ALIKE_M = 0.03, 0.1  # the fitted shape's own error; frames that diff
 def reframed(fitted: Calibration) -> Calibration:
     """The mean of the fit's frame and each pair of anchors', with a doubt that spans them."""
     n, prior = len(fitted.misplaced), fitted.prior
-    if fitted.misplaced.sum() < 1 or n > _MOST_ANCHORS:
+    is_slight = np.abs(fitted.move_m).max() < _STRAIGHT * fitted.listed.span_m
+    if is_slight or fitted.misplaced.sum() < 1 or n > _MOST_ANCHORS:
         return fitted
     listed_m, found_m = (site.position_m[:, :2] @ [1, 1j] for site in (fitted.listed, fitted.site))
     a, b = np.triu_indices(n, 1)
@@ -28,12 +31,15 @@ def reframed(fitted: Calibration) -> Calibration:
     move_m = np.vstack([found_m, (found_m - pivot_m) * turn[:, None] + target_m]) - listed_m
     moves = moves_of(n, 2)
     variance_m2 = prior.sd[moves[::2]] ** 2 + _SHAPE_M**2
-    log_density = np.log(prior.share[prior.kind == MOVE] / variance_m2)
-    log_density = log_density - np.abs(move_m)[..., None] ** 2 / (2 * variance_m2)
+    usual = prior.share[prior.kind == MOVE][0]
+    log_density = np.log(usual / variance_m2) - np.abs(move_m)[..., None] ** 2 / (2 * variance_m2)
     state = softmax(log_density, axis=2)
     # A frame that its anchors hold tightly leaves little room in its two shifts and its turn.
     log_room = -1.5 * np.log((state / variance_m2).sum(axis=(1, 2)))
-    log_odds = logsumexp(log_density, axis=2).sum(axis=1) + log_room
+    # As in the sampler, one fault makes another likelier.
+    census = state.sum(axis=1)
+    log_kin = (gammaln(CONVICTION * usual + census) - census * np.log(usual)).sum(axis=1)
+    log_odds = logsumexp(log_density, axis=2).sum(axis=1) + log_room + log_kin
     share, away_m = softmax(log_odds), found_m - found_m.mean()
     if share @ np.abs(move_m - move_m[0]).max(axis=1) < _ALIKE_M:
         return fitted
