@@ -44,6 +44,12 @@ def test_useful_ones_cut_the_error_by_a_fifth_and_useless_ones_cost_little(onlin
     assert max(useless) < 1.05 * without
 
 
+def test_online_probabilities_that_do_not_last_change_nothing():
+    log, truth, _, rng = walled(0)
+    noise = log.assign(nlos_probability=rng.random(len(log)))
+    assert rmse_m(noise, truth, online=True) == pytest.approx(rmse_m(log, truth, True), rel=0.01)
+
+
 def test_they_follow_their_ranges_through_a_shuffled_file_with_holes(tmp_path):
     log, _, is_blocked, _ = walled(0)
     log["nlos_probability"] = np.where(is_blocked, 0.9, np.nan)

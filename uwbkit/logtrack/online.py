@@ -123,7 +123,8 @@ class OnlineTracker:
         self._table = np.zeros((kernel.N_FACTS, n_anchors))
         self._status[[kernel.THETA, kernel.ROUND, kernel.TICK]] = theta, self._round, np.inf
         self._status[kernel.NOISE] = _START_NOISE_M
-        self._table[kernel.RISE], self._table[kernel.LAST] = self.site.rise_m, np.nan
+        self._table[kernel.RISE] = self.site.rise_m
+        self._table[[kernel.LAST, kernel.VERDICT]] = np.nan
         self._n_rows = self._n_taken = self._calm_until = 0
         self._calibrate_at = LEAST_ROUNDS * self._round
         self._adopt(start)

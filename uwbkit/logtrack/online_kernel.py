@@ -33,10 +33,11 @@ _LONGEST_STEP_S = 100.0  # by then the tag may be anywhere
 # Columns of a row: a range, its fate, and then position (D), velocity (D) and covariance (D * D).
 TIME, RANGE, NLOS, RESIDUAL, SURPRISE, STATE = range(6)
 # Rows of the table of anchors.
-OFFSET, RISE, LAST, REPEATS, ODDS, N_FACTS = range(6)
+OFFSET, RISE, LAST, REPEATS, VERDICT, ODDS, N_FACTS = range(7)
 # Entries of the status: of the set-up, and of the ranges so far. The bias's covariance follows.
 SCALE, FADE, DELAY, LOCAL_BIAS, HIDDEN, THETA, ROUND = range(7)
-NOW, AGE, HEARD, NOISE, REJECTED, TICK, CHANGE, COASTED, BIAS = range(7, 16)
+NOW, AGE, HEARD, NOISE, REJECTED, TICK, CHANGE, COASTED = range(7, 15)
+N_VERDICTS, VERDICT_MEAN, VERDICT_SPREAD, VERDICT_FLICKER, BIAS = range(15, 20)
 # The first row of `filters` is their shares. The others are room to work in.
 SHARE = 0
 
@@ -69,6 +70,8 @@ def take_one(
     status[COASTED] = 0.0 if is_usable else status[COASTED] + dt
     rows[k, TIME], rows[k, RANGE], anchor[k] = time_s, range_m if is_usable else np.nan, a
     rows[k, RESIDUAL] = rows[k, SURPRISE] = np.nan
+    if not _verdicts_last(status, table, a, nlos):
+        nlos = 0.0
     if nlos > 0:  # a classifier's verdict flickers, so its log odds are smoothed
         table[ODDS, a] += 0.6 * (np.log((nlos + 0.01) / (1.01 - nlos)) - table[ODDS, a])
         nlos = 1 / (1 + np.exp(-table[ODDS, a]))
@@ -156,6 +159,23 @@ def _is_stale(status: np.ndarray, table: np.ndarray, a: int, range_m: float) -> 
         status[CHANGE] += (min(change_m, 3 * status[CHANGE] + status[TICK]) - status[CHANGE]) / 20
     chance = status[TICK] / status[CHANGE]
     return change_m == 0 and chance < 0.5 and chance ** table[REPEATS, a] < 0.02
+
+
+@inlined
+def _verdicts_last(status: np.ndarray, table: np.ndarray, a: int, nlos: float) -> bool:
+    """Whether a link's probability of being blocked resembles its last, more than chance allows.
+
+    Obstacles stay for a while, so probabilities that do not can know nothing of them.
+    """
+    last, table[VERDICT, a] = table[VERDICT, a], nlos
+    if not np.isnan(last):
+        status[N_VERDICTS] += 1
+        apart = nlos - status[VERDICT_MEAN]
+        status[VERDICT_MEAN] += apart / status[N_VERDICTS]
+        status[VERDICT_SPREAD] += apart * (nlos - status[VERDICT_MEAN])
+        status[VERDICT_FLICKER] += (nlos - last) ** 2 / 2
+    lasting = status[VERDICT_SPREAD] - status[VERDICT_FLICKER]  # over the spread: a correlation
+    return bool(lasting * np.sqrt(status[N_VERDICTS]) > 3 * status[VERDICT_SPREAD])
 
 
 @inlined
