@@ -22,7 +22,7 @@ from uwbkit.logtrack.terms import N_TOUCHED, gradient
 LEAST_ROUNDS = 10  # with fewer, a bias cannot be told from an outlier
 _LOCAL_BIASES_M = np.geomspace(0.0005, 3.0, 30)
 _BLOCKED_SHARE, _BLOCKED_M = 0.1, 0.5
-_UNTESTED_M = 0.12  # the most that is added for a layout which the tag has not put to the test
+_UNTESTED_M = 0.12  # the most that is added for a layout that fits, but is not yet put to the test
 _PACED_M = 0.2  # how good a paced-out frame is. Worse faults are blunders, and stand alone
 
 
@@ -103,7 +103,8 @@ def _hidden_m(fitted: Calibration, typical_m: float, blocked_m2: float) -> float
         2.5 * math.sqrt(np.median(each_m2.reshape(-1, 2).sum(axis=1)))
         for each_m2 in (fitted.mean[moves] ** 2, doubt_m2)
     )
-    sloppy_m = min(math.hypot(found_m, min(untested_m, _UNTESTED_M)), _PACED_M)
+    untested_m = min(untested_m, max(_UNTESTED_M, fitted.local_bias_m))
+    sloppy_m = min(math.hypot(found_m, untested_m), _PACED_M)
     walls_m = max(fitted.scale - 0.02, 0) * typical_m  # up to 2% may be the radio's own
     local_m2 = fitted.local_bias_m**2
     return math.sqrt(local_m2 + walls_m * math.sqrt(local_m2 + blocked_m2) + sloppy_m**2)

@@ -29,7 +29,7 @@ _PASSES = 4  # of the smoother after each calibration, and at the end
 _MAX_CALIBRATIONS = 10
 _GRIDS = 3  # staggered, or where one grid's lines fall would sway a weak calibration
 _UNSEEN = 10.0  # times the process noise in a gap, where a lasting turn carries the tag far
-_GAIN = 0.25  # in loss, for each range mended: half of what an ordinary range costs
+_STEP_GAIN, _SPELLS_GAIN = 0.25, 2.0  # in loss, for each range mended. Spells are often false
 _SETTLED_M = 0.05
 _RESTART_M = 0.3  # a larger correction may have misled the first fixes
 
@@ -102,7 +102,7 @@ def _better(old: _Trial, new: _Trial) -> _Trial:
         for sign, residual_m in ((1, old.fit.residual_m[rows]), (-1, new.fit.residual_m[rows])):
             gain += sign * loss((residual_m - np.median(residual_m)) / noise_m).sum()
     n_changed = np.count_nonzero(old.log.range_m != new.log.range_m)
-    return new if gain > _GAIN * n_changed else old
+    return new if gain > (_STEP_GAIN if new.step else _SPELLS_GAIN) * n_changed else old
 
 
 def _mended(ranges: Ranges, blockage_m: np.ndarray) -> Ranges:

@@ -27,12 +27,12 @@ from uwbkit.logtrack.site import (
     read_site,
 )
 from uwbkit.logtrack.survey import learn_survey
-from uwbkit.logtrack.terms import DELAY, FADE, SCALE
+from uwbkit.logtrack.terms import DELAY, FADE, OFFSET, SCALE
 
 _CAPACITY = 16_384  # ranges remembered; older ones are thinned, so memory is bounded
 _LONGEST_ROUND = 8  # a tag seldom asks more anchors in turn than this
 _MOST_CALIBRATED = 24  # anchors, the last heard: more would hold up an update
-_SURELY, _BLOCKED_M = 0.85, 0.5
+_EXCESS_M, _EXCESS_SHARE = 1.0, 0.5  # of what a pool reads long beyond the first, this may vary
 _START_NOISE_M, _START_SPEED_M_S = 0.15, 2.0  # before anything has been learned
 
 
@@ -306,8 +306,11 @@ class OnlineTracker:
             return
         d, before = self._d, self.calibration
         pools = before.undone(pool_log(ranges, rows[:, STATE : STATE + d], self.noise_m))
-        # On a short history, a link that is blocked for long would pass for a misplaced anchor.
-        pools.variance_m2[pools.nlos > _SURELY] += _BLOCKED_M**2
+        # On a short history, an echo that stands in for a blocked path passes for a moved anchor.
+        long_m = (
+            pools.range_m - self.site.sight(pools.place_m, pools.anchor)[0] - before.mean[OFFSET]
+        )
+        pools.variance_m2[:] += (_EXCESS_SHARE * np.maximum(long_m - _EXCESS_M, 0)) ** 2
         pools = joined([pools, *self._surveyed])
         anchors = np.sort(pd.unique(ranges.anchor[::-1])[:_MOST_CALIBRATED])
         is_kept = np.isin(pools.anchor, anchors)
