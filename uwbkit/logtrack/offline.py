@@ -90,7 +90,9 @@ def _start(raw: Ranges, calibration: Calibration) -> _Trial:
     if (blockage_m := find_blockages(raw)).any():
         best = _better(best, attempt(blockage_m))
     if step := guess_step(raw):
-        best = _better(best, attempt(0 * blockage_m, step))
+        # The step's own edge may have passed for one end of a spell.
+        blockage_m = find_blockages(_stepped(raw, step)) * best.blockage_m.any()
+        best = _better(best, attempt(blockage_m, step))
     return best
 
 
