@@ -18,7 +18,7 @@ from uwbkit.logtrack.online import OnlineTracker
 from uwbkit.logtrack.pipeline import track_log
 from uwbkit.logtrack.ranges import LONGEST_RANGE_M
 from uwbkit.logtrack.report import counted
-from uwbkit.logtrack.screening import UNITS_PER_METRE, NotRangesError, Unit
+from uwbkit.logtrack.screening import NotRangesError, Unit, units_per_metre
 from uwbkit.logtrack.solution import fix_columns
 
 MAX_TAGS = 128  # each takes up to 3 MB
@@ -62,7 +62,7 @@ class LiveTracker:
         **options: Any,
     ) -> None:
         self._warn, self._options, self._only_tag = warn, options, tag
-        self._unit, self._time_unit = unit, time_unit
+        self._unit, self._time_unit, self._per_metre = unit, time_unit, units_per_metre(unit)
         self._anchors: pd.DataFrame | None = None
         self._refusal: ValueError | None = None
         self._names: tuple[str, ...] = ()
@@ -133,7 +133,7 @@ class LiveTracker:
                 continue
             if self._sample is not None:
                 self._sample.append((message.time_s or 0, anchor, value, message.tag))
-            range_m = value / UNITS_PER_METRE[self._unit]
+            range_m = value / self._per_metre
             self._start_s = time_s if math.isnan(self._start_s) else self._start_s
             fix = tracker.update(
                 tag.paced_s(time_s, place), self._names[place], range_m, message.nlos_probability

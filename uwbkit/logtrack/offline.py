@@ -90,8 +90,9 @@ def _start(raw: Ranges, calibration: Calibration) -> _Trial:
     if (blockage_m := find_blockages(raw)).any():
         best = _better(best, attempt(blockage_m))
     if step := guess_step(raw):
-        # The step's own edge may have passed for one end of a spell.
-        blockage_m = find_blockages(_stepped(raw, step)) * best.blockage_m.any()
+        blockage_m = best.blockage_m
+        if blockage_m.any():  # the step's own edge may have passed for one end of a spell
+            blockage_m = find_blockages(_stepped(raw, step))
         best = _better(best, attempt(blockage_m, step))
     return best
 
@@ -129,15 +130,8 @@ def _refit(before: _Trial, calibration: Calibration) -> _Trial:
         moved_m = float(np.quantile(np.abs(residual_m - fit.residual_m), 0.9))
         # Loosen first, or the ranges that were just moved would be taken for outliers.
         loose = replace(fit, noise_m=np.hypot(fit.noise_m, moved_m))
-        start = first_fit(stepped) if moved_m > _RESTART_M else loose
-        return _Trial(
-            before.mended,
-            stepped,
-            refine(stepped, start, _PASSES),
-            before.blockage_m,
-            step,
-            moved_m,
-        )
+        after = refine(stepped, first_fit(stepped) if moved_m > _RESTART_M else loose, _PASSES)
+        return before._replace(log=stepped, fit=after, step=step, moved_m=moved_m)
 
     # A step is sought against the anchors as listed, since a fitted move can mimic half of one.
     step = find_step(log, log.range_m - before.mended.site.sight(fit.position_m, log.anchor)[0])
