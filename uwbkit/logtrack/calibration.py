@@ -22,7 +22,7 @@ class Calibration:
     `local_bias_m` is the standard deviation of the bias that changes from place to place, and
     `hidden_m` that of a position's error from faults that leave no misfit. `misplaced` (A,) is the
     probability that each anchor is. `evidence` holds normal equations from elsewhere, which every
-    fit adds to its own.
+    fit adds to its own. If it `has_rivals`, quite another set-up fits about as well.
     """
 
     listed: Site
@@ -34,6 +34,7 @@ class Calibration:
     log_evidence: float = 0.0
     evidence: np.ndarray | float = 0.0
     hidden_m: float = USUAL_LOCAL_BIAS_M
+    has_rivals: bool = False
 
     @property
     def scale(self) -> float:

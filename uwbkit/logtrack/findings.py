@@ -82,6 +82,12 @@ def setup_warnings(
 def anchor_faults(calibration: Calibration, has_walls: bool) -> Iterator[str]:
     """The anchors that calibration moved or corrected."""
     site, chance, names = calibration.site, calibration.misplaced, np.array(calibration.site.names)
+    if calibration.has_rivals:
+        yield (
+            "the log cannot say what is wrong with the anchors: several faults fit it, each with "
+            "its own track. The ellipses cover them all. Measure the anchors again, and check "
+            "that their links are clear."
+        )
     moved_m = np.linalg.norm(calibration.move_m, axis=1)
     apart_m = calibration.offset_m - np.median(calibration.offset_m)
     named, odd = (chance > 0.9) & (moved_m > NOTABLE_M), np.abs(apart_m) > 1.5 * NOTABLE_M
@@ -104,7 +110,7 @@ def anchor_faults(calibration: Calibration, has_walls: bool) -> Iterator[str]:
         yield f"anchor {quoted([*names[either]])} may be misplaced, or have an offset of its own."
     if odd.any():
         reads = [f"{quoted([names[a]])} reads {apart_m[a]:+.2f} m" for a in np.flatnonzero(odd)]
-        yield f"anchor {some(reads)} against the others throughout. That was corrected."
+        yield f"anchor {some(reads)} against the others. That was corrected."
 
 
 def piece_warnings(ranges: Ranges, solution: Solution, start_s: float) -> Iterator[str]:
@@ -129,10 +135,10 @@ def piece_warnings(ranges: Ranges, solution: Solution, start_s: float) -> Iterat
             f"{solution.blocked.size / len(ranges):.0%} of the ranges. The delay was taken out."
         )
     if step := solution.step:
-        yield (
-            f"anchor {quoted([names[step.anchor]])} reads {abs(step.size_m):.2f} m "
-            f"{'long' if step.size_m > 0 else 'short'} from {step.time_s - start_s:.1f} s on."
-        )
+        how = "long" if (step.size_m > 0) != step.is_cure else "short"
+        at = f"{step.time_s - start_s:.1f} s"
+        when = f"until {at}" if step.is_cure else f"from {at} on"
+        yield f"anchor {quoted([names[step.anchor]])} reads {abs(step.size_m):.2f} m {how} {when}."
     if silent := [
         f"{quoted([names[a]])} from {from_s - start_s:.1f} s to {to_s - start_s:.1f} s"
         for a, from_s, to_s in _silences(ranges)

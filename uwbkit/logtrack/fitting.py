@@ -16,7 +16,6 @@ from uwbkit.logtrack.calibration import USUAL_LOCAL_BIAS_M, Calibration
 from uwbkit.logtrack.faults import weigh_faults
 from uwbkit.logtrack.loss import MEAN_WEIGHT, cauchy_weight, robust_sd
 from uwbkit.logtrack.pools import Pools
-from uwbkit.logtrack.reframing import reframed
 from uwbkit.logtrack.terms import N_TOUCHED, gradient
 
 LEAST_ROUNDS = 10  # with fewer, a bias cannot be told from an outlier
@@ -27,7 +26,7 @@ _PACED_M = 0.2  # how good a paced-out frame is. Worse faults are blunders, and 
 
 
 def calibrate(
-    pools: Pools, start: Calibration, n_steps: int = 4, n_draws: int = 6000, n_copies: int = 1
+    pools: Pools, start: Calibration, n_steps: int = 4, n_draws: int = 6000, n_copies: float = 1
 ) -> Calibration:
     """Gauss-Newton steps from `start`. A blocked link spoils whole pools, so each has a weight.
 
@@ -63,8 +62,9 @@ def calibrate(
         own, normal = normal[:-1, :-1], normal + now.evidence
         n_sweeps = max(n_draws // (4 if steps_left else 1) // len(now.prior.kind), 10)
         posterior = weigh_faults(normal[:-1, :-1], normal[:-1, -1], now.prior, n_sweeps)
+        free = 1 - precision * np.einsum("gi,gij,gj->g", direction, cell_m2[pools.cell], direction)
         log_evidence = posterior.log_evidence - normal[-1, -1] / 2
-        log_evidence += (np.log(precision).sum() + np.linalg.slogdet(cell_m2)[1].sum()) / 2
+        log_evidence += free @ np.log(precision) / (2 * n_copies)
         now = replace(
             now,
             mean=posterior.mean,
@@ -72,7 +72,6 @@ def calibrate(
             misplaced=posterior.share[now.prior.kind == terms.MOVE, terms.FAULTY :].sum(axis=1),
             log_evidence=float(log_evidence),
         )
-        free = 1 - precision * np.einsum("gi,gij,gj->g", direction, cell_m2[pools.cell], direction)
         # A misfit that two misplaced anchors would cure outright can pass for local bias, which
         # then excuses it. So the closest fit that any fault allows is tried as well.
         wide_m2 = np.linalg.inv(normal[:-1, :-1] + np.diag(now.prior.sd[:, terms.FAULTY] ** -2))
@@ -86,9 +85,20 @@ def calibrate(
         place_m, (least_m, local_bias_m) = moved_m, found_m
         if steps_left and 2 * least_m < local_bias_m:
             local_bias_m = least_m
-    now = reframed(replace(now, local_bias_m=local_bias_m))
-    blocked_m2 = float(np.mean(noise_m2 - pools.variance_m2))
-    return replace(now, hidden_m=_hidden_m(now, float(np.median(distance_m)), blocked_m2))
+    now, typical_m = replace(now, local_bias_m=local_bias_m), float(np.median(distance_m))
+    hidden_m = _hidden_m(now, typical_m, float(np.mean(noise_m2 - pools.variance_m2)))
+    if typical_m > now.listed.span_m:  # among the anchors, the hidden part covers a turn
+        now = replace(now, covariance=now.covariance + _turned(now))
+    return replace(now, hidden_m=hidden_m)
+
+
+def _turned(fitted: Calibration) -> np.ndarray:
+    """A layout that is off in shape may be turned by as much, and no range can show that."""
+    away_m = (fitted.listed.position_m - fitted.listed.centre_m)[:, :2]
+    turn, moves = np.zeros(len(fitted.mean)), terms.moves_of(len(away_m), 2)
+    turn[moves] = (away_m @ [[0, 1], [-1, 0]]).ravel()
+    usual_m2 = np.median((fitted.move_m[:, :2] ** 2).sum(axis=1))
+    return usual_m2 / (away_m**2).sum(axis=1).mean() * np.outer(turn, turn)
 
 
 def _hidden_m(fitted: Calibration, typical_m: float, blocked_m2: float) -> float:

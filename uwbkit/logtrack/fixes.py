@@ -69,7 +69,7 @@ def windows(ranges: Ranges) -> np.ndarray:
 
 def find_fixes(ranges: Ranges, bounds: np.ndarray, tolerance_m: float) -> Fixes:
     """The best fix of each window in `bounds`. Misfits beyond the tolerance count less."""
-    candidate_m, cost = _candidates(ranges, bounds, np.full(len(bounds), tolerance_m))
+    candidate_m, cost = candidate_fixes(ranges, bounds, tolerance_m)
     best = np.arange(len(bounds)), cost.argmin(axis=1)
     return Fixes(candidate_m[best], misfit_of(cost[best], tolerance_m))
 
@@ -81,7 +81,7 @@ def rough_track(ranges: Ranges) -> Chain:
     near = bounds[:, :1] + np.arange(-2 * ranges.round_length, 5 * ranges.round_length)
     pace_m = np.median(ranges.changes_m.take(near, mode="clip"), axis=1)
     tolerance_m = pace_m.clip(usual_m, max(usual_m, _FASTEST_M_S * ranges.round_s))
-    candidate_m, cost = _candidates(ranges, bounds, tolerance_m)
+    candidate_m, cost = candidate_fixes(ranges, bounds, tolerance_m)
     best_m = candidate_m[np.arange(len(bounds)), cost.argmin(axis=1)]
     moved_m = np.linalg.norm(np.diff(best_m, axis=0, append=best_m[-1:]), axis=1)
     stride_m = 2 * max(float(np.median(moved_m)), usual_m) * (2 * tolerance_m / usual_m - 1)
@@ -102,10 +102,11 @@ def misfit_of(mean_loss: np.ndarray, tolerance_m: float) -> np.ndarray:
     return tolerance_m * np.sqrt(np.expm1(2 * mean_loss / CAUCHY_WIDTH**2))
 
 
-def _candidates(
-    ranges: Ranges, bounds: np.ndarray, tolerance_m: np.ndarray
+def candidate_fixes(
+    ranges: Ranges, bounds: np.ndarray, tolerance_m: np.ndarray | float
 ) -> tuple[np.ndarray, np.ndarray]:
-    site = ranges.site
+    """Several solutions (W, S, D) of each window, which may coincide, and their mean loss."""
+    site, tolerance_m = ranges.site, np.full(len(bounds), tolerance_m)
     anchor, range_m, bounds = map(np.ascontiguousarray, (ranges.anchor, ranges.range_m, bounds))
     axes, bearings = (0,) * site.n_axes, _BEARINGS[site.n_axes]
     return _solve_windows(

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import ndimage
 
 from uwbkit.logtrack.bias import ROUNDS_IN_A_SPELL, Doubt, bias_covariances
@@ -22,7 +23,8 @@ from uwbkit.logtrack.smoother import (
     smooth,
 )
 from uwbkit.logtrack.solution import Solution, last_of_each_time
-from uwbkit.logtrack.steps import Step, find_blockages, find_step, guess_step
+from uwbkit.logtrack.steps import Step, find_blockages, find_step
+from uwbkit.logtrack.terms import OFFSET
 from uwbkit.metrics import interpolate
 
 _PASSES = 4  # of the smoother after each calibration, and at the end
@@ -30,6 +32,8 @@ _MAX_CALIBRATIONS = 10
 _GRIDS = 3  # staggered, or where one grid's lines fall would sway a weak calibration
 _UNSEEN = 10.0  # times the process noise in a gap, where a lasting turn carries the tag far
 _STEP_GAIN, _SPELLS_GAIN = 0.25, 2.0  # in loss, for each range mended. Spells are often false
+_FAR_SPELLS_GAIN = -0.5  # but from afar their edges are clear, and they may leave no misfit
+_MOST_DRIFT_M = 1.2  # four standard deviations of an ordinary antenna delay
 _SETTLED_M = 0.05
 _RESTART_M = 0.3  # a larger correction may have misled the first fixes
 
@@ -45,14 +49,26 @@ class _Trial(NamedTuple):
     fit: Fit
     blockage_m: np.ndarray
     step: Step | None = None
+    is_step_known: bool = False
     moved_m: float = np.inf
 
 
 def smooth_log(
-    pieces: Sequence[Piece], calibration: Calibration, surveyed: Sequence[Pools]
+    pieces: Sequence[Piece],
+    calibration: Calibration,
+    surveyed: Sequence[Pools],
+    step: Step | None = None,
 ) -> tuple[list[Solution], Calibration]:
-    """Each piece's track, and the calibration that they share, from a first guess at it."""
-    now = [_start(_steadied(piece.ranges), calibration) for piece in pieces]
+    """Each piece's track, and the calibration that they share, from a first guess at it.
+
+    The longest piece may be known to have a `step`.
+    """
+    longest = max(pieces, key=lambda piece: len(piece.ranges))
+    now = [
+        _start(_steadied(piece.ranges), calibration, step if piece is longest else None)
+        for piece in pieces
+    ]
+    first_offset_m = calibration.mean[OFFSET]
     n_rounds = sum(len(trial.log) / trial.log.round_length for trial in now)
     for _ in range(_MAX_CALIBRATIONS if n_rounds >= LEAST_ROUNDS else 0):
         pools = [
@@ -64,6 +80,9 @@ def smooth_log(
         now = [_refit(trial, calibration) for trial in now]
         if max(trial.moved_m for trial in now) < _SETTLED_M:
             break
+    # From afar, a large common offset can stand in for a misfit. A true one shows at first sight.
+    if (drift_m := abs(calibration.mean[OFFSET] - first_offset_m)) > _MOST_DRIFT_M:
+        calibration = replace(calibration, hidden_m=np.hypot(calibration.hidden_m, drift_m / 2))
     return [
         _solution(trial, piece.stamps.index.to_numpy(), calibration)
         for trial, piece in zip(now, pieces, strict=True)
@@ -78,26 +97,24 @@ def _steadied(ranges: Ranges) -> Ranges:
     return replace(ranges, nlos=nlos)
 
 
-def _start(raw: Ranges, calibration: Calibration) -> _Trial:
-    """Few real blockages are square, so a jump is taken out only if the log then fits better."""
+def _start(raw: Ranges, calibration: Calibration, step: Step | None) -> _Trial:
+    """Few real blockages are square, so a spell is taken out only if the log then fits well."""
 
-    def attempt(blockage_m: np.ndarray, step: Step | None = None) -> _Trial:
+    def attempt(blockage_m: np.ndarray) -> _Trial:
         mended = _mended(raw, blockage_m)
         log = _stepped(calibration.applied_to(mended), step)
-        return _Trial(mended, log, refine(log, first_fit(log), _PASSES), blockage_m, step)
+        fit = refine(log, first_fit(log), _PASSES)
+        return _Trial(mended, log, fit, blockage_m, step, is_step_known=bool(step))
 
-    best = attempt(np.zeros(len(raw)))
-    if (blockage_m := find_blockages(raw)).any():
-        best = _better(best, attempt(blockage_m))
-    if step := guess_step(raw):
-        blockage_m = best.blockage_m
-        if blockage_m.any():  # the step's own edge may have passed for one end of a spell
-            blockage_m = find_blockages(_stepped(raw, step))
-        best = _better(best, attempt(blockage_m, step))
+    best = attempt(tried_m := np.zeros(len(raw)))
+    least_gain = _FAR_SPELLS_GAIN if raw.is_afar else _SPELLS_GAIN
+    for blockage_m in find_blockages(_stepped(raw, step)):
+        if (blockage_m != tried_m).any():
+            best = _better(best, attempt(tried_m := blockage_m), least_gain)
     return best
 
 
-def _better(old: _Trial, new: _Trial) -> _Trial:
+def _better(old: _Trial, new: _Trial, least_gain: float) -> _Trial:
     """Each anchor's median is left out of the loss, since an offset would cure that as well."""
     noise_m = np.minimum(old.fit.noise_m, new.fit.noise_m)[old.log.anchor].mean()
     gain = 0.0
@@ -105,23 +122,32 @@ def _better(old: _Trial, new: _Trial) -> _Trial:
         for sign, residual_m in ((1, old.fit.residual_m[rows]), (-1, new.fit.residual_m[rows])):
             gain += sign * loss((residual_m - np.median(residual_m)) / noise_m).sum()
     n_changed = np.count_nonzero(old.log.range_m != new.log.range_m)
-    return new if gain > (_STEP_GAIN if new.step else _SPELLS_GAIN) * n_changed else old
+    return new if gain > least_gain * n_changed else old
 
 
 def _mended(ranges: Ranges, blockage_m: np.ndarray) -> Ranges:
-    return replace(_less(ranges, blockage_m), nlos=ranges.nlos * (blockage_m == 0))
+    return replace(ranges.less(blockage_m), nlos=ranges.nlos * (blockage_m == 0))
 
 
 def _stepped(ranges: Ranges, step: Step | None) -> Ranges:
-    return _less(ranges, step.size_m * step.rows(ranges)) if step else ranges
+    return ranges.less(step.bias_m(ranges.time_s, ranges.anchor)) if step else ranges
 
 
-def _less(ranges: Ranges, bias_m: np.ndarray) -> Ranges:
-    return replace(ranges, range_m=np.abs(ranges.range_m - bias_m))
+def _left_in_spells(trial: _Trial) -> np.ndarray:
+    """The edges give a spell's size only roughly. What it has left (n,) is in the residuals."""
+    left_m = np.zeros(len(trial.log))
+    for rows in trial.log.by_anchor if trial.blockage_m.any() else []:
+        spell, residual_m = ndimage.label(trial.blockage_m[rows])[0], trial.fit.residual_m[rows]
+        if spell.any() and not spell.all():
+            level_m = pd.Series(residual_m).groupby(spell).median().to_numpy()
+            left_m[rows] = (level_m - level_m[0])[spell]
+    return left_m
 
 
 def _refit(before: _Trial, calibration: Calibration) -> _Trial:
     """The fit under a new calibration."""
+    more_m = _left_in_spells(before)
+    before = before._replace(mended=before.mended.less(more_m))
     log, fit = calibration.applied_to(before.mended), before.fit
 
     def attempt(step: Step | None) -> _Trial:
@@ -131,13 +157,16 @@ def _refit(before: _Trial, calibration: Calibration) -> _Trial:
         # Loosen first, or the ranges that were just moved would be taken for outliers.
         loose = replace(fit, noise_m=np.hypot(fit.noise_m, moved_m))
         after = refine(stepped, first_fit(stepped) if moved_m > _RESTART_M else loose, _PASSES)
+        moved_m = max(moved_m, np.abs(more_m).max())
         return before._replace(log=stepped, fit=after, step=step, moved_m=moved_m)
 
+    if before.is_step_known:
+        return attempt(before.step)
     # A step is sought against the anchors as listed, since a fitted move can mimic half of one.
     step = find_step(log, log.range_m - before.mended.site.sight(fit.position_m, log.anchor)[0])
     if bool(step) == bool(before.step):
         return attempt(step)
-    best = _better(attempt(None), attempt(step or before.step))
+    best = _better(attempt(None), attempt(step or before.step), _STEP_GAIN)
     return best if bool(best.step) == bool(before.step) else best._replace(moved_m=np.inf)
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from uwbkit.logtrack import online_kernel as kernel
+from uwbkit.logtrack.accounts import accounts_of, gross_m, spanning, strain_m, upset
 from uwbkit.logtrack.calibration import Calibration, uncalibrated
 from uwbkit.logtrack.fitting import LEAST_ROUNDS, calibrate
 from uwbkit.logtrack.fixes import LEAST_TOLERANCE_M, find_fixes, misfit_of
@@ -32,6 +34,8 @@ from uwbkit.logtrack.terms import DELAY, FADE, OFFSET, SCALE
 _CAPACITY = 16_384  # ranges remembered; older ones are thinned, so memory is bounded
 _LONGEST_ROUND = 8  # a tag seldom asks more anchors in turn than this
 _MOST_CALIBRATED = 24  # anchors, the last heard: more would hold up an update
+_MOST_RECONSIDERED = 6  # anchors: more outvote a blunder, and would hold up an update
+_RESTART_S = 100.0  # stands for the time lost when the clock goes back
 _EXCESS_M, _EXCESS_SHARE = 1.0, 0.5  # of what a pool reads long beyond the first, this may vary
 _START_NOISE_M, _START_SPEED_M_S = 0.15, 2.0  # before anything has been learned
 
@@ -110,7 +114,7 @@ class OnlineTracker:
             raise ValueError(f"`theta` must be at least 0 and below 1, not {theta}")
         self.site: Site = start.listed
         self.restarts_s: list[float] = []
-        self._surveyed = surveyed
+        self._start, self._surveyed, self._was_astray = start, surveyed, False
         self._index: dict[object, int] = {name: a for a, name in enumerate(self.site.names)}
         d, n_anchors, n_filters = self.site.n_axes, len(self._index), len(kernel.PROCESS_NOISES)
         self._d, self._round = d, min(n_anchors, _LONGEST_ROUND)
@@ -318,6 +322,33 @@ class OnlineTracker:
         pools = pools._replace(anchor=np.searchsorted(anchors, pools.anchor))
         part = calibrate(pools, before.of_anchors(anchors), n_steps=2, n_draws=2000)
         self._adopt(part.among(self.site, anchors))
+        if len(self.site.names) <= _MOST_RECONSIDERED:
+            self._reconsider(ranges, rows)
+
+    def _reconsider(self, ranges: Ranges, rows: np.ndarray) -> None:
+        """Start afresh if a blunder has led the filters astray, and allow for its rivals.
+
+        The remembered places are then wrong, so later calibrations come from accounts as well.
+        """
+        fitted, late = self.calibration, slice(2 * len(rows) // 3, None)
+        error_m = pd.Series(np.abs(rows[late, RESIDUAL])).groupby(ranges.anchor[late])
+        is_calm = strain_m(fitted, error_m.quantile(0.75).max()) < gross_m(self.site)
+        if is_calm and not self._was_astray:
+            return
+        known = replace(self._start, mean=self._start.mean.copy())
+        known.mean[DELAY] = fitted.mean[DELAY]
+        lapse_s = np.diff(ranges.time_s, prepend=ranges.time_s[0])
+        time_s = np.where(lapse_s < 0, _RESTART_S, lapse_s).cumsum()
+        raw = replace(ranges, time_s=time_s, range_m=rows[:, RANGE])
+        accounts = accounts_of(known.applied_to(raw))
+        if not accounts or not (self._was_astray or upset(fitted, None, accounts)):
+            return
+        self._was_astray, best = True, spanning(accounts)
+        self._adopt(replace(best, listed=self.site, mean=best.mean + known.mean))
+        ranges = self._remembered(2 * self._round)[0]
+        if self._can_fix(ranges.anchor):
+            fix = find_fixes(ranges, np.array([[0, len(ranges)]]), _START_NOISE_M)
+            self._place(ranges, fix.position_m[0])
 
     def _adopt(self, calibration: Calibration) -> None:
         self.calibration, site = calibration, calibration.site

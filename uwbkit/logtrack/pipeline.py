@@ -9,13 +9,15 @@ import pandas as pd
 from uwbkit.logtrack.calibration import Calibration, uncalibrated
 from uwbkit.logtrack.causal import filter_log, filter_scatter
 from uwbkit.logtrack.clock import TimeUnit, as_stamps, stretches
-from uwbkit.logtrack.diagnosis import check_mended, diagnose, doubt_of_level_m
+from uwbkit.logtrack.diagnosis import diagnose, reconsider
 from uwbkit.logtrack.fitting import calibrate
 from uwbkit.logtrack.frames import columns_of, numbers
+from uwbkit.logtrack.guesses import Guess
 from uwbkit.logtrack.offline import smooth_log
 from uwbkit.logtrack.report import Report, make_report
 from uwbkit.logtrack.scoring import Score, score_track
 from uwbkit.logtrack.screening import Piece, ScreenedLog, Unit, screen_log
+from uwbkit.logtrack.sides import doubt_of_level_m
 from uwbkit.logtrack.site import Side, Site, hint_of, is_level_plane, read_site
 from uwbkit.logtrack.solution import Solution, fix_columns
 from uwbkit.logtrack.survey import learn_survey
@@ -122,19 +124,29 @@ def track_log(
         )
     start = uncalibrated(longest.site, max(len(screened.tags), 1))
     start = calibrate(learned.pools, start) if learned else start
-    reading = diagnose(replace(start.applied_to(longest), site=longest.site), unit)
+    sample = replace(start.applied_to(longest), site=longest.site)
+    reading = diagnose(sample, unit)
 
-    def solve(site: Site) -> tuple[list[Solution], Calibration]:
-        guess = replace(start.shifted(reading.offset_m), listed=site)
+    def solve(guess: Guess) -> tuple[list[Solution], Calibration]:
+        first = guess.start(start.shifted(reading.offset_m))
         if scatter:
-            return filter_scatter(screened.pieces, guess, scatter)
-        if online:
-            return filter_log(screened.pieces, guess, surveyed, theta)
-        return smooth_log(screened.pieces, guess, surveyed)
+            solutions, fitted = filter_scatter(screened.pieces, first, scatter)
+        elif online:
+            solutions, fitted = filter_log(screened.pieces, first, surveyed, theta)
+        else:
+            solutions, fitted = smooth_log(screened.pieces, first, surveyed, guess.step)
+        return solutions, guess.end(fitted)
 
-    (solutions, calibration), *rivals = map(solve, reading.sites)
-    for others, _ in rivals:
-        solutions = list(map(_widened, solutions, others))
+    solutions, calibration = solve(reading.guesses[0])
+    # One piece must speak for the log, which a still tag among others cannot.
+    if not (scatter or online) and (len(solutions) == 1 or longest.has_moved):
+        seen = solutions[[piece.ranges is longest for piece in screened.pieces].index(True)]
+        if (other := reconsider(sample, reading, calibration, seen)) is not reading:
+            reading = other
+            solutions, calibration = solve(reading.guesses[0])
+    for rival in reading.guesses[1:]:
+        solutions = list(map(Solution.widened, solutions, solve(rival)[0]))
+    calibration = replace(calibration, has_rivals=calibration.has_rivals or reading.has_rivals)
     parts = list(zip(screened.pieces, solutions, strict=True))
     track = pd.concat([_track_table(screened, *part) for part in parts], ignore_index=True)
     for name, value in level.items():
@@ -157,19 +169,9 @@ def track_log(
         unheard=sorted(set(listed.names) - set(longest.site.names)),
         score=None if truth is None else _score(screened, track, truth),
     )
-    check_mended(calibration, fates, report.hdop)
     site = calibration.site
     fitted = {"anchor": site.names, "x_m": site.position_m[:, 0], "y_m": site.position_m[:, 1]}
     return TrackResult(track, fates, pd.DataFrame(fitted), report)
-
-
-def _widened(solution: Solution, rival: Solution) -> Solution:
-    """The solution with an ellipse that also holds a rival which fits as well."""
-    if not len(rival.time_s):
-        return solution
-    apart_m = interpolate(solution.time_s, rival.time_s, rival.position_m) - solution.position_m
-    doubt_m2 = apart_m[:, :, None] * apart_m[:, None] / 2
-    return replace(solution, covariance_m2=solution.covariance_m2 + doubt_m2)
 
 
 def _track_table(log: ScreenedLog, piece: Piece, solution: Solution) -> pd.DataFrame:

@@ -42,6 +42,11 @@ def joined(parts: Sequence[Pools]) -> Pools:
     return Pools(*map(np.concatenate, zip(*apart, strict=True)))
 
 
+def cell_size_m(ranges: Ranges) -> float:
+    """How far the tag must go to meet another local bias."""
+    return min(_CELL_SHARE * ranges.typical_m, ranges.site.span_m)  # or one swallows the anchors
+
+
 def pool_log(
     ranges: Ranges,
     position_m: np.ndarray,
@@ -56,7 +61,7 @@ def pool_log(
     """
     site = ranges.site
     away_m = (position_m if cells_m is None else cells_m) - site.centre_m
-    size_m = min(_CELL_SHARE * ranges.typical_m, site.span_m)  # or one cell swallows the anchors
+    size_m = cell_size_m(ranges)
     while True:
         index = np.clip(np.floor(away_m / size_m + shift), -500, 499).astype(np.int64)
         cell, found = pd.factorize(index @ 1000 ** np.arange(site.n_axes))

@@ -13,6 +13,7 @@ from uwbkit.logtrack.terms import scatter_m2
 NOISE_FLOOR_M = 0.002  # no UWB radio does better, and exact ranges must not divide by zero
 LONGEST_RANGE_M = 1e7  # anything longer is an error code, even in millimetres
 _ROUNDS_IN_A_GAP = 10  # silence for this many rounds of the anchors is a gap
+_LEAST_TRAVEL_M = 0.3
 _SPARSE_CHANGE = 0.05  # of the usual range, in one round
 
 
@@ -44,6 +45,10 @@ class Ranges:
         """Some of the ranges."""
         names = "time_s", "anchor", "range_m", "nlos"
         return replace(self, **{name: getattr(self, name)[rows] for name in names})
+
+    def less(self, bias_m: np.ndarray | float) -> Self:
+        """The ranges with a bias taken out."""
+        return replace(self, range_m=np.abs(self.range_m - bias_m))
 
     @cached_property
     def scatter_m2(self) -> np.ndarray:
@@ -92,6 +97,18 @@ class Ranges:
     def is_sparse(self) -> bool:
         """Whether the tag moves so far in a round that several rounds cannot share a position."""
         return self.change_m > _SPARSE_CHANGE * self.typical_m
+
+    @property
+    def is_afar(self) -> bool:
+        """Whether the tag has left the anchors behind, so that their ranges change much alike."""
+        return self.typical_m > self.site.span_m
+
+    @cached_property
+    def has_moved(self) -> bool:
+        """Whether the tag has gone far enough to put the set-up to a test."""
+        heard_m = [self.range_m[rows] for rows in self.by_anchor if len(rows)]
+        travel_m = np.median([np.ptp(np.quantile(each, [0.2, 0.8])) for each in heard_m])
+        return bool(travel_m > max(_LEAST_TRAVEL_M, 3 * self.change_m))
 
     @property
     def reach_m(self) -> float:

@@ -1,10 +1,11 @@
 """What each estimator hands to the report."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from uwbkit.logtrack.steps import Step
+from uwbkit.metrics import interpolate
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,14 @@ class Solution:
     restarts_s: tuple[float, ...] = ()
     step: Step | None = None
     blocked: np.ndarray = field(default_factory=lambda: np.empty(0, int))
+
+    def widened(self, rival: "Solution") -> "Solution":
+        """The same with an ellipse that also holds a rival which fits as well."""
+        if not len(rival.time_s):
+            return self
+        apart_m = interpolate(self.time_s, rival.time_s, rival.position_m) - self.position_m
+        doubt_m2 = apart_m[:, :, None] * apart_m[:, None] / 2
+        return replace(self, covariance_m2=self.covariance_m2 + doubt_m2)
 
 
 def fix_columns(

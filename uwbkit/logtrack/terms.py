@@ -80,9 +80,9 @@ def moves_of(n_anchors: int, n_axes: int) -> np.ndarray:
     return own_terms(np.arange(n_anchors))[:, 1 : 1 + n_axes].ravel()
 
 
-def own_terms(anchors: np.ndarray) -> np.ndarray:
+def own_terms(anchors: np.ndarray | int) -> np.ndarray:
     """Each of these anchors' terms (A, 4): its offset, and its move in x, y and z."""
-    return N_COMMON + N_OWN * anchors[..., None] + np.arange(N_OWN)
+    return N_COMMON + N_OWN * np.asarray(anchors)[..., None] + np.arange(N_OWN)
 
 
 def prior_of(site: Site, n_tags: int) -> Prior:
