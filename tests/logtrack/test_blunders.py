@@ -1,11 +1,12 @@
 """One gross fault where few anchors are to spare: a small array, three anchors, a still tag."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from tests.logtrack import room
 from tests.logtrack.room import both_ways
-from uwbkit.logtrack import OnlineTracker, track_log
+from uwbkit.logtrack import OnlineTracker, score_track, track_log
 
 seeds = pytest.mark.parametrize("seed", range(3))
 CANNOT_SAY = "cannot say what is wrong"
@@ -48,7 +49,7 @@ def test_a_healthy_small_array_draws_no_diagnosis(seed, online):
 
 
 @pytest.mark.parametrize("anchor", range(2))
-@pytest.mark.parametrize("error_m", [(1.4, 0.5), (-2, 2.2), (1, -8)])
+@pytest.mark.parametrize("error_m", [(1.4, 0.5), (-2, -2.2), (1, -8)])
 def test_a_small_array_finds_an_anchor_that_the_others_can_spare(anchor, error_m):
     log, truth = far_walk()
     found = track_log(log, listed(ARRAY_M, anchor, error_m), height_m=1, truth=truth)
@@ -166,3 +167,38 @@ def test_a_step_is_taken_out_of_a_still_tags_log(anchor):
     log, truth = room.walk(room.resting)
     log["range_m"] += 1.0 * ((log.anchor == anchor) & (log.time_s >= 15))
     assert report(log, truth, room.anchors()).score.rmse_m < 0.05
+
+
+def test_each_tag_has_its_step_taken_out():
+    walks = {
+        tag: room.walk(lambda t, k=k: room.circling(t + 9 * k), room.CORNERS_M[:3], 60 - k, seed=k)
+        for k, tag in enumerate("ab")
+    }
+    log = pd.concat([log.assign(tag=tag) for tag, (log, _) in walks.items()])
+    log["range_m"] += 1.0 * ((log.anchor == "B") & (log.time_s >= 30))
+    track = track_log(log, room.anchors(room.CORNERS_M[:3]), height_m=1).track
+    for tag, (_, truth) in walks.items():
+        assert score_track(track[track.tag == tag], truth).rmse_m < 0.15
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_noise_alone_is_no_fault_of_the_anchors(seed):
+    log, truth = room.walk(position_m=room.CORNERS_M[:3], duration_s=60, noise_m=0.3, seed=seed)
+    assert CANNOT_SAY not in str(report(log, truth, room.anchors(room.CORNERS_M[:3])))
+
+
+@both_ways
+def test_a_misplaced_anchor_does_not_hide_that_the_layout_is_a_line(online):
+    wall_m = np.array([[0, -1, 2.5], [6, -1, 2.5], [3, -1, 2.5], [4.5, -0.95, 2.5]])
+    log, truth = room.walk(position_m=wall_m)
+    anchors = listed(wall_m, 1, (-1, 2))
+    assert report(log, truth, anchors, near_m=(3, 3), online=online).score.coverage > 0.7
+    with pytest.raises(ValueError, match=r"'B' seems misplaced.*mirror image"):
+        report(log, truth, anchors, online=online)
+
+
+def test_the_online_ellipse_stays_finite_while_one_anchor_is_heard():
+    log, _ = room.walk()
+    log = log[(log.index < 3) | (log.anchor == "C") | (log.time_s > 20)]
+    fixes = OnlineTracker(room.anchors(), height_m=1).update_many(*log.T.to_numpy())
+    assert np.isfinite(fixes.covariance_m2[2:]).all()

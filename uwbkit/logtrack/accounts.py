@@ -12,7 +12,6 @@ from uwbkit.logtrack.calibration import Calibration, uncalibrated
 from uwbkit.logtrack.fitting import LEAST_ROUNDS
 from uwbkit.logtrack.guesses import ROUGH_M, Guess, lasting_faults, lasting_jumps
 from uwbkit.logtrack.ranges import Ranges
-from uwbkit.logtrack.site import Site
 from uwbkit.logtrack.snapshots import Snapshots
 from uwbkit.logtrack.solution import Solution
 from uwbkit.logtrack.steps import NOTABLE_M, Step, find_jumps
@@ -33,16 +32,18 @@ class Account(NamedTuple):
     calibration: Calibration
 
 
-def gross_m(site: Site) -> float:
+def gross_m(ranges: Ranges) -> float:
     """Calibration finds a smaller fault unaided, if it has an anchor to spare."""
-    share = _GROSS * (len(site.names) > site.n_needed)
-    return float(np.clip(share * site.span_m, ROUGH_M, _GROSS_M))
+    site = ranges.site
+    has_spare = len(site.names) > site.n_needed + (not ranges.has_moved)
+    return float(np.clip(has_spare * _GROSS * site.span_m, ROUGH_M, _GROSS_M))
 
 
-def strain_m(fitted: Calibration, misfit_m: float) -> float:
-    """How large a blunder may lie behind what a fit has corrected, or has left."""
-    moved_m = 1.5 * np.abs(fitted.move_m).max()
-    return float(max(np.ptp(fitted.offset_m), moved_m, 2 * misfit_m, 3 * fitted.local_bias_m))
+def strain_m(ranges: Ranges, fitted: Calibration, misfit_m: float) -> float:
+    """How large a blunder may lie behind what a fit has corrected, or has left beyond the noise."""
+    moved_m = max(1.5 * np.abs(fitted.move_m).max(), _GROSS_M * min(fitted.misplaced.sum(), 0.9))
+    left_m2 = max(4 * misfit_m**2, 9 * fitted.local_bias_m**2) - 16 * ranges.jitter_m**2
+    return float(max(np.ptp(fitted.offset_m), moved_m, math.sqrt(max(left_m2, 0))))
 
 
 def accounts_of(
@@ -65,7 +66,9 @@ def accounts_of(
         return []
     guesses = [*given, *lasting_jumps(snapshots, jumps, step)]
     guesses += [] if is_calm else lasting_faults(snapshots)
-    found = [_account(snapshots, each) for each in [Guess(ranges.site), *guesses] if guesses]
+    if not guesses:
+        return []
+    found = [_account(snapshots, each) for each in [Guess(ranges.site), *guesses]]
     kept: list[Account] = []
     for each in sorted(found, key=lambda each: -each.log_odds):
         is_new = all(
@@ -78,9 +81,9 @@ def accounts_of(
     return kept[:_MOST_ACCOUNTS]
 
 
-def upset(fitted: Calibration, step: Step | None, accounts: Sequence[Account]) -> bool:
-    """Whether any of the accounts lies beyond what this fit could have allowed for."""
-    return any(_apart_m(fitted, step, each) > gross_m(fitted.listed) for each in accounts)
+def furthest_m(fitted: Calibration, step: Step | None, accounts: Sequence[Account]) -> float:
+    """How far the accounts' anchors stand or read from this fit's. Another step is infinite."""
+    return max((_apart_m(fitted, step, each) for each in accounts), default=0.0)
 
 
 def spanning(accounts: Sequence[Account]) -> Calibration:

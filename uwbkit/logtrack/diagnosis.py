@@ -3,19 +3,20 @@
 Each is a rival reading of the log, which is tried on a sample and weighed on snapshots.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import combinations
 
 import numpy as np
 
-from uwbkit.logtrack.accounts import accounts_of, strain_m, upset
+from uwbkit.logtrack.accounts import accounts_of, furthest_m, gross_m, strain_m
 from uwbkit.logtrack.calibration import Calibration, uncalibrated
+from uwbkit.logtrack.frames import quoted
 from uwbkit.logtrack.guesses import MIX_UP_SHARE, ROUGH_M, Guess
 from uwbkit.logtrack.ranges import Ranges
 from uwbkit.logtrack.sample import PLAUSIBLE_OFFSET_M, Sample
 from uwbkit.logtrack.screening import Unit
 from uwbkit.logtrack.sides import sides_of
-from uwbkit.logtrack.site import Site, flatness
+from uwbkit.logtrack.site import Hint, Site, check_layout, flatness
 from uwbkit.logtrack.solution import Solution
 from uwbkit.logtrack.units import check_units
 
@@ -27,65 +28,91 @@ _MOST_PAIRS = 45  # the likeliest of them; all, for up to ten anchors
 class Reading:
     """The `guesses` that fit the log alike, best first, and a rough offset to start from.
 
-    There are several if `swaps` names several pairs of ids, if `is_mirrored`, or if a blunder has
-    several accounts.
+    There are several if `swaps` names several pairs of ids, if `is_mirrored`, or if a blunder
+    `has_rivals`.
     """
 
     guesses: list[Guess]
     offset_m: float
-    swaps: list[tuple[str, str]]
-    is_mirrored: bool
-
-    @property
-    def has_rivals(self) -> bool:
-        """Whether there are guesses besides swaps and mirror images."""
-        return len(self.guesses) > max(len(self.swaps), 1) + self.is_mirrored
+    swaps: list[tuple[str, str]] = field(default_factory=list)
+    is_mirrored: bool = False
+    has_rivals: bool = False
 
 
-def diagnose(ranges: Ranges, unit: Unit) -> Reading:
+def diagnose(ranges: Ranges, unit: Unit, hint: Hint) -> Reading:
     """Find how to read the log, or refuse it."""
     sample, site = Sample(ranges), ranges.site
     misfit_m, offset_m, error_m = sample.fit_with_offset(site)
     check_units(sample, unit, misfit_m, offset_m)
     misfits = misfit_m > sample.tolerance_m / 2
     swapped = _swaps(sample, misfit_m, error_m) if misfits else {}
-    guesses = [Guess(each, share=MIX_UP_SHARE) for each in swapped.values()]
-    offset_m = sample.fit_with_offset(guesses[0].site)[1] if guesses else offset_m
-    offset_m = offset_m if abs(offset_m) > PLAUSIBLE_OFFSET_M / 2 else 0.0
+    offset_m = sample.fit_with_offset(next(iter(swapped.values())))[1] if swapped else offset_m
+    reading = Reading([Guess(site)], offset_m if abs(offset_m) > PLAUSIBLE_OFFSET_M / 2 else 0.0)
     # One anchor's own fault can pass for a swap, or make the layout look flat.
     if swapped or (misfits and flatness(site.position_m).is_thin):
-        accounts = accounts_of(ranges.less(offset_m), guesses)
-        own = [each.guess for each in accounts if each.guess.site is site]
-        # Some swap often suits a still tag by chance, so there it must have no rival.
-        is_best = not accounts or accounts[0].guess.site is not site
-        if swapped and is_best and (ranges.has_moved or (accounts and not own)):
-            guesses += own
-        else:
-            rivals = [each.guess for each in accounts if each.guess.site is not site]
-            guesses, swapped = own + rivals if upset(uncalibrated(site), None, accounts) else [], {}
-    return _reading(ranges, guesses or [Guess(site)], offset_m, list(swapped))
+        reading = _weighed(ranges.less(reading.offset_m), reading, swapped)
+    return _with_side(ranges, reading, hint)
 
 
-def reconsider(ranges: Ranges, reading: Reading, fitted: Calibration, seen: Solution) -> Reading:
-    """Read the log anew if a blunder explains it in a way that the smoother did not find."""
-    is_calm = strain_m(fitted, float(seen.noise_m.max())) < ROUGH_M
-    if not reading.swaps:
+def reconsider(
+    ranges: Ranges, reading: Reading, hint: Hint, fitted: Calibration, seen: Solution | None
+) -> Reading:
+    """Read the log anew if the anchors are flat once fitted, or a blunder explains it better.
+
+    Blunders are sought only behind a smoothed track of these ranges, which was `seen`.
+    """
+    if seen and not reading.swaps:
+        is_calm = strain_m(ranges, fitted, float(seen.noise_m.max())) < ROUGH_M
         accounts = accounts_of(ranges.less(reading.offset_m), (), seen, is_calm)
-        if upset(fitted, seen.step, accounts):
-            return _reading(ranges, [each.guess for each in accounts], reading.offset_m, [])
+        if accounts and furthest_m(fitted, seen.step, accounts) > gross_m(ranges):
+            guesses = [each.guess for each in accounts]
+            other = Reading(guesses, reading.offset_m, has_rivals=len(guesses) > 1)
+            return _with_side(ranges, other, hint, accounts[0].calibration.site)
+    was_thin, is_thin = (flatness(each.position_m).is_thin for each in (ranges.site, fitted.site))
+    if is_thin and not was_thin and fitted.site.side is None and fitted.misplaced.max() > 0.5:
+        return _with_side(ranges, reading, hint, fitted.site)
     return reading
 
 
-def _reading(
-    ranges: Ranges, guesses: list[Guess], offset_m: float, swaps: list[tuple[str, str]]
-) -> Reading:
-    best, *others = guesses
+def _weighed(ranges: Ranges, plain: Reading, swapped: dict[tuple[str, str], Site]) -> Reading:
+    """The reading with the swaps, if they beat every account of the anchors as listed."""
+    site, swaps = ranges.site, [Guess(each, share=MIX_UP_SHARE) for each in swapped.values()]
+    accounts = accounts_of(ranges, swaps)
+    as_listed = [each for each in accounts if each.guess.site is site]
+    if not ranges.has_moved:  # some swap often suits a still tag by chance
+        is_swapped = bool(accounts) and not as_listed
+    elif accounts:
+        is_swapped = accounts[0].guess.site is not site
+    else:
+        is_swapped = bool(swaps) and len(site.names) > site.n_axes  # or any ids fit
+    if is_swapped:
+        guesses = swaps + [each.guess for each in as_listed]
+        return Reading(guesses, plain.offset_m, list(swapped), has_rivals=bool(as_listed))
+    if furthest_m(uncalibrated(site), None, as_listed[:1]) < gross_m(ranges):
+        return plain
+    accounts.sort(key=lambda each: each.guess.site is not site)
+    return replace(plain, guesses=[each.guess for each in accounts], has_rivals=len(accounts) > 1)
+
+
+def _with_side(ranges: Ranges, reading: Reading, hint: Hint, fitted: Site | None = None) -> Reading:
+    """The reading with the tag's side set, if its anchors are flat where they really stand."""
+    best, *others = reading.guesses
     start = best.start(uncalibrated(best.site, ranges.tag + 1))
-    sides = [
-        best._replace(site=replace(best.site, side=each.side))
-        for each in sides_of(start.applied_to(ranges.less(offset_m)))
-    ]
-    return Reading([*sides, *others], offset_m, swaps, len(sides) > 1)
+    placed = start.applied_to(ranges.less(reading.offset_m))
+    site = fitted or placed.site
+    moved_m = np.linalg.norm(site.position_m - best.site.position_m, axis=1)
+    try:
+        site = check_layout(site, hint) if moved_m.any() and site.side is None else site
+        sides = [
+            replace(best.site, side=each.side) for each in sides_of(replace(placed, site=site))
+        ]
+    except ValueError as refusal:
+        if moved_m.max() < ROUGH_M:
+            raise
+        name = quoted([site.names[moved_m.argmax()]])
+        raise ValueError(f"anchor {name} seems misplaced. With it put right, {refusal}") from None
+    guesses = [*(best._replace(site=side) for side in sides), *others]
+    return replace(reading, guesses=guesses, is_mirrored=len(sides) > 1)
 
 
 def _swaps(sample: Sample, misfit_m: float, error_m: np.ndarray) -> dict[tuple[str, str], Site]:

@@ -87,7 +87,7 @@ def calibrate(
             local_bias_m = least_m
     now, typical_m = replace(now, local_bias_m=local_bias_m), float(np.median(distance_m))
     hidden_m = _hidden_m(now, typical_m, float(np.mean(noise_m2 - pools.variance_m2)))
-    if typical_m > now.listed.span_m:  # among the anchors, the hidden part covers a turn
+    if typical_m > now.listed.span_m > 0:  # among the anchors, the hidden part covers a turn
         now = replace(now, covariance=now.covariance + _turned(now))
     return replace(now, hidden_m=hidden_m)
 

@@ -23,6 +23,7 @@ from uwbkit.logtrack.steps import Jump, Step
 ROUGH_M = 0.3  # how good a guess is
 _N_SUSPECTS, _N_PLACES = 4, 3  # anchors that are left out, and places tried for each
 _N_JUMPS, _N_STEPS = 16, 3  # the clearest jumps are tried, and the best fitting kept
+_FOUND_CLARITY = 3.0  # a step that a fit has found counts as the faintest jump
 _CURED_SHARE, _CURED_M = 0.6, 0.08  # of the misfit, or a healthy radio's
 _USUAL_DELAY_M = 0.5
 # Prior probabilities.
@@ -77,8 +78,8 @@ def lasting_faults(snapshots: Snapshots) -> list[Guess]:
         if len(rows := ranges.by_anchor[a]) > 2
         and np.median(ranges.range_m[rows]) < 2 * ranges.reach_m  # or it is just broken
     ]
-    # With no anchor to spare, a delay that is common to all bends every guess.
-    delays_m = (0.0, _USUAL_DELAY_M) if ranges.round_length <= ranges.site.n_needed else (0.0,)
+    # With few anchors, a delay that is common to all bends every guess.
+    delays_m = (0.0, _USUAL_DELAY_M) if ranges.round_length <= ranges.site.n_needed + 1 else (0.0,)
     found = [each for m in delays_m for a in suspects for each in _faults_of(ranges.less(m), a)]
     least_m = min((misfit_m for misfit_m, _ in found), default=np.inf)
     if least_m > _cured_m(snapshots):
@@ -99,16 +100,27 @@ def lasting_jumps(snapshots: Snapshots, jumps: list[Jump], found: Step | None) -
         for clarity, step in sorted(jumps, reverse=True)
         if first_s < step.time_s < last_s
     ]
-    left_m = {each: snapshots.split(each.step).misfit_m for each in jumps[:_N_JUMPS]}
     most_m = min(1.1 * snapshots.misfit_m, _cured_m(snapshots))
-    chosen = [each for each in sorted(left_m, key=left_m.__getitem__) if left_m[each] < most_m]
-    del chosen[_N_STEPS:]
-    if found:
+
+    def best_fitting(some: list[Jump]) -> list[Jump]:
+        tried = sorted((snapshots.split(each.step).misfit_m, each) for each in some)
+        return [each for misfit_m, each in tried[:_N_STEPS] if misfit_m < most_m]
+
+    chosen = best_fitting(jumps[:_N_JUMPS])
+    if found:  # a fit dates a step well, but may lay it on the wrong anchor
         nearest = sorted(jumps, key=lambda each: abs(each.step.time_s - found.time_s))
-        chosen += [Jump(0.0, found), *(each for each in nearest[:_N_STEPS] if each not in chosen)]
+        others = [
+            Jump(_FOUND_CLARITY, Step(size_m, found.time_s, a, is_cure=size_m < 0))
+            for a in range(len(snapshots.ranges.site.names))
+            for size_m in (found.size_m, -found.size_m)
+            if a != found.anchor
+        ]
+        chosen += [Jump(_FOUND_CLARITY, found), *best_fitting(others)]
+        chosen += [each for each in nearest[:_N_STEPS] if each not in chosen]
     guesses = []
     for clarity, step in chosen:
-        share = math.exp(min(math.log(_STEP_SHARE) + clarity**2 / 2, math.log(_JUMP_SHARE)))
+        # Noise makes more faint jumps than a Gaussian would, so a jump's odds grow more slowly.
+        share = math.exp(min(math.log(_STEP_SHARE) + clarity**2 / 3, math.log(_JUMP_SHARE)))
         share *= 1 if abs(step.size_m) > ROUGH_M else _ODD_SHARE
         guesses.append(Guess(snapshots.ranges.site, step=step, share=share))
         if step.is_cure:
@@ -119,7 +131,7 @@ def lasting_jumps(snapshots: Snapshots, jumps: list[Jump], found: Step | None) -
 
 def _cured_m(snapshots: Snapshots) -> float:
     """A guess that leaves more misfit than this has met many faults, and not one blunder."""
-    return max(_CURED_SHARE * snapshots.misfit_m, _CURED_M)
+    return max(_CURED_SHARE * snapshots.misfit_m, _CURED_M, snapshots.noise_m)
 
 
 def _faults_of(ranges: Ranges, a: int) -> Iterator[tuple[float, Guess]]:

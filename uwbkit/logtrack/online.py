@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from uwbkit.logtrack import online_kernel as kernel
-from uwbkit.logtrack.accounts import accounts_of, gross_m, spanning, strain_m, upset
+from uwbkit.logtrack.accounts import accounts_of, furthest_m, gross_m, spanning, strain_m
 from uwbkit.logtrack.calibration import Calibration, uncalibrated
 from uwbkit.logtrack.fitting import LEAST_ROUNDS, calibrate
 from uwbkit.logtrack.fixes import LEAST_TOLERANCE_M, find_fixes, misfit_of
@@ -332,8 +332,8 @@ class OnlineTracker:
         """
         fitted, late = self.calibration, slice(2 * len(rows) // 3, None)
         error_m = pd.Series(np.abs(rows[late, RESIDUAL])).groupby(ranges.anchor[late])
-        is_calm = strain_m(fitted, error_m.quantile(0.75).max()) < gross_m(self.site)
-        if is_calm and not self._was_astray:
+        least_m = -1.0 if self._was_astray else gross_m(replace(ranges, site=self.site))
+        if strain_m(ranges, fitted, error_m.quantile(0.75).max()) < least_m:
             return
         known = replace(self._start, mean=self._start.mean.copy())
         known.mean[DELAY] = fitted.mean[DELAY]
@@ -341,9 +341,10 @@ class OnlineTracker:
         time_s = np.where(lapse_s < 0, _RESTART_S, lapse_s).cumsum()
         raw = replace(ranges, time_s=time_s, range_m=rows[:, RANGE])
         accounts = accounts_of(known.applied_to(raw))
-        if not accounts or not (self._was_astray or upset(fitted, None, accounts)):
+        if not accounts or furthest_m(fitted, None, accounts) < least_m:
             return
-        self._was_astray, best = True, spanning(accounts)
+        best = spanning(accounts)
+        self._was_astray |= ranges.has_moved or ranges.is_afar
         self._adopt(replace(best, listed=self.site, mean=best.mean + known.mean))
         ranges = self._remembered(2 * self._round)[0]
         if self._can_fix(ranges.anchor):

@@ -125,7 +125,7 @@ def track_log(
     start = uncalibrated(longest.site, max(len(screened.tags), 1))
     start = calibrate(learned.pools, start) if learned else start
     sample = replace(start.applied_to(longest), site=longest.site)
-    reading = diagnose(sample, unit)
+    reading = diagnose(sample, unit, hint)
 
     def solve(guess: Guess) -> tuple[list[Solution], Calibration]:
         first = guess.start(start.shifted(reading.offset_m))
@@ -138,12 +138,13 @@ def track_log(
         return solutions, guess.end(fitted)
 
     solutions, calibration = solve(reading.guesses[0])
+    seen = solutions[[piece.ranges is longest for piece in screened.pieces].index(True)]
     # One piece must speak for the log, which a still tag among others cannot.
-    if not (scatter or online) and (len(solutions) == 1 or longest.has_moved):
-        seen = solutions[[piece.ranges is longest for piece in screened.pieces].index(True)]
-        if (other := reconsider(sample, reading, calibration, seen)) is not reading:
-            reading = other
-            solutions, calibration = solve(reading.guesses[0])
+    speaks = not (scatter or online) and (len(solutions) == 1 or longest.has_moved)
+    other = reconsider(sample, reading, hint, calibration, seen if speaks else None)
+    if other is not reading:
+        reading = other
+        solutions, calibration = solve(reading.guesses[0])
     for rival in reading.guesses[1:]:
         solutions = list(map(Solution.widened, solutions, solve(rival)[0]))
     calibration = replace(calibration, has_rivals=calibration.has_rivals or reading.has_rivals)

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from uwbkit.logtrack.loss import robust_sd
 from uwbkit.logtrack.site import Site
 from uwbkit.logtrack.terms import scatter_m2
 
@@ -87,6 +88,12 @@ class Ranges:
         """The usual change."""
         later = np.concatenate([rows[1:] for rows in self.by_anchor])
         return float(np.median(self.changes_m[later])) if later.size else 0.0
+
+    @cached_property
+    def jitter_m(self) -> float:
+        """The noise, as second differences show it. At a low rate, swerves add to that."""
+        bends_m = np.concatenate([np.diff(self.range_m[rows], 2) for rows in self.by_anchor])
+        return robust_sd(bends_m) / np.sqrt(6) if bends_m.size else 0.0
 
     @cached_property
     def typical_m(self) -> float:

@@ -1,5 +1,6 @@
 """A log at a few instants: the common ground on which rival set-ups are weighed."""
 
+import math
 from copy import copy
 from dataclasses import replace
 
@@ -37,6 +38,7 @@ class Snapshots:
         self.number, anchor = np.nonzero(np.isfinite(table_m))
         self.ranges = Ranges(1.0 * self.number, anchor, table_m[self.number, anchor], log.site)
         places = np.nan_to_num((table_m - table_m[:1]) / cell_size_m(log)).round()
+        self.noise_m = math.hypot(USUAL_LOCAL_BIAS_M, 0.6 * log.jitter_m)  # what the median leaves
         self.n_places = len(np.unique(places + 0.0, axis=0))
 
     @property
@@ -79,7 +81,7 @@ class Snapshots:
                 place_m=self.fixes(now).position_m[self.number],
                 known_m=none + np.nan,
                 range_m=self.ranges.range_m,
-                variance_m2=none + USUAL_LOCAL_BIAS_M**2,
+                variance_m2=none + self.noise_m**2,
                 nlos=none,
             )
             now = calibrate(pools, now, 3, 1000, n_copies=(self.number[-1] + 1) / self.n_places)

@@ -84,6 +84,16 @@ def find_blockages(ranges: Ranges) -> tuple[np.ndarray, np.ndarray]:
     return closed_m, closed_m + open_m
 
 
+def largest_edge(ranges: Ranges) -> Step | None:
+    """The largest clear jump that no other undoes, and that leaves ranges on both sides."""
+    lone, (first_s, last_s) = [], np.quantile(ranges.time_s, [0.05, 0.95])
+    for a in range(len(ranges.site.names)):
+        edges = _edges(list(_jumps_of(ranges, a)))
+        paired = {edge for pair in pairwise(edges) if _undoes(*pair) for edge in pair}
+        lone += [edge for edge in edges if edge not in paired and first_s < edge.time_s < last_s]
+    return max(lone, key=lambda edge: abs(edge.size_m), default=None)
+
+
 def _edges(jumps: list[Jump]) -> list[Step]:
     """The clear jumps, and the faint ones that begin or end the same spell as a clear one."""
     clear = {step for clarity, step in jumps if clarity > OUTLIER_SD and abs(step.size_m) > _EDGE_M}
@@ -102,7 +112,7 @@ def _jumps_of(ranges: Ranges, a: int) -> Iterator[Jump]:
     if len(time_s) <= _LEAST_RANGES:
         return
     views_m, side = [range_m], _NEAR_SIDE
-    if ranges.is_afar:  # a swerve cancels between two anchors
+    if ranges.is_afar and len(time_s) < len(ranges):  # a swerve cancels between two anchors
         others = [rows for b, rows in enumerate(ranges.by_anchor) if b != a and len(rows)]
         others = sorted(others, key=len)[-3:]
         views_m = [range_m - np.interp(time_s, ranges.time_s[k], ranges.range_m[k]) for k in others]

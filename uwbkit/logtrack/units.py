@@ -82,9 +82,9 @@ def _likeliest(ranges: Ranges, factors: list[float]) -> float | None:
         for factor in factors
     }
     guesses = [Guess(each, share=MIX_UP_SHARE) for each in sites.values()]
-    for best in accounts_of(ranges, guesses)[:1] if ranges.has_moved else []:
-        factor = next((factor for factor in sites if sites[factor] is best.guess.site), 1.0)
-        fitted, in_metres = best.calibration, 1 / max(factor, 1)
+    if ranges.has_moved and (accounts := accounts_of(ranges, guesses)):
+        factor = next((each for each in sites if sites[each] is accounts[0].guess.site), 1.0)
+        fitted, in_metres = accounts[0].calibration, 1 / max(factor, 1)
         if fitted.local_bias_m * in_metres < LEAST_TOLERANCE_M and fitted.misplaced.sum() < 1.5:
             return factor
     return None
