@@ -30,8 +30,9 @@ class Fit:
 
     `residual_m` is the calibrated range less the track's distance, and `surprise` is that range's
     error against the rest of the log, in standard deviations. `process_noise` is in m^2/s^3.
-    `freedom` counts the track's effective parameters. `redundancy` is how many ranges it takes
-    to say as much as one would with an independent error. `is_wild` marks where no fix fits.
+    `freedom` counts the track's effective parameters in its weakest direction. `redundancy` is how
+    many ranges it takes to say as much as one would with an independent error. `is_wild` marks
+    where no fix fits.
     """
 
     position_m: np.ndarray
@@ -76,10 +77,10 @@ def refine(ranges: Ranges, fit: Fit, n_passes: int) -> Fit:
 def allow_for_correlation(ranges: Ranges, fit: Fit) -> Fit:
     """Set the fit's redundancy. A smoother that ignores it follows drifting errors as movement.
 
-    It is the Allan variance of each anchor's errors, over the time that the smoother averages,
-    as a multiple of what independent errors would give.
+    It is the Allan variance of each anchor's errors, as a multiple of what independent errors
+    would give, over the time that the smoother averages in its weakest direction.
     """
-    batch = round(2 * len(ranges) / ranges.round_length / max(fit.freedom / ranges.site.n_axes, 1))
+    batch = round(2 * len(ranges) / ranges.round_length / max(fit.freedom, 1))
     batch = min(batch, len(ranges) // (20 * ranges.round_length))
     seen = independent = 0.0
     for rows in ranges.by_anchor:
@@ -139,8 +140,16 @@ def _one_pass(ranges: Ranges, fit: Fit) -> Fit:
         weight=0.3 * fit.weight + 0.7 * weight(surprise),  # undamped, neighbours see-saw
         noise_m=noise_m,
         process_noise=_revised_process_noise(ranges, fit.process_noise, smoothed),
-        freedom=float(len(ranges) - spare.sum()),
+        freedom=float(len(ranges) - spare.sum()) * _weakest_share(smoothed.covariance_m2),
     )
+
+
+def _weakest_share(covariance_m2: np.ndarray) -> float:
+    """A direction's freedom goes as the inverse cube root of its variance."""
+    freedom = np.linalg.eigvalsh(covariance_m2[:: len(covariance_m2) // 100 + 1]).clip(1e-12) ** (
+        -1 / 3
+    )
+    return float(np.median(freedom[:, -1] / freedom.sum(axis=1)))
 
 
 def _revised_noise(ranges: Ranges, error_m: np.ndarray, n_spare: float) -> np.ndarray:
