@@ -127,6 +127,23 @@ def test_a_spell_is_taken_out_even_if_a_swerve_would_fit_it(size_m, anchor):
     assert found.score.rmse_m < 0.4 and f"links to '{anchor}' were blocked" in str(found)
 
 
+@pytest.mark.parametrize("anchor", room.NAMES)
+def test_a_blockage_with_soft_edges_is_not_taken_for_a_dash(anchor):
+    log, truth = far_walk()
+    log["range_m"] += (log.anchor == anchor) * np.clip(5 - np.abs(log.time_s - 80) / 2, 0, 1)
+    assert report(log, truth[truth.time_s.between(70, 90)]).score.rmse_m < 0.6
+
+
+@seeds
+def test_a_real_dash_far_from_a_small_array_is_kept(seed):
+    def dashing(time_s):
+        return afar(time_s) + np.outer(np.clip(5 - np.abs(time_s - 80) / 2, 0, 1), [0, 12, 0])
+
+    log, truth = far_walk(seed, dashing)
+    found = report(log, truth[truth.time_s.between(70, 90)])
+    assert found.score.rmse_m < 0.6 and "blocked" not in str(found)
+
+
 def test_a_sloppy_array_may_be_turned_and_the_ellipse_allows_for_it():
     log, truth = far_walk()
     errors_m = np.random.default_rng(0).normal(0, [0.15, 0.15, 0], (8, 4, 3))

@@ -10,6 +10,7 @@ from scipy import ndimage
 
 from uwbkit.logtrack.bias import ROUNDS_IN_A_SPELL, Doubt, bias_covariances
 from uwbkit.logtrack.calibration import Calibration
+from uwbkit.logtrack.dashes import find_false_dash
 from uwbkit.logtrack.fitting import LEAST_ROUNDS, calibrate
 from uwbkit.logtrack.loss import OUTLIER_SD, loss
 from uwbkit.logtrack.pools import Pools, joined, pool_log
@@ -113,6 +114,8 @@ def _start(raw: Ranges, calibration: Calibration, known: Step | None) -> _Trial:
             best = _better(best, attempt(tried_m := blockage_m), least_gain)
     if not known and (step := largest_edge(best.mended)):
         best = _better(best, attempt(best.blockage_m, step), _STEP_GAIN)
+    if (soft_m := find_false_dash(best.log, best.fit)).any():
+        best = _better(best, attempt(best.blockage_m + soft_m, best.step), least_gain)
     return best
 
 
