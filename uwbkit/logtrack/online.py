@@ -35,6 +35,7 @@ _CAPACITY = 16_384  # ranges remembered; older ones are thinned, so memory is bo
 _LONGEST_ROUND = 8  # a tag seldom asks more anchors in turn than this
 _MOST_CALIBRATED = 24  # anchors, the last heard: more would hold up an update
 _MOST_RECONSIDERED = 6  # anchors: more outvote a blunder, and would hold up an update
+_ASTRAY_M = 1.0  # remembered places that are further off cannot be calibrated on
 _RESTART_S = 100.0  # stands for the time lost when the clock goes back
 _EXCESS_M, _EXCESS_SHARE = 1.0, 0.5  # of what a pool reads long beyond the first, this may vary
 _START_NOISE_M, _START_SPEED_M_S = 0.15, 2.0  # before anything has been learned
@@ -328,7 +329,8 @@ class OnlineTracker:
     def _reconsider(self, ranges: Ranges, rows: np.ndarray) -> None:
         """Start afresh if a blunder has led the filters astray, and allow for its rivals.
 
-        The remembered places are then wrong, so later calibrations come from accounts as well.
+        In a weak layout, or after a leap, the remembered places are then of no use, so later
+        calibrations come from accounts as well.
         """
         fitted, late = self.calibration, slice(2 * len(rows) // 3, None)
         error_m = pd.Series(np.abs(rows[late, RESIDUAL])).groupby(ranges.anchor[late])
@@ -344,12 +346,13 @@ class OnlineTracker:
         if not accounts or furthest_m(fitted, None, accounts) < least_m:
             return
         best = spanning(accounts)
-        self._was_astray |= ranges.has_moved or ranges.is_afar
         self._adopt(replace(best, listed=self.site, mean=best.mean + known.mean))
+        self._was_astray |= ranges.is_afar or len(self.site.names) <= self.site.n_needed
         ranges = self._remembered(2 * self._round)[0]
         if self._can_fix(ranges.anchor):
-            fix = find_fixes(ranges, np.array([[0, len(ranges)]]), _START_NOISE_M)
-            self._place(ranges, fix.position_m[0])
+            fix_m = find_fixes(ranges, np.array([[0, len(ranges)]]), _START_NOISE_M).position_m[0]
+            self._was_astray |= math.dist(fix_m, self._bank[-1, 0, : self._d]) > _ASTRAY_M
+            self._place(ranges, fix_m)
 
     def _adopt(self, calibration: Calibration) -> None:
         self.calibration, site = calibration, calibration.site
