@@ -34,7 +34,7 @@ from uwbkit.logtrack.terms import DELAY, FADE, OFFSET, SCALE
 _CAPACITY = 16_384  # ranges remembered; older ones are thinned, so memory is bounded
 _LONGEST_ROUND = 8  # a tag seldom asks more anchors in turn than this
 _MOST_CALIBRATED = 24  # anchors, the last heard: more would hold up an update
-_MOST_RECONSIDERED = 6  # anchors: more outvote a blunder, and would hold up an update
+_MOST_SPARE = 2  # anchors beyond those that a fix needs: more outvote a blunder
 _ASTRAY_M = 1.0  # remembered places that are further off cannot be calibrated on
 _RESTART_S = 100.0  # stands for the time lost when the clock goes back
 _EXCESS_M, _EXCESS_SHARE = 1.0, 0.5  # of what a pool reads long beyond the first, this may vary
@@ -323,7 +323,7 @@ class OnlineTracker:
         pools = pools._replace(anchor=np.searchsorted(anchors, pools.anchor))
         part = calibrate(pools, before.of_anchors(anchors), n_steps=2, n_draws=2000)
         self._adopt(part.among(self.site, anchors))
-        if len(self.site.names) <= _MOST_RECONSIDERED:
+        if len(anchors) <= self.site.n_needed + _MOST_SPARE + ranges.is_afar:
             self._reconsider(ranges, rows)
 
     def _reconsider(self, ranges: Ranges, rows: np.ndarray) -> None:
