@@ -99,7 +99,7 @@ def _account(snapshots: Snapshots, guess: Guess) -> Account:
     snapshots = snapshots.split(step) if step else snapshots
     blank = uncalibrated(snapshots.ranges.site)
     fitted = snapshots.calibrated(blank if step else guess.start(blank))
-    position_m, errors_m = snapshots.fixes(fitted).position_m, snapshots.errors_m(fitted)
+    position_m, errors_m = snapshots.located(fitted)
     n_left = sum(np.median(each_m) > ROUGH_M for each_m in errors_m if len(each_m))
     log_odds = fitted.log_evidence - _UNEXPLAINED * n_left
     if step:

@@ -71,7 +71,7 @@ class Guess(NamedTuple):
 
 def lasting_faults(snapshots: Snapshots) -> list[Guess]:
     """The moves and offsets of one anchor that leave about the least misfit."""
-    ranges, blame_m = snapshots.ranges, [each_m.sum() for each_m in snapshots.errors_m()]
+    ranges, blame_m = snapshots.ranges, [each_m.sum() for each_m in snapshots.located()[1]]
     suspects = [
         a
         for a in np.argsort(blame_m)[-_N_SUSPECTS:]

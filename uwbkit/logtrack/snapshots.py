@@ -62,13 +62,14 @@ class Snapshots:
         ranges = calibration.applied_to(self.ranges) if calibration else self.ranges
         return find_fixes(ranges, bounds_of(ranges), LEAST_TOLERANCE_M)
 
-    def errors_m(self, calibration: Calibration | None = None) -> list[np.ndarray]:
-        """The size of each anchor's errors against those fixes."""
+    def located(
+        self, calibration: Calibration | None = None
+    ) -> tuple[np.ndarray, list[np.ndarray]]:
+        """Those positions, and the size of each anchor's errors against them."""
         ranges = calibration.applied_to(self.ranges) if calibration else self.ranges
-        distance_m = ranges.site.sight(
-            self.fixes(calibration).position_m[self.number], ranges.anchor
-        )[0]
-        return [np.abs(ranges.range_m - distance_m)[rows] for rows in ranges.by_anchor]
+        position_m = self.fixes(calibration).position_m
+        error_m = ranges.range_m - ranges.site.sight(position_m[self.number], ranges.anchor)[0]
+        return position_m, [np.abs(error_m[rows]) for rows in ranges.by_anchor]
 
     def calibrated(self, now: Calibration) -> Calibration:
         """Fixes and calibration in turn. Snapshots of one place share errors, and count as one."""

@@ -70,7 +70,7 @@ def find_blockages(ranges: Ranges) -> tuple[np.ndarray, np.ndarray]:
     """
     closed_m, open_m = np.zeros((2, len(ranges)))
     for a, rows in enumerate(ranges.by_anchor):
-        edges, time_s = _edges(list(_jumps_of(ranges, a))), ranges.time_s[rows]
+        edges, time_s = _edges(ranges, a), ranges.time_s[rows]
         sizes_m = []
         for rise, fall in pairwise(edges):
             if _undoes(rise, fall):
@@ -88,14 +88,15 @@ def largest_edge(ranges: Ranges) -> Step | None:
     """The largest clear jump that no other undoes, and that leaves ranges on both sides."""
     lone, (first_s, last_s) = [], np.quantile(ranges.time_s, [0.05, 0.95])
     for a in range(len(ranges.site.names)):
-        edges = _edges(list(_jumps_of(ranges, a)))
+        edges = _edges(ranges, a)
         paired = {edge for pair in pairwise(edges) if _undoes(*pair) for edge in pair}
         lone += [edge for edge in edges if edge not in paired and first_s < edge.time_s < last_s]
     return max(lone, key=lambda edge: abs(edge.size_m), default=None)
 
 
-def _edges(jumps: list[Jump]) -> list[Step]:
-    """The clear jumps, and the faint ones that begin or end the same spell as a clear one."""
+def _edges(ranges: Ranges, a: int) -> list[Step]:
+    """An anchor's clear jumps, and the faint ones that begin or end a spell with a clear one."""
+    jumps = list(_jumps_of(ranges, a))
     clear = {step for clarity, step in jumps if clarity > OUTLIER_SD and abs(step.size_m) > _EDGE_M}
     for (_, rise), (_, fall) in pairwise(jumps):
         if _undoes(rise, fall) and clear & {rise, fall}:
