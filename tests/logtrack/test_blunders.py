@@ -48,6 +48,41 @@ def test_a_healthy_small_array_draws_no_diagnosis(seed, online):
     assert found.score.half_axis_m < 1.5
 
 
+@seeds
+@pytest.mark.parametrize(("anchor", "error_m"), [(3, (1.4, 0.4)), (2, (-1.2, 0.8))])
+def test_a_small_array_is_not_turned_to_suit_a_misplaced_anchor(anchor, error_m, seed):
+    log, truth = room.walk(afar, ARRAY_M, duration_s=120, noise_m=0.03, seed=seed)
+    listed_m = ARRAY_M.copy()
+    listed_m[anchor, :2] += error_m
+    found = track_log(log, room.anchors(listed_m), height_m=1, truth=truth)
+    np.testing.assert_allclose(found.anchors[["x_m", "y_m"]], ARRAY_M[:, :2], atol=0.05)
+    assert found.report.score.rmse_m < 0.6 and found.report.score.coverage > 0.9
+    assert " s on." not in str(found.report)
+
+
+@seeds
+@pytest.mark.parametrize("until_s", [np.inf, 78], ids=["step", "short spell"])
+def test_a_jump_in_one_link_of_a_small_array_is_not_taken_for_a_swerve(until_s, seed):
+    log, truth = room.walk(afar, ARRAY_M, duration_s=120, noise_m=0.03, seed=seed)
+    log.loc[(log.anchor == "C") & log.time_s.between(70, until_s), "range_m"] += 0.5
+    report = track_log(log, room.anchors(ARRAY_M), height_m=1, truth=truth).report
+    assert report.score.rmse_m < 0.4 and "'C'" in str(report.warnings)
+
+
+@pytest.mark.parametrize("anchor", range(4))
+@pytest.mark.parametrize("error_m", [(1.4, 0.5), (-1.5, -0.2), (-1.3, 0.8)])
+def test_a_small_array_with_a_gross_fault_is_tracked_online_or_refused(anchor, error_m):
+    log, truth = room.walk(afar, ARRAY_M, duration_s=120, noise_m=0.03)
+    listed_m = ARRAY_M.copy()
+    listed_m[anchor, :2] += error_m
+    try:
+        found = track_log(log, room.anchors(listed_m), height_m=1, truth=truth, online=True)
+    except ValueError as refusal:
+        assert "misplaced" in str(refusal)
+    else:
+        assert found.report.score.coverage > 0.6
+
+
 @pytest.mark.parametrize("anchor", range(2))
 @pytest.mark.parametrize("error_m", [(1.4, 0.5), (-2, -2.2), (1, -8)])
 def test_a_small_array_finds_an_anchor_that_the_others_can_spare(anchor, error_m):
