@@ -25,10 +25,13 @@ OFFSET, SCALE, FADE, DELAY, RISE, LIFT, N_COMMON = range(7)
 N_OWN = 4
 N_TOUCHED = N_COMMON + N_OWN + 1  # by one range
 
+# What calibration leaves of a radio's delay. A DW1000 drifts by 2 mm a degree (Decawave's manual),
+# and stays within 2 to 3 cm once that is compensated (Time Domain's guide to the P330).
+_CALIBRATED_M = 0.015
 # What is believed of a set-up before any evidence. A state is (share, means, standard deviations).
 _PRIORS = {
     "offset": (
-        (0.48, [0], [0.002]),  # calibrated already
+        (0.48, [0], [_CALIBRATED_M]),
         (0.5, [0], [0.3]),  # a nanosecond of antenna delay
         (0.015, [0], [2]),
         (0.005, [0], [100]),  # no antenna delay was set at all
@@ -53,7 +56,7 @@ _PRIORS = {
         (0.02, [0, 10], [2, 10]),
     ),
     "anchor's offset": (
-        (0.15, [0], [0.002]),
+        (0.15, [0], [_CALIBRATED_M]),
         (0.76, [0], [0.04]),
         (0.08, [0.4], [0.3]),  # behind a wall
         (0.01, [0.5], [1.5]),
@@ -65,7 +68,7 @@ _PRIORS = {
         (0.01, [0] * 3, [2.5] * 3),  # misplaced: mistyped
     ),
     "tag's offset": (
-        (0.3, [0], [0.002]),
+        (0.3, [0], [_CALIBRATED_M]),
         (0.5, [0], [0.06]),
         (0.19, [0], [0.3]),
         (0.01, [0], [100]),
