@@ -47,28 +47,32 @@ def strain_m(ranges: Ranges, fitted: Calibration, misfit_m: float) -> float:
 
 
 def accounts_of(
-    ranges: Ranges, given: Sequence[Guess] = (), seen: Solution | None = None, is_calm: bool = False
+    ranges: Ranges,
+    delay_m: float = 0.0,
+    given: Sequence[Guess] = (),
+    seen: Solution | None = None,
+    is_calm: bool = False,
 ) -> list[Account]:
     """The distinct accounts that are about as likely as the best, best first.
 
-    The `given` guesses compete too. What a fit has `seen` is used: its step is tried, and its
-    blockages are left out. If it `is_calm`, only steps are sought. The list is empty if there is
-    nothing to choose from, or nothing to choose by.
+    At first sight the ranges are all long by `delay_m`. The `given` guesses compete too. What a fit
+    has `seen` is used: its step is tried, and its blockages are left out. If it `is_calm`, only
+    steps are sought. The list is empty if there is nothing to choose from, or nothing to choose by.
     """
     n_anchors = len(ranges.site.names)
-    if n_anchors > _MOST_ANCHORS or not (n_anchors > ranges.site.n_needed or ranges.has_moved):
+    if n_anchors > _MOST_ANCHORS or not (n_anchors > ranges.site.n_axes or ranges.has_moved):
         return []
-    jumps, step = find_jumps(ranges), seen.step if seen else None
+    jumps, step = find_jumps(ranges.less(delay_m)), seen.step if seen else None
     if is_calm and not jumps and not step:
         return []
     clear = ranges.select(np.delete(np.arange(len(ranges)), seen.blocked)) if seen else ranges
-    if len((snapshots := Snapshots(clear)).time_s) < LEAST_ROUNDS:
+    if len((snapshots := Snapshots(clear, delay_m)).time_s) < LEAST_ROUNDS:
         return []
     guesses = [*given, *lasting_jumps(snapshots, jumps, step)]
     guesses += [] if is_calm else lasting_faults(snapshots)
     if not guesses:
         return []
-    found = [_account(snapshots, each) for each in [Guess(ranges.site), *guesses]]
+    found = [_account(snapshots, each) for each in [Guess(ranges.site, delay_m), *guesses]]
     kept: list[Account] = []
     for each in sorted(found, key=lambda each: -each.log_odds):
         is_new = all(
@@ -97,8 +101,8 @@ def spanning(accounts: Sequence[Account]) -> Calibration:
 def _account(snapshots: Snapshots, guess: Guess) -> Account:
     step = guess.step
     snapshots = snapshots.split(step) if step else snapshots
-    blank = uncalibrated(snapshots.ranges.site)
-    fitted = snapshots.calibrated(blank if step else guess.start(blank))
+    start = guess._replace(site=snapshots.ranges.site) if step else guess
+    fitted = snapshots.calibrated(start.start(uncalibrated(start.site)))
     position_m, errors_m = snapshots.located(fitted)
     n_left = sum(np.median(each_m) > ROUGH_M for each_m in errors_m if len(each_m))
     log_odds = fitted.log_evidence - _UNEXPLAINED * n_left

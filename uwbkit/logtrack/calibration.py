@@ -79,10 +79,6 @@ class Calibration:
         range_m = np.maximum(range_m, NOISE_FLOOR_M)
         return replace(ranges, range_m=range_m, site=self.site, delay_m=self.mean[DELAY])
 
-    def shifted(self, offset_m: float) -> "Calibration":
-        """The same with a further offset common to all."""
-        return replace(self, mean=self.mean + offset_m * (np.arange(len(self.mean)) == OFFSET))
-
     def undone(self, pools: Pools) -> Pools:
         """Pools of calibrated ranges, with the bias put back."""
         return pools._replace(range_m=self.reading_m(pools.range_m, pools))

@@ -7,9 +7,10 @@ turned or mirrored. So each suspect is left out in turn, and found again from th
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.stats import norm
 
 from uwbkit.logtrack import terms
 from uwbkit.logtrack.calibration import Calibration
@@ -21,7 +22,7 @@ from uwbkit.logtrack.snapshots import Snapshots, bounds_of
 from uwbkit.logtrack.steps import Jump, Step
 
 ROUGH_M = 0.3  # how good a guess is
-_N_SUSPECTS, _N_PLACES = 4, 3  # anchors that are left out, and places tried for each
+_N_SUSPECTS, _N_EACH = 4, 3  # anchors that are left out, and offsets and places tried for each
 _N_JUMPS, _N_STEPS = 16, 3  # the clearest jumps are tried, and the best fitting kept
 _FOUND_CLARITY = 3.0  # a step that a fit has found counts as the faintest jump
 _CURED_SHARE, _CURED_M = 0.6, 0.08  # of the misfit, or a healthy radio's
@@ -29,18 +30,19 @@ _USUAL_DELAY_M = 0.5
 # Prior probabilities.
 MIX_UP_SHARE = 0.003  # that a given pair of ids is swapped, or that a file is in feet
 _MOVE_SHARE = 0.01  # that an anchor is off by a given length, within a factor of e
-_WALL_SHARE = 0.04  # that it reads long throughout, by as much as a wall may add
 _STEP_SHARE, _JUMP_SHARE = 5e-5, 0.3  # of a step at a given time; at most, where a jump shows
-_ODD_SHARE = 0.03  # that a step makes ranges short, or that a slight one lasts
+_ODD_SHARE = 0.03  # that a fault makes ranges short, or that a slight step lasts
 
 
 class Guess(NamedTuple):
-    """A `site` whose `anchor` may read `offset_m` long or stand `move_m` away, as x + iy.
+    """A `site` whose ranges are all long by about `delay_m`, and at most one blunder.
 
-    Or its ranges have a `step`. `share` holds the prior odds that calibration does not count.
+    An `anchor` may read `offset_m` long or stand `move_m` away, as x + iy, or the ranges may have a
+    `step`. `share` holds the prior odds that calibration does not count.
     """
 
     site: Site
+    delay_m: float = 0.0
     anchor: int = 0
     offset_m: float = 0.0
     move_m: complex = 0.0
@@ -58,6 +60,7 @@ class Guess(NamedTuple):
             site = replace(site, position_m=position_m, sd_m=sd_m)
         prior = terms.prior_of(site, before.n_tags)
         sd = prior.sd.copy()
+        mean[terms.OFFSET] += self.delay_m
         mean[term], sd[term] = mean[term] + self.offset_m, np.maximum(sd[term], abs(self.offset_m))
         return replace(before, listed=site, prior=prior._replace(sd=sd), mean=mean)
 
@@ -78,9 +81,10 @@ def lasting_faults(snapshots: Snapshots) -> list[Guess]:
         if len(rows := ranges.by_anchor[a]) > 2
         and np.median(ranges.range_m[rows]) < 2 * ranges.reach_m  # or it is just broken
     ]
-    # With few anchors, a delay that is common to all bends every guess.
-    delays_m = (0.0, _USUAL_DELAY_M) if ranges.round_length <= ranges.site.n_needed + 1 else (0.0,)
-    found = [each for m in delays_m for a in suspects for each in _faults_of(ranges.less(m), a)]
+    # With few anchors, a delay that is common to all bends every guess, and a blunder mimics one.
+    is_few = ranges.round_length <= ranges.site.n_needed + 1
+    delays_m = sorted({0.0, is_few * _USUAL_DELAY_M, snapshots.delay_m})
+    found = [each for m in delays_m for a in suspects for each in _faults_of(ranges, m, a)]
     least_m = min((misfit_m for misfit_m, _ in found), default=np.inf)
     if least_m > _cured_m(snapshots):
         return []
@@ -122,7 +126,7 @@ def lasting_jumps(snapshots: Snapshots, jumps: list[Jump], found: Step | None) -
         # Noise makes more faint jumps than a Gaussian would, so a jump's odds grow more slowly.
         share = math.exp(min(math.log(_STEP_SHARE) + clarity**2 / 3, math.log(_JUMP_SHARE)))
         share *= 1 if abs(step.size_m) > ROUGH_M else _ODD_SHARE
-        guesses.append(Guess(snapshots.ranges.site, step=step, share=share))
+        guesses.append(Guess(snapshots.ranges.site, snapshots.delay_m, step=step, share=share))
         if step.is_cure:
             short = step._replace(is_cure=False)
             guesses.append(guesses[-1]._replace(step=short, share=share * _ODD_SHARE))
@@ -134,9 +138,9 @@ def _cured_m(snapshots: Snapshots) -> float:
     return max(_CURED_SHARE * snapshots.misfit_m, _CURED_M, snapshots.noise_m)
 
 
-def _faults_of(ranges: Ranges, a: int) -> Iterator[tuple[float, Guess]]:
-    """One anchor's best offset and its best places, each with the misfit that it leaves."""
-    site, rows = ranges.site, ranges.by_anchor[a]
+def _faults_of(ranges: Ranges, delay_m: float, a: int) -> Iterator[tuple[float, Guess]]:
+    """One anchor's best offsets and places, each with the misfit that it leaves."""
+    site, rows, ranges = ranges.site, ranges.by_anchor[a], ranges.less(delay_m)
     others, heard = ranges.select(ranges.anchor != a), ranges.time_s[rows].astype(int)
     # Too few others leave a mirror image, so each snapshot keeps all its solutions.
     fix_m, cost = candidate_fixes(others, bounds_of(others), LEAST_TOLERANCE_M)
@@ -151,18 +155,24 @@ def _faults_of(ranges: Ranges, a: int) -> Iterator[tuple[float, Guess]]:
     away_m, range_m = fix_m[heard] - site.position_m[a], ranges.range_m[rows, None]
     tag_m, rise_m = away_m[..., :2] @ [1, 1j], away_m[..., 2:].sum(axis=2) + site.rise_m[a]
     long_m = range_m - np.hypot(np.abs(tag_m), rise_m)
-    left_m = misfit_m(long_m - long_m.reshape(-1, 1, 1))
-    offset_m = long_m.flat[left_m.argmin()]
-    share = _WALL_SHARE if 0 < offset_m < 2 else _MOVE_SHARE
-    yield left_m.min(), Guess(site, a, offset_m=offset_m, share=share)
+    # Each share is the prior's density there, over that which `Guess.start` puts in its place.
+    for left_m, offset_m in _best(long_m.ravel(), misfit_m(long_m - long_m.reshape(-1, 1, 1))):
+        share = terms.offset_density(offset_m) / norm.pdf(offset_m, 0, max(abs(offset_m), ROUGH_M))
+        share = max(share, _MOVE_SHARE * (1 if offset_m > 0 else _ODD_SHARE))
+        yield left_m, Guess(site, delay_m, a, offset_m=offset_m, share=share)
     moves_m = _crossings(tag_m, np.sqrt(np.maximum(range_m**2 - rise_m**2, 1e-6)))
-    left_m = misfit_m(range_m - np.hypot(np.abs(tag_m - moves_m[:, None, None]), rise_m))
-    for _ in range(_N_PLACES):
-        move_m = moves_m[left_m.argmin()]
-        # The prior's density there, over that of the anchor once it is listed anew.
+    error_m = range_m - np.hypot(np.abs(tag_m - moves_m[:, None, None]), rise_m)
+    for left_m, move_m in _best(moves_m, misfit_m(error_m)):
         share = _MOVE_SHARE * (ROUGH_M / max(abs(move_m), ROUGH_M)) ** 2
-        yield left_m.min(), Guess(site, a, move_m=move_m, share=share)
-        left_m[np.abs(moves_m - move_m) < 3 * ROUGH_M] = np.inf
+        yield left_m, Guess(site, delay_m, a, move_m=move_m, share=share)
+
+
+def _best(faults_m: np.ndarray, misfit_m: np.ndarray) -> Iterator[tuple[float, Any]]:
+    """The few distinct faults that leave the least misfit, each after that misfit."""
+    for _ in range(_N_EACH):
+        k = misfit_m.argmin()
+        yield misfit_m[k], faults_m[k]
+        misfit_m = np.where(np.abs(faults_m - faults_m[k]) < 3 * ROUGH_M, np.inf, misfit_m)
 
 
 def _crossings(centre_m: np.ndarray, radius_m: np.ndarray) -> np.ndarray:

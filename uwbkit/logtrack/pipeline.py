@@ -128,7 +128,7 @@ def track_log(
     reading = diagnose(sample, unit, hint)
 
     def solve(guess: Guess) -> tuple[list[Solution], Calibration]:
-        first = guess.start(start.shifted(reading.offset_m))
+        first = guess.start(start)
         if scatter:
             solutions, fitted = filter_scatter(screened.pieces, first, scatter)
         elif online:

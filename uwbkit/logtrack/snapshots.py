@@ -21,9 +21,11 @@ class Snapshots:
     """What each anchor would have read at each instant, so that no movement blurs the fit.
 
     In `ranges`, the time is the snapshot's number. Those that hear too few anchors are left out.
+    Until they are calibrated, they are read as if all were long by `delay_m`.
     """
 
-    def __init__(self, log: Ranges) -> None:
+    def __init__(self, log: Ranges, delay_m: float) -> None:
+        self.delay_m = delay_m
         at_s = np.unique(np.quantile(log.time_s, np.linspace(0.01, 0.99, _N_SNAPSHOTS)))
         table_m = np.full((len(at_s), len(log.site.names)), np.nan)
         for a, rows in enumerate(log.by_anchor):
@@ -37,7 +39,7 @@ class Snapshots:
         self.time_s, table_m = at_s[is_enough], table_m[is_enough]
         self.number, anchor = np.nonzero(np.isfinite(table_m))
         self.ranges = Ranges(1.0 * self.number, anchor, table_m[self.number, anchor], log.site)
-        places = np.nan_to_num((table_m - table_m[:1]) / cell_size_m(log)).round()
+        places = np.nan_to_num((table_m - table_m[:1]) / cell_size_m(log.less(delay_m))).round()
         self.noise_m = math.hypot(USUAL_LOCAL_BIAS_M, 0.6 * log.jitter_m)  # what the median leaves
         self.n_places = len(np.unique(places + 0.0, axis=0))
 
@@ -59,15 +61,13 @@ class Snapshots:
 
     def fixes(self, calibration: Calibration | None = None) -> Fixes:
         """The tag's position in each snapshot."""
-        ranges = calibration.applied_to(self.ranges) if calibration else self.ranges
-        return find_fixes(ranges, bounds_of(ranges), LEAST_TOLERANCE_M)
+        return find_fixes(self._read(calibration), bounds_of(self.ranges), LEAST_TOLERANCE_M)
 
     def located(
         self, calibration: Calibration | None = None
     ) -> tuple[np.ndarray, list[np.ndarray]]:
         """Those positions, and the size of each anchor's errors against them."""
-        ranges = calibration.applied_to(self.ranges) if calibration else self.ranges
-        position_m = self.fixes(calibration).position_m
+        ranges, position_m = self._read(calibration), self.fixes(calibration).position_m
         error_m = ranges.range_m - ranges.site.sight(position_m[self.number], ranges.anchor)[0]
         return position_m, [np.abs(error_m[rows]) for rows in ranges.by_anchor]
 
@@ -87,6 +87,11 @@ class Snapshots:
             )
             now = calibrate(pools, now, 3, 1000, n_copies=(self.number[-1] + 1) / self.n_places)
         return now
+
+    def _read(self, calibration: Calibration | None) -> Ranges:
+        return (
+            calibration.applied_to(self.ranges) if calibration else self.ranges.less(self.delay_m)
+        )
 
 
 def bounds_of(snapshots: Ranges) -> np.ndarray:

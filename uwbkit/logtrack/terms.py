@@ -13,6 +13,7 @@ from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
+from scipy.stats import norm
 
 from uwbkit.compiling import compiled, inlined
 from uwbkit.logtrack.faults import Prior
@@ -86,6 +87,11 @@ def moves_of(n_anchors: int, n_axes: int) -> np.ndarray:
 def own_terms(anchors: np.ndarray | int) -> np.ndarray:
     """Each of these anchors' terms (A, 4): its offset, and its move in x, y and z."""
     return N_COMMON + N_OWN * np.asarray(anchors)[..., None] + np.arange(N_OWN)
+
+
+def offset_density(offset_m: float) -> float:
+    """The prior's density, for each metre, of an anchor's own offset."""
+    return sum(share * norm.pdf(offset_m, *m, *sd) for share, m, sd in _PRIORS["anchor's offset"])
 
 
 def prior_of(site: Site, n_tags: int) -> Prior:

@@ -82,7 +82,7 @@ def _likeliest(ranges: Ranges, factors: list[float]) -> float | None:
         for factor in factors
     }
     guesses = [Guess(each, share=MIX_UP_SHARE) for each in sites.values()]
-    if ranges.has_moved and (accounts := accounts_of(ranges, guesses)):
+    if ranges.has_moved and (accounts := accounts_of(ranges, given=guesses)):
         factor = next((each for each in sites if sites[each] is accounts[0].guess.site), 1.0)
         fitted, in_metres = accounts[0].calibration, 1 / max(factor, 1)
         if fitted.local_bias_m * in_metres < LEAST_TOLERANCE_M and fitted.misplaced.sum() < 1.5:
