@@ -170,7 +170,7 @@ def _fit(
         pin = np.zeros((len(blank.mean) + 1, 3 * start_m.shape[1] - 3))
         pin[terms.moves_of(*start_m.shape)] = rigid_motions(start_m) / _PINNED_M
         blank = replace(blank, evidence=fitted.evidence + pin @ pin.T)
-        solutions, fitted = smooth_log(pieces, blank, [])
+        solutions, fitted = smooth_log(pieces, blank, [], {})
         walks_m += [solution.position_m for solution in solutions]
         errors_m += [solution.residual_m for solution in solutions]
     return fitted, np.vstack(walks_m), np.concatenate(errors_m)

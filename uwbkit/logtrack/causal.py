@@ -1,6 +1,5 @@
 """Running a causal filter over a whole log."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +12,7 @@ from uwbkit.logtrack.loss import MAD_TO_SD, OUTLIER_SD
 from uwbkit.logtrack.online import OnlineTracker
 from uwbkit.logtrack.pools import Pools
 from uwbkit.logtrack.ranges import Ranges
-from uwbkit.logtrack.screening import Piece
+from uwbkit.logtrack.screening import Piece, ScreenedLog
 from uwbkit.logtrack.solution import Solution, last_of_each_time
 from uwbkit.logtrack.steps import find_step
 from uwbkit.logtrack.terms import OFFSET, SCALE
@@ -23,33 +22,27 @@ _PARTICLE_SEED = 0  # the same log always gives the same track
 
 
 def filter_log(
-    pieces: Sequence[Piece], start: Calibration, surveyed: list[Pools], theta: float
+    log: ScreenedLog, start: Calibration, surveyed: list[Pools], theta: float
 ) -> tuple[list[Solution], Calibration]:
     """Each piece's track from its first fix, and the last calibration of the busiest tag."""
     solutions, trackers = [], {}
     start = start.of_anchors(np.arange(len(start.listed.names)))
-    for piece in pieces:
+    for piece in log.pieces:
         if piece.ranges.tag not in trackers:
             trackers[piece.ranges.tag] = OnlineTracker.from_calibration(start, surveyed, theta)
         solutions.append(_filter_piece(piece, trackers[piece.ranges.tag]))
     if not any(len(solution.time_s) for solution in solutions):
         raise ValueError("the online filter never heard enough anchors to start: track offline")
-    return solutions, trackers[
-        max(pieces, key=lambda piece: len(piece.ranges)).ranges.tag
-    ].calibration
+    return solutions, trackers[log.pieces[log.longest].ranges.tag].calibration
 
 
 def _filter_piece(piece: Piece, tracker: OnlineTracker) -> Solution:
     ranges, n_lost = piece.ranges, len(tracker.restarts_s)
-    idle_s = np.setdiff1d(piece.stamps.index, ranges.time_s)
-    place = np.searchsorted(ranges.time_s, idle_s)
-    time_s = np.insert(ranges.time_s, place, idle_s)
-    range_m = np.insert(ranges.range_m, place, np.nan)
-    anchor = pd.Categorical.from_codes(
-        np.insert(ranges.anchor, place, 0), pd.Index(ranges.site.names)
-    )
+    time_s = piece.padded(ranges.time_s, piece.idle_s)
+    range_m = piece.padded(ranges.range_m, np.nan)
+    anchor = pd.Categorical.from_codes(piece.padded(ranges.anchor, 0), pd.Index(ranges.site.names))
     tracker.restart()
-    fixes = tracker.update_many(time_s, anchor, range_m, np.insert(ranges.nlos, place, 0))
+    fixes = tracker.update_many(time_s, anchor, range_m, piece.padded(ranges.nlos, 0))
     rows, usable = last_of_each_time(time_s), ~np.isnan(range_m)
     rows = rows[~np.isnan(fixes.position_m[rows, 0])]
     surprise = fixes.surprise[usable]
@@ -71,15 +64,14 @@ def _filter_piece(piece: Piece, tracker: OnlineTracker) -> Solution:
 
 
 def filter_scatter(
-    pieces: Sequence[Piece], blank: Calibration, law: ErrorLaw
+    log: ScreenedLog, blank: Calibration, law: ErrorLaw
 ) -> tuple[list[Solution], Calibration]:
     """Track with the particle filter, whose likelihood is the whole law of the raw ranges."""
     mean = np.zeros_like(blank.mean)
     mean[SCALE if law.is_proportional else OFFSET] = law.mean
     calibration = replace(blank, mean=mean, covariance=0 * blank.covariance)
-    return [
-        _particles(replace(piece.ranges, site=blank.listed), law) for piece in pieces
-    ], calibration
+    solutions = [_particles(replace(piece.ranges, site=blank.listed), law) for piece in log.pieces]
+    return solutions, calibration
 
 
 def _particles(ranges: Ranges, law: ErrorLaw) -> Solution:

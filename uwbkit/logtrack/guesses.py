@@ -112,7 +112,6 @@ def lasting_jumps(snapshots: Snapshots, jumps: list[Jump], found: Step | None) -
 
     chosen = best_fitting(jumps[:_N_JUMPS])
     if found:  # a fit dates a step well, but may lay it on the wrong anchor
-        nearest = sorted(jumps, key=lambda each: abs(each.step.time_s - found.time_s))
         others = [
             Jump(_FOUND_CLARITY, Step(size_m, found.time_s, a, is_cure=size_m < 0))
             for a in range(len(snapshots.ranges.site.names))
@@ -120,7 +119,6 @@ def lasting_jumps(snapshots: Snapshots, jumps: list[Jump], found: Step | None) -
             if a != found.anchor
         ]
         chosen += [Jump(_FOUND_CLARITY, found), *best_fitting(others)]
-        chosen += [each for each in nearest[:_N_STEPS] if each not in chosen]
     guesses = []
     for clarity, step in chosen:
         # Noise makes more faint jumps than a Gaussian would, so a jump's odds grow more slowly.

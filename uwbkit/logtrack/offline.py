@@ -1,6 +1,6 @@
 """The whole-log estimator: smoothing and calibration in turn, until they agree."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -24,8 +24,7 @@ from uwbkit.logtrack.smoother import (
     smooth,
 )
 from uwbkit.logtrack.solution import Solution, last_of_each_time
-from uwbkit.logtrack.steps import Step, find_blockages, find_step, largest_edge
-from uwbkit.logtrack.terms import OFFSET
+from uwbkit.logtrack.steps import Step, find_blockages, find_step
 from uwbkit.metrics import interpolate
 
 _PASSES = 4  # of the smoother after each calibration, and at the end
@@ -34,7 +33,6 @@ _GRIDS = 3  # staggered, or where one grid's lines fall would sway a weak calibr
 _UNSEEN = 10.0  # times the process noise in a gap, where a lasting turn carries the tag far
 _STEP_GAIN, _SPELLS_GAIN = 0.25, 2.0  # in loss, for each range mended. Spells are often false
 _FAR_SPELLS_GAIN = -0.5  # but from afar their edges are clear, and they may leave no misfit
-_MOST_DRIFT_M = 1.2  # four standard deviations of an ordinary antenna delay
 _SETTLED_M = 0.05
 _RESTART_M = 0.3  # a larger correction may have misled the first fixes
 
@@ -58,18 +56,13 @@ def smooth_log(
     pieces: Sequence[Piece],
     calibration: Calibration,
     surveyed: Sequence[Pools],
-    step: Step | None = None,
+    steps: Mapping[int, Step | None],
 ) -> tuple[list[Solution], Calibration]:
     """Each piece's track, and the calibration that they share, from a first guess at it.
 
-    The longest piece may be known to have a `step`.
+    Some pieces, by their number, may be known to have `steps`.
     """
-    longest = max(pieces, key=lambda piece: len(piece.ranges))
-    now = [
-        _start(_steadied(piece.ranges), calibration, step if piece is longest else None)
-        for piece in pieces
-    ]
-    first_offset_m = calibration.mean[OFFSET]
+    now = [_start(_steadied(p.ranges), calibration, steps.get(k)) for k, p in enumerate(pieces)]
     n_rounds = sum(len(trial.log) / trial.log.round_length for trial in now)
     for _ in range(_MAX_CALIBRATIONS if n_rounds >= LEAST_ROUNDS else 0):
         pools = [
@@ -81,13 +74,7 @@ def smooth_log(
         now = [_refit(trial, calibration) for trial in now]
         if max(trial.moved_m for trial in now) < _SETTLED_M:
             break
-    # From afar, a large common offset can stand in for a misfit. A true one shows at first sight.
-    if (drift_m := abs(calibration.mean[OFFSET] - first_offset_m)) > _MOST_DRIFT_M:
-        calibration = replace(calibration, hidden_m=np.hypot(calibration.hidden_m, drift_m / 2))
-    return [
-        _solution(trial, piece.stamps.index.to_numpy(), calibration)
-        for trial, piece in zip(now, pieces, strict=True)
-    ], calibration
+    return [_solution(*each, calibration) for each in zip(now, pieces, strict=True)], calibration
 
 
 def _steadied(ranges: Ranges) -> Ranges:
@@ -101,21 +88,19 @@ def _steadied(ranges: Ranges) -> Ranges:
 def _start(raw: Ranges, calibration: Calibration, known: Step | None) -> _Trial:
     """Few real blockages are square, so a jump is taken out only if the log then fits well."""
 
-    def attempt(blockage_m: np.ndarray, step: Step | None = known) -> _Trial:
+    def attempt(blockage_m: np.ndarray) -> _Trial:
         mended = _mended(raw, blockage_m)
-        log = _stepped(calibration.applied_to(mended), step)
+        log = _stepped(calibration.applied_to(mended), known)
         fit = refine(log, first_fit(log), _PASSES)
-        return _Trial(mended, log, fit, blockage_m, step, is_step_known=bool(known))
+        return _Trial(mended, log, fit, blockage_m, known, is_step_known=bool(known))
 
     best = attempt(tried_m := np.zeros(len(raw)))
     least_gain = _FAR_SPELLS_GAIN if raw.is_afar else _SPELLS_GAIN
     for blockage_m in find_blockages(_stepped(raw, known)):
         if (blockage_m != tried_m).any():
             best = _better(best, attempt(tried_m := blockage_m), least_gain)
-    if not known and (step := largest_edge(best.mended)):
-        best = _better(best, attempt(best.blockage_m, step), _STEP_GAIN)
     if (soft_m := find_false_dash(best.log, best.fit)).any():
-        best = _better(best, attempt(best.blockage_m + soft_m, best.step), least_gain)
+        best = _better(best, attempt(best.blockage_m + soft_m), least_gain)
     return best
 
 
@@ -175,16 +160,11 @@ def _refit(before: _Trial, calibration: Calibration) -> _Trial:
     return best if bool(best.step) == bool(before.step) else best._replace(moved_m=np.inf)
 
 
-def _solution(trial: _Trial, time_s: np.ndarray, calibration: Calibration) -> Solution:
-    log, fit = trial.log, trial.fit
+def _solution(trial: _Trial, piece: Piece, calibration: Calibration) -> Solution:
+    log, fit, time_s = trial.log, trial.fit, piece.stamps.index.to_numpy()
     fit = refine(log, allow_for_correlation(log, fit), _PASSES)
     fit.process_noise[log.after_gap] *= _UNSEEN
-    idle_s = np.setdiff1d(time_s, log.time_s)
-    d, place = log.site.n_axes, np.searchsorted(log.time_s, idle_s)
-
-    def padded(values: np.ndarray, idle: np.ndarray | float) -> np.ndarray:
-        return np.insert(values, place, idle, axis=0)
-
+    d, padded, idle_s = log.site.n_axes, piece.padded, piece.idle_s
     # A time with no usable range enters the last pass as a range with no weight.
     whole = Ranges(
         padded(log.time_s, idle_s),
@@ -194,11 +174,12 @@ def _solution(trial: _Trial, time_s: np.ndarray, calibration: Calibration) -> So
         nlos=padded(log.nlos, 0.0),
         delay_m=log.delay_m,
     )
+    next_noise = fit.process_noise.take(np.searchsorted(log.time_s, idle_s), mode="clip")
     whole_fit = replace(
         fit,
         position_m=padded(fit.position_m, interpolate(idle_s, log.time_s, fit.position_m)),
         weight=padded(fit.weight, 0.0),
-        process_noise=padded(fit.process_noise, fit.process_noise.take(place, mode="clip")),
+        process_noise=padded(fit.process_noise, next_noise),
     )
     smoothed, rows = smooth(whole, whole_fit)[0], last_of_each_time(whole.time_s)
     length = ROUNDS_IN_A_SPELL * log.round_length

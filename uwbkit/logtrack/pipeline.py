@@ -114,7 +114,7 @@ def track_log(
     screened = screen_log(log, listed, hint, unit, time_unit, tag)
     if truth is not None and screened.tags:
         raise ValueError("a truth is one tag's, and the log has several: choose one with `tag`")
-    longest = max((piece.ranges for piece in screened.pieces), key=len)
+    longest = screened.pieces[screened.longest].ranges
     learned = None if survey is None else learn_survey(survey, longest.site, listed.names)
     scatter, surveyed = (learned.scatter, [learned.pools]) if learned else (None, [])
     if scatter and theta:
@@ -130,15 +130,16 @@ def track_log(
     def solve(guess: Guess) -> tuple[list[Solution], Calibration]:
         first = guess.start(start)
         if scatter:
-            solutions, fitted = filter_scatter(screened.pieces, first, scatter)
+            solutions, fitted = filter_scatter(screened, first, scatter)
         elif online:
-            solutions, fitted = filter_log(screened.pieces, first, surveyed, theta)
+            solutions, fitted = filter_log(screened, first, surveyed, theta)
         else:
-            solutions, fitted = smooth_log(screened.pieces, first, surveyed, guess.step)
+            steps = {screened.longest: guess.step}
+            solutions, fitted = smooth_log(screened.pieces, first, surveyed, steps)
         return solutions, guess.end(fitted)
 
     solutions, calibration = solve(reading.guesses[0])
-    seen = solutions[[piece.ranges is longest for piece in screened.pieces].index(True)]
+    seen = solutions[screened.longest]
     # One piece must speak for the log, which a still tag among others cannot.
     speaks = not (scatter or online) and (len(solutions) == 1 or longest.has_moved)
     other = reconsider(sample, reading, hint, calibration, seen if speaks else None)

@@ -6,6 +6,7 @@ count of all that was left out.
 
 from collections import Counter
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -43,6 +44,15 @@ class Piece:
     ranges: Ranges
     stamps: pd.Series
 
+    @cached_property
+    def idle_s(self) -> np.ndarray:
+        """The times that have no usable range, but get a row of the track."""
+        return np.setdiff1d(self.stamps.index, self.ranges.time_s)
+
+    def padded(self, values: np.ndarray, idle: np.ndarray | float) -> np.ndarray:
+        """One value for each range, with `idle` put in at the idle times."""
+        return np.insert(values, np.searchsorted(self.ranges.time_s, self.idle_s), idle, axis=0)
+
 
 @dataclass(frozen=True)
 class ScreenedLog:
@@ -70,6 +80,11 @@ class ScreenedLog:
     def start_s(self) -> float:
         """The time of the first usable range."""
         return min(float(piece.ranges.time_s[0]) for piece in self.pieces)
+
+    @property
+    def longest(self) -> int:
+        """Which piece has most ranges."""
+        return int(np.argmax([len(piece.ranges) for piece in self.pieces]))
 
 
 def units_per_metre(unit: Unit) -> int:
