@@ -3,7 +3,7 @@
 Each is a rival reading of the log, which is tried on a sample and weighed on snapshots.
 """
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from uwbkit.logtrack.accounts import accounts_of, furthest_m, gross_m, strain_m
 from uwbkit.logtrack.calibration import Calibration, uncalibrated
 from uwbkit.logtrack.frames import quoted
-from uwbkit.logtrack.guesses import MIX_UP_SHARE, ROUGH_M, Guess
+from uwbkit.logtrack.guesses import ROUGH_M, Guess, swap_of
 from uwbkit.logtrack.ranges import Ranges
 from uwbkit.logtrack.sample import PLAUSIBLE_OFFSET_M, Sample
 from uwbkit.logtrack.screening import Unit
@@ -28,14 +28,18 @@ _MOST_PAIRS = 45  # the likeliest of them; all, for up to ten anchors
 class Reading:
     """The `guesses` that fit the log alike, best first.
 
-    There are several if `swaps` names several pairs of ids, if `is_mirrored`, or if a blunder
-    `has_rivals`.
+    There are several if several swaps fit, if `is_mirrored`, or if a blunder `has_rivals`.
     """
 
     guesses: list[Guess]
-    swaps: list[tuple[str, str]] = field(default_factory=list)
     is_mirrored: bool = False
     has_rivals: bool = False
+
+    @property
+    def swaps(self) -> list[tuple[str, str]]:
+        """The ids that are taken to be swapped, and then any others that fit as well."""
+        pairs = [each.swap for each in self.guesses if each.swap and self.guesses[0].swap]
+        return list(dict.fromkeys(pairs))
 
 
 def diagnose(ranges: Ranges, unit: Unit, hint: Hint) -> Reading:
@@ -44,12 +48,15 @@ def diagnose(ranges: Ranges, unit: Unit, hint: Hint) -> Reading:
     misfit_m, offset_m, error_m = sample.fit_with_offset(site)
     check_units(sample, unit, misfit_m, offset_m)
     misfits = misfit_m > sample.tolerance_m / 2
-    swapped = _swaps(sample, misfit_m, error_m) if misfits else {}
-    reading = Reading([_guess(site, offset_m)])
+    swaps = _swaps(sample, _SWAP_GAIN * misfit_m, error_m) if misfits else []
+    # A triangle with a swap has the shape of one with a misplaced corner, and may misfit little.
+    if not swaps and len(site.names) == site.n_axes + 1 and ranges.has_moved:
+        swaps = _swaps(sample, misfit_m, error_m)
+    guesses = [Guess(site, _delay_m(offset_m))]
     # One anchor's own fault can pass for a swap, or make the layout look flat.
-    if swapped or (misfits and flatness(site.position_m).is_thin):
-        reading = _weighed(ranges, reading.guesses[0], swapped)
-    return _with_side(ranges, reading, hint)
+    if swaps or (misfits and flatness(site.position_m).is_thin):
+        guesses = _weighed(ranges, guesses[0], swaps)
+    return _with_side(ranges, _reading_of(guesses), hint)
 
 
 def reconsider(
@@ -62,9 +69,10 @@ def reconsider(
     if seen and not reading.swaps:
         is_calm = strain_m(ranges, fitted, float(seen.noise_m.max())) < ROUGH_M
         accounts = accounts_of(ranges, reading.guesses[0].delay_m, (), seen, is_calm)
-        if accounts and furthest_m(fitted, seen.step, accounts) > gross_m(ranges):
-            guesses = [each.guess for each in accounts]
-            other = Reading(guesses, has_rivals=len(guesses) > 1)
+        # Blockages are sought before calibration, and a blunder can fake one.
+        judged_by = reading.guesses[0].start(uncalibrated(ranges.site)) if seen.blocked.size else fitted
+        if max(furthest_m(each, seen.step, accounts) for each in (fitted, judged_by)) > gross_m(ranges):
+            other = _reading_of([each.guess for each in accounts])
             return _with_side(ranges, other, hint, accounts[0].calibration.site)
     was_thin, is_thin = (flatness(each.position_m).is_thin for each in (ranges.site, fitted.site))
     if is_thin and not was_thin and fitted.site.side is None and fitted.misplaced.max() > 0.5:
@@ -72,29 +80,30 @@ def reconsider(
     return reading
 
 
-def _guess(site: Site, offset_m: float, share: float = 1.0) -> Guess:
+def _reading_of(guesses: list[Guess]) -> Reading:
+    return Reading(guesses, has_rivals=len(guesses) > 1 and not all(each.swap for each in guesses))
+
+
+def _delay_m(offset_m: float) -> float:
     """Calibration finds a small offset unaided."""
-    return Guess(site, offset_m * (abs(offset_m) > PLAUSIBLE_OFFSET_M / 2), share=share)
+    return offset_m if abs(offset_m) > PLAUSIBLE_OFFSET_M / 2 else 0.0
 
 
-def _weighed(ranges: Ranges, plain: Guess, swapped: dict[tuple[str, str], Guess]) -> Reading:
-    """The reading with the swaps, if they beat every account of the anchors as listed."""
-    site, swaps = ranges.site, list(swapped.values())
-    accounts = accounts_of(ranges, (swaps or [plain])[0].delay_m, swaps)
-    as_listed = [each for each in accounts if each.guess.site is site]
+def _weighed(ranges: Ranges, plain: Guess, swaps: list[Guess]) -> list[Guess]:
+    """The swaps lead if they beat every account of the anchors as listed."""
+    site, accounts = ranges.site, accounts_of(ranges, (swaps or [plain])[0].delay_m, swaps)
+    as_listed = [each for each in accounts if not each.guess.swap]
     if not ranges.has_moved:  # some swap often suits a still tag by chance
         is_swapped = bool(accounts) and not as_listed
     elif accounts:
-        is_swapped = accounts[0].guess.site is not site
+        is_swapped = bool(accounts[0].guess.swap)
     else:
-        is_swapped = bool(swaps) and len(site.names) > site.n_axes  # or any ids fit
+        is_swapped = bool(swaps) and len(site.names) > site.n_axes + 1  # or other ids may fit
     if is_swapped:
-        guesses = swaps + [each.guess for each in as_listed]
-        return Reading(guesses, list(swapped), has_rivals=bool(as_listed))
+        return swaps + [each.guess for each in as_listed]
     if furthest_m(uncalibrated(site), None, as_listed[:1]) < gross_m(ranges):
-        return Reading([plain])
-    accounts.sort(key=lambda each: each.guess.site is not site)
-    return Reading([each.guess for each in accounts], has_rivals=len(accounts) > 1)
+        return [plain]
+    return sorted((each.guess for each in accounts), key=lambda guess: bool(guess.swap))
 
 
 def _with_side(ranges: Ranges, reading: Reading, hint: Hint, fitted: Site | None = None) -> Reading:
@@ -118,8 +127,8 @@ def _with_side(ranges: Ranges, reading: Reading, hint: Hint, fitted: Site | None
     return replace(reading, guesses=guesses, is_mirrored=len(sides) > 1)
 
 
-def _swaps(sample: Sample, misfit_m: float, error_m: np.ndarray) -> dict[tuple[str, str], Guess]:
-    """The pair of anchors whose exchange cures a misfit, and any pair that cures it as well.
+def _swaps(sample: Sample, most_m: float, error_m: np.ndarray) -> list[Guess]:
+    """The exchange of two ids that leaves least misfit, under `most_m`, and any that does as well.
 
     In a symmetric layout two different swaps give mirror images, and no log can tell them apart.
     """
@@ -127,14 +136,11 @@ def _swaps(sample: Sample, misfit_m: float, error_m: np.ndarray) -> dict[tuple[s
     heard = {a: rows for a, rows in enumerate(ranges.by_anchor) if len(rows)}
     blame_m = {a: np.median(np.abs(error_m[rows])) for a, rows in heard.items()}
     pairs = sorted(combinations(heard, 2), key=lambda pair: -min(map(blame_m.__getitem__, pair)))
-    swaps, cured_m = {}, {}
-    for first, second in pairs[:_MOST_PAIRS]:
-        order, pair = np.arange(len(site.names)), (site.names[first], site.names[second])
-        order[[first, second]] = second, first
-        swapped = replace(site.only(order), names=site.names)
-        cured_m[pair], offset_m, _ = sample.fit_with_offset(swapped)
-        swaps[pair] = _guess(swapped, offset_m, MIX_UP_SHARE)
-    best_m = min(cured_m.values())
+    tried = []
+    for pair in sorted(pairs[:_MOST_PAIRS]):
+        swap = swap_of(site, *pair)
+        cured_m, offset_m, _ = sample.fit_with_offset(swap.site)
+        tried.append((cured_m, swap._replace(delay_m=_delay_m(offset_m))))
+    best_m = min(cured_m for cured_m, _ in tried)
     alike_m = 1.1 * best_m + 0.01 * sample.tolerance_m
-    cured = best_m < _SWAP_GAIN * misfit_m
-    return {pair: swaps[pair] for pair in sorted(swaps) if cured and cured_m[pair] < alike_m}
+    return [swap for cured_m, swap in tried if cured_m < alike_m and best_m < most_m]

@@ -38,7 +38,8 @@ class Guess(NamedTuple):
     """A `site` whose ranges are all long by about `delay_m`, and at most one blunder.
 
     An `anchor` may read `offset_m` long or stand `move_m` away, as x + iy, or the ranges may have a
-    `step`. `share` holds the prior odds that calibration does not count.
+    `step`, or the site may be the listed one with a `swap` of two ids undone. `share` holds the
+    prior odds that calibration does not count.
     """
 
     site: Site
@@ -47,6 +48,7 @@ class Guess(NamedTuple):
     offset_m: float = 0.0
     move_m: complex = 0.0
     step: Step | None = None
+    swap: tuple[str, str] | None = None
     share: float = 1.0
 
     def start(self, before: Calibration) -> Calibration:
@@ -70,6 +72,14 @@ class Guess(NamedTuple):
         mean[terms.own_terms(self.anchor)[1:3]] += self.move_m.real, self.move_m.imag
         misplaced[self.anchor] = max(misplaced[self.anchor], bool(self.move_m))
         return replace(fitted, listed=self.site, mean=mean, misplaced=misplaced)
+
+
+def swap_of(site: Site, first: int, second: int, delay_m: float = 0.0) -> Guess:
+    """The guess that two anchors have each other's ids."""
+    order, pair = np.arange(len(site.names)), (site.names[first], site.names[second])
+    order[[first, second]] = second, first
+    swapped = replace(site.only(order), names=site.names)
+    return Guess(swapped, delay_m, swap=pair, share=MIX_UP_SHARE)
 
 
 def lasting_faults(snapshots: Snapshots) -> list[Guess]:
@@ -104,7 +114,7 @@ def lasting_jumps(snapshots: Snapshots, jumps: list[Jump], found: Step | None) -
         for clarity, step in sorted(jumps, reverse=True)
         if first_s < step.time_s < last_s
     ]
-    most_m = min(1.1 * snapshots.misfit_m, _cured_m(snapshots))
+    most_m = 1.1 * snapshots.misfit_m
 
     def best_fitting(some: list[Jump]) -> list[Jump]:
         tried = sorted((snapshots.split(each.step).misfit_m, each) for each in some)
