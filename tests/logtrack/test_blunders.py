@@ -205,6 +205,39 @@ def test_three_anchors_with_one_misplaced_give_an_ellipse_that_holds(delay_m, an
     assert found.score.coverage > (0.7 if online else 0.9)
 
 
+@both_ways
+@pytest.mark.parametrize("round_hz", [2.5, 10])
+def test_a_swap_in_a_triangle_is_not_taken_for_a_misplaced_third_corner(round_hz, online):
+    log, truth = room.walk(position_m=room.CORNERS_M[:3], duration_s=80, round_hz=round_hz)
+    log["anchor"] = log.anchor.replace({"A": "C", "C": "A"})
+    found = report(log, truth, room.anchors(room.CORNERS_M[:3]), online=online)
+    assert found.swaps == [("A", "C")] and found.score.rmse_m < 0.2
+
+
+@both_ways
+@seeds
+def test_a_healthy_even_triangle_draws_no_swap(seed, online):
+    even_m = np.array([[0, 0, 2.5], [6, 0, 2.5], [3, 5.2, 2.5]])
+    found = report(*room.walk(position_m=even_m, seed=seed), room.anchors(even_m), online=online)
+    assert found.warnings == [] and found.score.half_axis_m < 0.5
+
+
+@pytest.mark.parametrize("anchor", room.NAMES[:3])
+def test_three_still_ranges_that_cannot_meet_give_an_ellipse_that_holds(anchor):
+    log, truth = room.walk(room.resting, room.CORNERS_M[:3])
+    log["range_m"] += 6.0 * (log.anchor == anchor)
+    assert report(log, truth, room.anchors(room.CORNERS_M[:3])).score.coverage > 0.9
+
+
+@pytest.mark.parametrize("anchor", room.NAMES)
+@pytest.mark.parametrize(("delay_m", "long_m"), [(0.5, 0.7), (0, 4)])
+def test_a_still_tags_long_link_is_not_hidden_by_a_common_delay(delay_m, long_m, anchor):
+    log, truth = room.walk(room.resting)
+    log["range_m"] += delay_m + long_m * (log.anchor == anchor)
+    found = report(log, truth, room.anchors())
+    assert found.swaps == [] and found.score.coverage > 0.9
+
+
 @seeds
 def test_swapped_ids_show_even_on_a_still_tag(seed):
     position_m = np.array([[0, 0, 2.5], [7, 1, 2.5], [6, 5, 2.5], [-1, 4, 2.5], [3, -2, 2.5]])

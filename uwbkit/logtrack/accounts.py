@@ -68,11 +68,12 @@ def accounts_of(
     clear = ranges.select(np.delete(np.arange(len(ranges)), seen.blocked)) if seen else ranges
     if len((snapshots := Snapshots(clear, delay_m)).time_s) < LEAST_ROUNDS:
         return []
-    guesses = [*given, *lasting_jumps(snapshots, jumps, step)]
-    guesses += [] if is_calm else lasting_faults(snapshots)
-    if not guesses:
+    guesses = [Guess(ranges.site, delay_m), *lasting_jumps(snapshots, jumps, step)]
+    guesses += [each._replace(delay_m=0.0) for each in guesses if delay_m]  # a blunder mimics one
+    guesses += [*given, *([] if is_calm else lasting_faults(snapshots))]
+    if len(guesses) == 1:
         return []
-    found = [_account(snapshots, each) for each in [Guess(ranges.site, delay_m), *guesses]]
+    found = [_account(snapshots, each) for each in guesses]
     kept: list[Account] = []
     for each in sorted(found, key=lambda each: -each.log_odds):
         is_new = all(

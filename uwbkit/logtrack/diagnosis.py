@@ -70,8 +70,12 @@ def reconsider(
         is_calm = strain_m(ranges, fitted, float(seen.noise_m.max())) < ROUGH_M
         accounts = accounts_of(ranges, reading.guesses[0].delay_m, (), seen, is_calm)
         # Blockages are sought before calibration, and a blunder can fake one.
-        judged_by = reading.guesses[0].start(uncalibrated(ranges.site)) if seen.blocked.size else fitted
-        if max(furthest_m(each, seen.step, accounts) for each in (fitted, judged_by)) > gross_m(ranges):
+        judged_by = (
+            reading.guesses[0].start(uncalibrated(ranges.site)) if seen.blocked.size else fitted
+        )
+        if max(furthest_m(each, seen.step, accounts) for each in (fitted, judged_by)) > gross_m(
+            ranges
+        ):
             other = _reading_of([each.guess for each in accounts])
             return _with_side(ranges, other, hint, accounts[0].calibration.site)
     was_thin, is_thin = (flatness(each.position_m).is_thin for each in (ranges.site, fitted.site))

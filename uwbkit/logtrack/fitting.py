@@ -72,11 +72,19 @@ def calibrate(
             misplaced=posterior.share[now.prior.kind == terms.MOVE, terms.FAULTY :].sum(axis=1),
             log_evidence=float(log_evidence),
         )
-        place_m = place_m + (response @ np.r_[-now.mean, 1])[pools.cell]
-        spent = np.vdot(now.covariance, own)
-        spare = np.maximum(free * (1 - spent * n_copies / free.sum()), 0.02)
-        distance_m, direction, error_m = _misfit(pools, now, place_m)
-        local_bias_m = local_bias_of(error_m / np.sqrt(spare), spare / n_copies, noise_m2)
+        # A misfit that two misplaced anchors would cure outright can pass for local bias, which
+        # then excuses it. So the closest fit that any fault allows is tried as well.
+        wide_m2 = np.linalg.inv(normal[:-1, :-1] + np.diag(now.prior.sd[:, terms.FAULTY] ** -2))
+        found_m = []
+        for each in (replace(now, mean=wide_m2 @ normal[:-1, -1], covariance=wide_m2), now):
+            moved_m = place_m + (response @ np.r_[-each.mean, 1])[pools.cell]
+            spent = np.vdot(each.covariance, own)
+            spare = np.maximum(free * (1 - spent * n_copies / free.sum()), 0.02)
+            distance_m, direction, error_m = _misfit(pools, each, moved_m)
+            found_m.append(local_bias_of(error_m / np.sqrt(spare), spare / n_copies, noise_m2))
+        place_m, (least_m, local_bias_m) = moved_m, found_m
+        if steps_left and 2 * least_m < local_bias_m:
+            local_bias_m = least_m
     now, typical_m = replace(now, local_bias_m=local_bias_m), float(np.median(distance_m))
     hidden_m = _hidden_m(now, typical_m, float(np.mean(noise_m2 - pools.variance_m2)))
     if typical_m > now.listed.span_m > 0:  # among the anchors, the hidden part covers a turn

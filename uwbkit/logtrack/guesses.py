@@ -91,12 +91,13 @@ def lasting_faults(snapshots: Snapshots) -> list[Guess]:
         if len(rows := ranges.by_anchor[a]) > 2
         and np.median(ranges.range_m[rows]) < 2 * ranges.reach_m  # or it is just broken
     ]
-    # With few anchors, a delay that is common to all bends every guess, and a blunder mimics one.
+    # With few anchors, a delay that is common to all bends every guess.
     is_few = ranges.round_length <= ranges.site.n_needed + 1
     delays_m = sorted({0.0, is_few * _USUAL_DELAY_M, snapshots.delay_m})
     found = [each for m in delays_m for a in suspects for each in _faults_of(ranges, m, a)]
     least_m = min((misfit_m for misfit_m, _ in found), default=np.inf)
-    if least_m > _cured_m(snapshots):
+    # A guess that leaves more misfit has met many faults, and not one blunder.
+    if least_m > max(_CURED_SHARE * snapshots.misfit_m, _CURED_M, snapshots.noise_m):
         return []
     most_m = 1.5 * least_m + LEAST_TOLERANCE_M / 2
     return [
@@ -139,11 +140,6 @@ def lasting_jumps(snapshots: Snapshots, jumps: list[Jump], found: Step | None) -
             short = step._replace(is_cure=False)
             guesses.append(guesses[-1]._replace(step=short, share=share * _ODD_SHARE))
     return guesses
-
-
-def _cured_m(snapshots: Snapshots) -> float:
-    """A guess that leaves more misfit than this has met many faults, and not one blunder."""
-    return max(_CURED_SHARE * snapshots.misfit_m, _CURED_M, snapshots.noise_m)
 
 
 def _faults_of(ranges: Ranges, delay_m: float, a: int) -> Iterator[tuple[float, Guess]]:

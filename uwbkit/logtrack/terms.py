@@ -91,7 +91,8 @@ def own_terms(anchors: np.ndarray | int) -> np.ndarray:
 
 def offset_density(offset_m: float) -> float:
     """The prior's density, for each metre, of an anchor's own offset."""
-    return sum(share * norm.pdf(offset_m, *m, *sd) for share, m, sd in _PRIORS["anchor's offset"])
+    share, mean_m, sd_m = (np.ravel(each) for each in zip(*_PRIORS["anchor's offset"], strict=True))
+    return float(share @ norm.pdf(offset_m, mean_m, sd_m))
 
 
 def prior_of(site: Site, n_tags: int) -> Prior:
