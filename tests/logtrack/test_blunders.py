@@ -225,16 +225,19 @@ def test_a_healthy_even_triangle_draws_no_swap(seed, online):
 @pytest.mark.parametrize("anchor", room.NAMES[:3])
 def test_three_still_ranges_that_cannot_meet_give_an_ellipse_that_holds(anchor):
     log, truth = room.walk(room.resting, room.CORNERS_M[:3])
-    log["range_m"] += 6.0 * (log.anchor == anchor)
+    log["range_m"] += 12.0 * (log.anchor == anchor)
     assert report(log, truth, room.anchors(room.CORNERS_M[:3])).score.coverage > 0.9
 
 
 @pytest.mark.parametrize("anchor", room.NAMES)
-@pytest.mark.parametrize(("delay_m", "long_m"), [(0.5, 0.7), (0, 4)])
-def test_a_still_tags_long_link_is_not_hidden_by_a_common_delay(delay_m, long_m, anchor):
-    log, truth = room.walk(room.resting)
+@pytest.mark.parametrize(
+    ("place_m", "delay_m", "long_m"), [((8.8, 3.6), 0.5, 0.7), ((2.2, 5.5), 0, 4)]
+)
+def test_a_still_tags_long_link_is_no_delay_and_no_swap(place_m, delay_m, long_m, anchor):
+    hall_m = room.CORNERS_M * [10 / 6, 8 / 5, 1]
+    log, truth = room.walk(lambda time_s: np.tile([*place_m, 1], (len(time_s), 1)), hall_m)
     log["range_m"] += delay_m + long_m * (log.anchor == anchor)
-    found = report(log, truth, room.anchors())
+    found = report(log, truth, room.anchors(hall_m))
     assert found.swaps == [] and found.score.coverage > 0.9
 
 

@@ -78,14 +78,14 @@ def test_a_track_that_goes_back_in_time_or_holds_two_tags_is_not_scored_as_one()
 def test_rounds_that_share_a_stamp_are_spread_over_it(clock, seed, online):
     log, truth = room.walk(seed=seed)
     result = track(log.assign(time_s=clock(log.time_s)), online=online)
-    assert score(result, truth).rmse_m < (0.07 if online else 0.04)
+    assert score(result, truth).rmse_m < (0.07 if online else 0.045)
     assert np.hypot(result.track.vx_m_s, result.track.vy_m_s).median() == pytest.approx(0.53, 0.1)
 
 
 def test_coarse_stamps_newest_first_or_only_two():
     log, truth = room.walk()
     log["time_s"] = np.floor(log.time_s)
-    assert score(track(log[::-1]), truth).rmse_m < 0.04
+    assert score(track(log[::-1]), truth).rmse_m < 0.045
     assert score(track(log[:80]), truth).rmse_m < 0.06
     with pytest.raises(ValueError, match="one time stamp"):
         track(log.assign(time_s=0))

@@ -24,7 +24,7 @@ from uwbkit.logtrack.smoother import (
     smooth,
 )
 from uwbkit.logtrack.solution import Solution, last_of_each_time
-from uwbkit.logtrack.steps import Step, find_blockages, find_step
+from uwbkit.logtrack.steps import Step, find_blockages, find_step, largest_edge
 from uwbkit.metrics import interpolate
 
 _PASSES = 4  # of the smoother after each calibration, and at the end
@@ -88,19 +88,21 @@ def _steadied(ranges: Ranges) -> Ranges:
 def _start(raw: Ranges, calibration: Calibration, known: Step | None) -> _Trial:
     """Few real blockages are square, so a jump is taken out only if the log then fits well."""
 
-    def attempt(blockage_m: np.ndarray) -> _Trial:
+    def attempt(blockage_m: np.ndarray, step: Step | None = known) -> _Trial:
         mended = _mended(raw, blockage_m)
-        log = _stepped(calibration.applied_to(mended), known)
+        log = _stepped(calibration.applied_to(mended), step)
         fit = refine(log, first_fit(log), _PASSES)
-        return _Trial(mended, log, fit, blockage_m, known, is_step_known=bool(known))
+        return _Trial(mended, log, fit, blockage_m, step, is_step_known=bool(known))
 
     best = attempt(tried_m := np.zeros(len(raw)))
     least_gain = _FAR_SPELLS_GAIN if raw.is_afar else _SPELLS_GAIN
     for blockage_m in find_blockages(_stepped(raw, known)):
         if (blockage_m != tried_m).any():
             best = _better(best, attempt(tried_m := blockage_m), least_gain)
+    if not known and (step := largest_edge(best.mended)):
+        best = _better(best, attempt(best.blockage_m, step), _STEP_GAIN)
     if (soft_m := find_false_dash(best.log, best.fit)).any():
-        best = _better(best, attempt(best.blockage_m + soft_m), least_gain)
+        best = _better(best, attempt(best.blockage_m + soft_m, best.step), least_gain)
     return best
 
 

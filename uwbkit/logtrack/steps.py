@@ -84,6 +84,16 @@ def find_blockages(ranges: Ranges) -> tuple[np.ndarray, np.ndarray]:
     return closed_m, closed_m + open_m
 
 
+def largest_edge(ranges: Ranges) -> Step | None:
+    """The largest clear jump that no other undoes, and that leaves ranges on both sides."""
+    lone, (first_s, last_s) = [], np.quantile(ranges.time_s, [0.05, 0.95])
+    for a in range(len(ranges.site.names)):
+        edges = _edges(ranges, a)
+        paired = {edge for pair in pairwise(edges) if _undoes(*pair) for edge in pair}
+        lone += [edge for edge in edges if edge not in paired and first_s < edge.time_s < last_s]
+    return max(lone, key=lambda edge: abs(edge.size_m), default=None)
+
+
 def _edges(ranges: Ranges, a: int) -> list[Step]:
     """An anchor's clear jumps, and the faint ones that begin or end a spell with a clear one."""
     jumps = list(_jumps_of(ranges, a))
