@@ -24,12 +24,16 @@ _UNEXPLAINED = 4.0  # for an anchor that is always rejected, which the loss alon
 
 
 class Account(NamedTuple):
-    """A guess, its log odds, the tag in each snapshot, and the calibration at the log's end."""
+    """A guess, its log odds, the tag in each snapshot, and the calibration at the log's end.
+
+    `n_left` counts the anchors that still misfit.
+    """
 
     guess: Guess
     log_odds: float
     position_m: np.ndarray
     calibration: Calibration
+    n_left: int
 
 
 def gross_m(ranges: Ranges) -> float:
@@ -48,28 +52,33 @@ def strain_m(ranges: Ranges, fitted: Calibration, misfit_m: float) -> float:
 
 def accounts_of(
     ranges: Ranges,
-    delay_m: float = 0.0,
+    common_m: float = 0.0,
     given: Sequence[Guess] = (),
     seen: Solution | None = None,
     is_calm: bool = False,
 ) -> list[Account]:
     """The distinct accounts that are about as likely as the best, best first.
 
-    At first sight the ranges are all long by `delay_m`. The `given` guesses compete too. What a fit
+    At first sight the ranges are all long by `common_m`. The `given` guesses compete too. What a fit
     has `seen` is used: its step is tried, and its blockages are left out. If it `is_calm`, only
     steps are sought. The list is empty if there is nothing to choose from, or nothing to choose by.
     """
     n_anchors = len(ranges.site.names)
     if n_anchors > _MOST_ANCHORS or not (n_anchors > ranges.site.n_axes or ranges.has_moved):
         return []
-    jumps, step = find_jumps(ranges.less(delay_m)), seen.step if seen else None
+    jumps, step = find_jumps(ranges.less(common_m)), seen.step if seen else None
     if is_calm and not jumps and not step:
         return []
     clear = ranges.select(np.delete(np.arange(len(ranges)), seen.blocked)) if seen else ranges
-    if len((snapshots := Snapshots(clear, delay_m)).time_s) < LEAST_ROUNDS:
+    if len((snapshots := Snapshots(clear, common_m)).time_s) < LEAST_ROUNDS:
         return []
-    guesses = [Guess(ranges.site, delay_m), *lasting_jumps(snapshots, jumps, step)]
-    guesses += [each._replace(delay_m=0.0) for each in guesses if delay_m]  # a blunder mimics one
+    plain = Guess(ranges.site, common_m)
+    # Where any fault would fit, none is sought unless the ranges cannot meet without one.
+    is_untested = n_anchors <= ranges.site.n_needed and not ranges.has_moved
+    if is_untested and not _account(snapshots, plain).n_left:
+        return []
+    guesses = [plain, *lasting_jumps(snapshots, jumps, step)]
+    guesses += [each._replace(common_m=0.0) for each in guesses if common_m]  # a blunder mimics one
     guesses += [*given, *([] if is_calm else lasting_faults(snapshots))]
     if len(guesses) == 1:
         return []
@@ -113,7 +122,7 @@ def _account(snapshots: Snapshots, guess: Guess) -> Account:
         guess = guess._replace(step=step if abs(step.size_m) > NOTABLE_M else None)
         fitted = fitted.of_anchors(np.arange(len(guess.site.names)))
         fitted.mean[terms.own_terms(step.anchor)[0]] += 0 if step.is_cure else step.size_m
-    return Account(guess, log_odds + math.log(guess.share), position_m, guess.end(fitted))
+    return Account(guess, log_odds + math.log(guess.share), position_m, guess.end(fitted), n_left)
 
 
 def _apart_m(fitted: Calibration, step: Step | None, account: Account) -> float:

@@ -38,8 +38,8 @@ class Reading:
     @property
     def swaps(self) -> list[tuple[str, str]]:
         """The ids that are taken to be swapped, and then any others that fit as well."""
-        pairs = [each.swap for each in self.guesses if each.swap and self.guesses[0].swap]
-        return list(dict.fromkeys(pairs))
+        pairs = dict.fromkeys(each.swap for each in self.guesses if each.swap)
+        return list(pairs) if self.guesses[0].swap else []
 
 
 def diagnose(ranges: Ranges, unit: Unit, hint: Hint) -> Reading:
@@ -52,7 +52,7 @@ def diagnose(ranges: Ranges, unit: Unit, hint: Hint) -> Reading:
     # A triangle with a swap has the shape of one with a misplaced corner, and may misfit little.
     if not swaps and len(site.names) == site.n_axes + 1 and ranges.has_moved:
         swaps = _swaps(sample, misfit_m, error_m)
-    guesses = [Guess(site, _delay_m(offset_m))]
+    guesses = [Guess(site, _common_m(offset_m))]
     # One anchor's own fault can pass for a swap, or make the layout look flat.
     if swaps or (misfits and flatness(site.position_m).is_thin):
         guesses = _weighed(ranges, guesses[0], swaps)
@@ -68,14 +68,11 @@ def reconsider(
     """
     if seen and not reading.swaps:
         is_calm = strain_m(ranges, fitted, float(seen.noise_m.max())) < ROUGH_M
-        accounts = accounts_of(ranges, reading.guesses[0].delay_m, (), seen, is_calm)
-        # Blockages are sought before calibration, and a blunder can fake one.
-        judged_by = (
-            reading.guesses[0].start(uncalibrated(ranges.site)) if seen.blocked.size else fitted
-        )
-        if max(furthest_m(each, seen.step, accounts) for each in (fitted, judged_by)) > gross_m(
-            ranges
-        ):
+        accounts = accounts_of(ranges, reading.guesses[0].common_m, (), seen, is_calm)
+        used = [fitted]
+        if seen.blocked.size:  # they were sought before calibration, and a blunder can fake one
+            used.append(reading.guesses[0].start(uncalibrated(ranges.site)))
+        if max(furthest_m(each, seen.step, accounts) for each in used) > gross_m(ranges):
             other = _reading_of([each.guess for each in accounts])
             return _with_side(ranges, other, hint, accounts[0].calibration.site)
     was_thin, is_thin = (flatness(each.position_m).is_thin for each in (ranges.site, fitted.site))
@@ -88,14 +85,14 @@ def _reading_of(guesses: list[Guess]) -> Reading:
     return Reading(guesses, has_rivals=len(guesses) > 1 and not all(each.swap for each in guesses))
 
 
-def _delay_m(offset_m: float) -> float:
+def _common_m(offset_m: float) -> float:
     """Calibration finds a small offset unaided."""
     return offset_m if abs(offset_m) > PLAUSIBLE_OFFSET_M / 2 else 0.0
 
 
 def _weighed(ranges: Ranges, plain: Guess, swaps: list[Guess]) -> list[Guess]:
     """The swaps lead if they beat every account of the anchors as listed."""
-    site, accounts = ranges.site, accounts_of(ranges, (swaps or [plain])[0].delay_m, swaps)
+    site, accounts = ranges.site, accounts_of(ranges, plain.common_m, swaps)
     as_listed = [each for each in accounts if not each.guess.swap]
     if not ranges.has_moved:  # some swap often suits a still tag by chance
         is_swapped = bool(accounts) and not as_listed
@@ -144,7 +141,7 @@ def _swaps(sample: Sample, most_m: float, error_m: np.ndarray) -> list[Guess]:
     for pair in sorted(pairs[:_MOST_PAIRS]):
         swap = swap_of(site, *pair)
         cured_m, offset_m, _ = sample.fit_with_offset(swap.site)
-        tried.append((cured_m, swap._replace(delay_m=_delay_m(offset_m))))
+        tried.append((cured_m, swap._replace(common_m=_common_m(offset_m))))
     best_m = min(cured_m for cured_m, _ in tried)
     alike_m = 1.1 * best_m + 0.01 * sample.tolerance_m
     return [swap for cured_m, swap in tried if cured_m < alike_m and best_m < most_m]

@@ -35,7 +35,7 @@ _ODD_SHARE = 0.03  # that a fault makes ranges short, or that a slight step last
 
 
 class Guess(NamedTuple):
-    """A `site` whose ranges are all long by about `delay_m`, and at most one blunder.
+    """A `site` whose ranges are all long by about `common_m`, and at most one blunder.
 
     An `anchor` may read `offset_m` long or stand `move_m` away, as x + iy, or the ranges may have a
     `step`, or the site may be the listed one with a `swap` of two ids undone. `share` holds the
@@ -43,7 +43,7 @@ class Guess(NamedTuple):
     """
 
     site: Site
-    delay_m: float = 0.0
+    common_m: float = 0.0
     anchor: int = 0
     offset_m: float = 0.0
     move_m: complex = 0.0
@@ -62,7 +62,7 @@ class Guess(NamedTuple):
             site = replace(site, position_m=position_m, sd_m=sd_m)
         prior = terms.prior_of(site, before.n_tags)
         sd = prior.sd.copy()
-        mean[terms.OFFSET] += self.delay_m
+        mean[terms.OFFSET] += self.common_m
         mean[term], sd[term] = mean[term] + self.offset_m, np.maximum(sd[term], abs(self.offset_m))
         return replace(before, listed=site, prior=prior._replace(sd=sd), mean=mean)
 
@@ -74,12 +74,12 @@ class Guess(NamedTuple):
         return replace(fitted, listed=self.site, mean=mean, misplaced=misplaced)
 
 
-def swap_of(site: Site, first: int, second: int, delay_m: float = 0.0) -> Guess:
+def swap_of(site: Site, first: int, second: int) -> Guess:
     """The guess that two anchors have each other's ids."""
     order, pair = np.arange(len(site.names)), (site.names[first], site.names[second])
     order[[first, second]] = second, first
     swapped = replace(site.only(order), names=site.names)
-    return Guess(swapped, delay_m, swap=pair, share=MIX_UP_SHARE)
+    return Guess(swapped, swap=pair, share=MIX_UP_SHARE)
 
 
 def lasting_faults(snapshots: Snapshots) -> list[Guess]:
@@ -93,8 +93,8 @@ def lasting_faults(snapshots: Snapshots) -> list[Guess]:
     ]
     # With few anchors, a delay that is common to all bends every guess.
     is_few = ranges.round_length <= ranges.site.n_needed + 1
-    delays_m = sorted({0.0, is_few * _USUAL_DELAY_M, snapshots.delay_m})
-    found = [each for m in delays_m for a in suspects for each in _faults_of(ranges, m, a)]
+    commons_m = sorted({0.0, is_few * _USUAL_DELAY_M, snapshots.common_m})
+    found = [each for m in commons_m for a in suspects for each in _faults_of(ranges, m, a)]
     least_m = min((misfit_m for misfit_m, _ in found), default=np.inf)
     # A guess that leaves more misfit has met many faults, and not one blunder.
     if least_m > max(_CURED_SHARE * snapshots.misfit_m, _CURED_M, snapshots.noise_m):
@@ -135,16 +135,16 @@ def lasting_jumps(snapshots: Snapshots, jumps: list[Jump], found: Step | None) -
         # Noise makes more faint jumps than a Gaussian would, so a jump's odds grow more slowly.
         share = math.exp(min(math.log(_STEP_SHARE) + clarity**2 / 3, math.log(_JUMP_SHARE)))
         share *= 1 if abs(step.size_m) > ROUGH_M else _ODD_SHARE
-        guesses.append(Guess(snapshots.ranges.site, snapshots.delay_m, step=step, share=share))
+        guesses.append(Guess(snapshots.ranges.site, snapshots.common_m, step=step, share=share))
         if step.is_cure:
             short = step._replace(is_cure=False)
             guesses.append(guesses[-1]._replace(step=short, share=share * _ODD_SHARE))
     return guesses
 
 
-def _faults_of(ranges: Ranges, delay_m: float, a: int) -> Iterator[tuple[float, Guess]]:
+def _faults_of(ranges: Ranges, common_m: float, a: int) -> Iterator[tuple[float, Guess]]:
     """One anchor's best offsets and places, each with the misfit that it leaves."""
-    site, rows, ranges = ranges.site, ranges.by_anchor[a], ranges.less(delay_m)
+    site, rows, ranges = ranges.site, ranges.by_anchor[a], ranges.less(common_m)
     others, heard = ranges.select(ranges.anchor != a), ranges.time_s[rows].astype(int)
     # Too few others leave a mirror image, so each snapshot keeps all its solutions.
     fix_m, cost = candidate_fixes(others, bounds_of(others), LEAST_TOLERANCE_M)
@@ -163,12 +163,12 @@ def _faults_of(ranges: Ranges, delay_m: float, a: int) -> Iterator[tuple[float, 
     for left_m, offset_m in _best(long_m.ravel(), misfit_m(long_m - long_m.reshape(-1, 1, 1))):
         share = terms.offset_density(offset_m) / norm.pdf(offset_m, 0, max(abs(offset_m), ROUGH_M))
         share = max(share, _MOVE_SHARE * (1 if offset_m > 0 else _ODD_SHARE))
-        yield left_m, Guess(site, delay_m, a, offset_m=offset_m, share=share)
+        yield left_m, Guess(site, common_m, a, offset_m=offset_m, share=share)
     moves_m = _crossings(tag_m, np.sqrt(np.maximum(range_m**2 - rise_m**2, 1e-6)))
     error_m = range_m - np.hypot(np.abs(tag_m - moves_m[:, None, None]), rise_m)
     for left_m, move_m in _best(moves_m, misfit_m(error_m)):
         share = _MOVE_SHARE * (ROUGH_M / max(abs(move_m), ROUGH_M)) ** 2
-        yield left_m, Guess(site, delay_m, a, move_m=move_m, share=share)
+        yield left_m, Guess(site, common_m, a, move_m=move_m, share=share)
 
 
 def _best(faults_m: np.ndarray, misfit_m: np.ndarray) -> Iterator[tuple[float, Any]]:

@@ -15,7 +15,7 @@ from uwbkit.logtrack.calibration import Calibration, uncalibrated
 from uwbkit.logtrack.fitting import LEAST_ROUNDS, calibrate
 from uwbkit.logtrack.fixes import LEAST_TOLERANCE_M, find_fixes, misfit_of
 from uwbkit.logtrack.frames import anchor_indices
-from uwbkit.logtrack.loss import CAUCHY_WIDTH, loss
+from uwbkit.logtrack.loss import CAUCHY_WIDTH, OUTLIER_SD, loss
 from uwbkit.logtrack.online_kernel import NLOS, RANGE, RESIDUAL, STATE, SURPRISE, TIME
 from uwbkit.logtrack.pools import Pools, joined, pool_log
 from uwbkit.logtrack.ranges import LONGEST_RANGE_M, Ranges, probabilities
@@ -291,14 +291,18 @@ class OnlineTracker:
         self._calm_until = self._n_taken + self._round
         age = int(self._status[kernel.AGE])
         ranges, rows = self._remembered(min(2 * self._round, age))
-        if not self._can_fix(ranges.anchor):
+        is_settled = age > 3 * LEAST_ROUNDS * self._round
+        # One link that reads long is blocked, even if a leap of the tag would suit it.
+        is_off = np.abs(rows[:, SURPRISE]) > OUTLIER_SD
+        is_blocked = len(set(ranges.anchor[is_off])) == 1 and (rows[is_off, SURPRISE] > 0).all()
+        if (is_settled and is_blocked) or not self._can_fix(ranges.anchor):
             return
         tolerance_m = max(LEAST_TOLERANCE_M, self._status[kernel.CHANGE])
         fix = find_fixes(ranges, np.array([[0, len(ranges)]]), tolerance_m)
         ours_m = misfit_of(loss(CAUCHY_WIDTH / tolerance_m * rows[:, RESIDUAL]).mean(), tolerance_m)
         if 2 * fix.misfit_m[0] < min(ours_m, 4 * tolerance_m):
             moved_m = math.dist(fix.position_m[0], self._bank[-1, 0, : self._d])
-            if age > 3 * LEAST_ROUNDS * self._round and moved_m > 10 * tolerance_m:
+            if is_settled and moved_m > 10 * tolerance_m:
                 self.restarts_s.append(float(self._status[kernel.NOW]))
             self._place(ranges, fix.position_m[0])
             self._calm_until += 2 * self._round

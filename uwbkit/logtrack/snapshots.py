@@ -21,11 +21,11 @@ class Snapshots:
     """What each anchor would have read at each instant, so that no movement blurs the fit.
 
     In `ranges`, the time is the snapshot's number. Those that hear too few anchors are left out.
-    Until they are calibrated, they are read as if all were long by `delay_m`.
+    Until they are calibrated, they are read as if all were long by `common_m`.
     """
 
-    def __init__(self, log: Ranges, delay_m: float) -> None:
-        self.delay_m = delay_m
+    def __init__(self, log: Ranges, common_m: float) -> None:
+        self.common_m = common_m
         at_s = np.unique(np.quantile(log.time_s, np.linspace(0.01, 0.99, _N_SNAPSHOTS)))
         table_m = np.full((len(at_s), len(log.site.names)), np.nan)
         for a, rows in enumerate(log.by_anchor):
@@ -39,7 +39,7 @@ class Snapshots:
         self.time_s, table_m = at_s[is_enough], table_m[is_enough]
         self.number, anchor = np.nonzero(np.isfinite(table_m))
         self.ranges = Ranges(1.0 * self.number, anchor, table_m[self.number, anchor], log.site)
-        places = np.nan_to_num((table_m - table_m[:1]) / cell_size_m(log.less(delay_m))).round()
+        places = np.nan_to_num((table_m - table_m[:1]) / cell_size_m(log.less(common_m))).round()
         self.noise_m = math.hypot(USUAL_LOCAL_BIAS_M, 0.6 * log.jitter_m)  # what the median leaves
         self.n_places = len(np.unique(places + 0.0, axis=0))
 
@@ -90,7 +90,7 @@ class Snapshots:
 
     def _read(self, calibration: Calibration | None) -> Ranges:
         return (
-            calibration.applied_to(self.ranges) if calibration else self.ranges.less(self.delay_m)
+            calibration.applied_to(self.ranges) if calibration else self.ranges.less(self.common_m)
         )
 
 

@@ -64,7 +64,7 @@ def check_units(sample: Sample, unit: Unit, misfit_m: float, offset_m: float) ->
         # Any ranges fit a little better when stretched or shrunk, so feet need more proof.
         is_close = is_better and misfits[factor] < _GROSS_MISFIT / 2
         feet = [each for each in slight if each != 1]
-        factor = _likeliest(sample.whole, feet) or (factor if is_close else 1.0)
+        factor = _likeliest(sample.whole, offset_m, feet) or (factor if is_close else 1.0)
     if factor != 1:
         raise NotRangesError(f"{sizes}, and {causes[factor]}")
     apart_m = np.linalg.norm(np.diff(site.position_m[ranges.anchor], axis=0), axis=1)
@@ -74,7 +74,7 @@ def check_units(sample: Sample, unit: Unit, misfit_m: float, offset_m: float) ->
         )
 
 
-def _likeliest(ranges: Ranges, factors: list[float]) -> float | None:
+def _likeliest(ranges: Ranges, offset_m: float, factors: list[float]) -> float | None:
     """Whichever of one and these factors has most evidence, if the log then fits well."""
     site = ranges.site
     sites = {
@@ -82,7 +82,7 @@ def _likeliest(ranges: Ranges, factors: list[float]) -> float | None:
         for factor in factors
     }
     guesses = [Guess(each, share=MIX_UP_SHARE) for each in sites.values()]
-    if ranges.has_moved and (accounts := accounts_of(ranges, given=guesses)):
+    if ranges.has_moved and (accounts := accounts_of(ranges, offset_m, guesses)):
         factor = next((each for each in sites if sites[each] is accounts[0].guess.site), 1.0)
         fitted, in_metres = accounts[0].calibration, 1 / max(factor, 1)
         if fitted.local_bias_m * in_metres < LEAST_TOLERANCE_M and fitted.misplaced.sum() < 1.5:
