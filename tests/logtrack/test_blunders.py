@@ -163,6 +163,14 @@ def test_a_spell_is_taken_out_even_if_a_swerve_would_fit_it(size_m, anchor):
 
 
 @pytest.mark.parametrize("anchor", room.NAMES)
+def test_the_online_filter_does_not_leap_to_suit_one_blocked_link(anchor):
+    log, truth = far_walk()
+    log = log.sample(frac=0.85, random_state=0).sort_index()
+    log["range_m"] += 0.8 * ((log.anchor == anchor) & log.time_s.between(70, 80))
+    assert report(log, truth[truth.time_s.between(70, 80)], online=True).score.rmse_m < 1
+
+
+@pytest.mark.parametrize("anchor", room.NAMES)
 def test_a_blockage_with_soft_edges_is_not_taken_for_a_dash(anchor):
     log, truth = far_walk()
     log["range_m"] += (log.anchor == anchor) * np.clip(5 - np.abs(log.time_s - 80) / 2, 0, 1)
@@ -195,6 +203,13 @@ def test_feet_are_refused_from_afar(in_feet):
         track_log(log, room.anchors(ARRAY_M * anchor_factor), height_m=anchor_factor)
 
 
+@pytest.mark.parametrize("delay_m", [8, 10, 12])
+def test_a_delay_that_triples_the_ranges_is_not_taken_for_feet(delay_m):
+    log, truth = room.walk()
+    found = report(log.assign(range_m=log.range_m + delay_m), truth, room.anchors())
+    assert found.score.rmse_m < 0.05
+
+
 @both_ways
 @pytest.mark.parametrize("anchor", range(3))
 @pytest.mark.parametrize("delay_m", [0, 0.5])
@@ -220,6 +235,15 @@ def test_a_healthy_even_triangle_draws_no_swap(seed, online):
     even_m = np.array([[0, 0, 2.5], [6, 0, 2.5], [3, 5.2, 2.5]])
     found = report(*room.walk(position_m=even_m, seed=seed), room.anchors(even_m), online=online)
     assert found.warnings == [] and found.score.half_axis_m < 0.5
+
+
+@both_ways
+@pytest.mark.parametrize("delay_m", [0.3, 0.6])
+def test_a_still_tags_delay_is_not_laid_on_one_of_three_anchors(delay_m, online):
+    log, truth = room.walk(room.resting, room.CORNERS_M[:3])
+    log["range_m"] += delay_m
+    found = report(log, truth, room.anchors(room.CORNERS_M[:3]), online=online)
+    assert found.warnings == [] and found.score.coverage > 0.9
 
 
 @pytest.mark.parametrize("anchor", room.NAMES[:3])

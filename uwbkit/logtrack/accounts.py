@@ -59,7 +59,7 @@ def accounts_of(
 ) -> list[Account]:
     """The distinct accounts that are about as likely as the best, best first.
 
-    At first sight the ranges are all long by `common_m`. The `given` guesses compete too. What a fit
+    At first sight all ranges are long by `common_m`. The `given` guesses compete too. What a fit
     has `seen` is used: its step is tried, and its blockages are left out. If it `is_calm`, only
     steps are sought. The list is empty if there is nothing to choose from, or nothing to choose by.
     """

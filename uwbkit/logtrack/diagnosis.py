@@ -48,10 +48,10 @@ def diagnose(ranges: Ranges, unit: Unit, hint: Hint) -> Reading:
     misfit_m, offset_m, error_m = sample.fit_with_offset(site)
     check_units(sample, unit, misfit_m, offset_m)
     misfits = misfit_m > sample.tolerance_m / 2
-    swaps = _swaps(sample, _SWAP_GAIN * misfit_m, error_m) if misfits else []
     # A triangle with a swap has the shape of one with a misplaced corner, and may misfit little.
-    if not swaps and len(site.names) == site.n_axes + 1 and ranges.has_moved:
-        swaps = _swaps(sample, misfit_m, error_m)
+    is_triangle = len(site.names) == site.n_axes + 1 and ranges.has_moved
+    most_m = misfit_m if is_triangle else _SWAP_GAIN * misfit_m
+    swaps = _swaps(sample, most_m, error_m) if misfits or is_triangle else []
     guesses = [Guess(site, _common_m(offset_m))]
     # One anchor's own fault can pass for a swap, or make the layout look flat.
     if swaps or (misfits and flatness(site.position_m).is_thin):

@@ -7,10 +7,10 @@ turned or mirrored. So each suspect is left out in turn, and found again from th
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from statistics import NormalDist
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.stats import norm
 
 from uwbkit.logtrack import terms
 from uwbkit.logtrack.calibration import Calibration
@@ -161,7 +161,8 @@ def _faults_of(ranges: Ranges, common_m: float, a: int) -> Iterator[tuple[float,
     long_m = range_m - np.hypot(np.abs(tag_m), rise_m)
     # Each share is the prior's density there, over that which `Guess.start` puts in its place.
     for left_m, offset_m in _best(long_m.ravel(), misfit_m(long_m - long_m.reshape(-1, 1, 1))):
-        share = terms.offset_density(offset_m) / norm.pdf(offset_m, 0, max(abs(offset_m), ROUGH_M))
+        widened = NormalDist(0, max(abs(offset_m), ROUGH_M))
+        share = terms.offset_density(offset_m) / widened.pdf(offset_m)
         share = max(share, _MOVE_SHARE * (1 if offset_m > 0 else _ODD_SHARE))
         yield left_m, Guess(site, common_m, a, offset_m=offset_m, share=share)
     moves_m = _crossings(tag_m, np.sqrt(np.maximum(range_m**2 - rise_m**2, 1e-6)))

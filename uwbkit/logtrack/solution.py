@@ -32,13 +32,11 @@ class Solution:
     blocked: np.ndarray = field(default_factory=lambda: np.empty(0, int))
 
     def widened(self, rival: "Solution") -> "Solution":
-        """The same with an ellipse that also holds a rival which fits as well."""
+        """The same with an ellipse that also holds a rival which fits as well, and its doubt."""
         if not len(rival.time_s):
             return self
         apart_m = interpolate(self.time_s, rival.time_s, rival.position_m) - self.position_m
-        own_m2 = rival.covariance_m2.take(
-            np.searchsorted(rival.time_s, self.time_s), 0, mode="clip"
-        )
+        own_m2 = rival.covariance_m2[np.searchsorted(rival.time_s[:-1], self.time_s)]
         doubt_m2 = apart_m[:, :, None] * apart_m[:, None] / 2 + own_m2
         return replace(self, covariance_m2=self.covariance_m2 + doubt_m2)
 

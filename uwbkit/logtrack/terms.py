@@ -10,10 +10,10 @@ probability p that a link is blocked, the delay is what a blocked link adds on a
 """
 
 from functools import cache
+from statistics import NormalDist
 from typing import Any, TypeAlias
 
 import numpy as np
-from scipy.stats import norm
 
 from uwbkit.compiling import compiled, inlined
 from uwbkit.logtrack.faults import Prior
@@ -30,7 +30,7 @@ N_TOUCHED = N_COMMON + N_OWN + 1  # by one range
 # and stays within 2 to 3 cm once that is compensated (Time Domain's guide to the P330).
 _CALIBRATED_M = 0.015
 # What is believed of a set-up before any evidence. A state is (share, means, standard deviations).
-_PRIORS = {
+_PRIORS: dict[str, tuple[tuple[float, list[float], list[float]], ...]] = {
     "offset": (
         (0.48, [0], [_CALIBRATED_M]),
         (0.5, [0], [0.3]),  # a nanosecond of antenna delay
@@ -74,7 +74,7 @@ _PRIORS = {
         (0.19, [0], [0.3]),
         (0.01, [0], [100]),
     ),
-    "only tag's offset": ((0.25, [0], [1e-4]),) * 4,  # the common offset stands for it
+    "only tag's offset": ((0.25, [0.0], [1e-4]),) * 4,  # the common offset stands for it
 }
 MOVE, FAULTY = list(_PRIORS).index("move"), 2  # a kind of group, and the first state at fault
 
@@ -91,8 +91,8 @@ def own_terms(anchors: np.ndarray | int) -> np.ndarray:
 
 def offset_density(offset_m: float) -> float:
     """The prior's density, for each metre, of an anchor's own offset."""
-    share, mean_m, sd_m = (np.ravel(each) for each in zip(*_PRIORS["anchor's offset"], strict=True))
-    return float(share @ norm.pdf(offset_m, mean_m, sd_m))
+    states = _PRIORS["anchor's offset"]
+    return sum(share * NormalDist(mean[0], sd[0]).pdf(offset_m) for share, mean, sd in states)
 
 
 def prior_of(site: Site, n_tags: int) -> Prior:
