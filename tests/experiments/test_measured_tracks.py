@@ -108,6 +108,16 @@ def test_a_fault_put_into_a_measured_run_costs_little(fault, runs):
     assert found.coverage > 0.85
 
 
+@pytest.mark.parametrize("online", [False, True])
+@pytest.mark.parametrize("name", ["LOS A1", "NLOS A1"])
+def test_the_ellipse_allows_for_an_antenna_delay_that_cannot_be_seen_from_afar(runs, name, online):
+    run = runs[name]
+    log = run.log.assign(range_m=run.log.range_m + 0.5)
+    result = track_log(log, run.anchors, height_m=run.height_m, online=online)
+    assert score_track(study.scored(result.track, run), run.truth).coverage > 0.75
+    assert result.report.declined == ("common offset",)
+
+
 def test_still_tags_in_a_factory_are_placed_as_well_as_by_cauchys_loss(need_data):
     need_data("factory")
     ours_m, theirs_m, coverage = [], [], []

@@ -22,6 +22,7 @@ LEAST_ROUNDS = 10  # with fewer, a bias cannot be told from an outlier
 _LOCAL_BIASES_M = np.geomspace(0.0005, 3.0, 30)
 _BLOCKED_SHARE, _BLOCKED_M = 0.1, 0.5
 _UNTESTED_M = 0.12  # the most that is added for a layout that fits, but is not yet put to the test
+_FLAT_SPANS = 3  # from further off, a common offset reads just like a step outwards
 _PACED_M = 0.2  # how good a paced-out frame is. Worse faults are blunders, and stand alone
 
 
@@ -89,7 +90,17 @@ def calibrate(
     hidden_m = _hidden_m(now, typical_m, float(np.mean(noise_m2 - pools.variance_m2)))
     if typical_m > now.listed.span_m > 0:  # among the anchors, the hidden part covers a turn
         now = replace(now, covariance=now.covariance + _turned(now))
+    if typical_m > _FLAT_SPANS * now.listed.span_m > 0:
+        calibrated_share = posterior.share[terms.OFFSET, 0]
+        now = replace(now, covariance=now.covariance + _delayed(now, calibrated_share))
     return replace(now, hidden_m=hidden_m)
+
+
+def _delayed(fitted: Calibration, calibrated_share: float) -> np.ndarray:
+    """The doubt that uncalibrated boards leave, beyond its average with that of calibrated ones."""
+    with_offset = fitted.covariance[terms.OFFSET]
+    more = 1 / max(1 - calibrated_share, 0.5) - 1
+    return more * np.outer(with_offset, with_offset) / with_offset[terms.OFFSET]
 
 
 def _turned(fitted: Calibration) -> np.ndarray:
