@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from uwbkit.io.captures import Captures
+from uwbkit.recordings import Captures
 
 FEATURES = (
     "log_energy",

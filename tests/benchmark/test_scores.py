@@ -8,7 +8,7 @@ from uwbkit.benchmark.links_measured import ErrorMeasured, LinkTable, NlosMeasur
 from uwbkit.benchmark.scores import score_table
 from uwbkit.benchmark.task import Score
 from uwbkit.identification import balanced_logistic
-from uwbkit.montecarlo.outside import Outside
+from uwbkit.montecarlo.user_code import UserCode
 
 MEAN, RMSE = Score("", ""), Score("", "", power=2)
 
@@ -83,7 +83,7 @@ def test_a_failed_correction_is_a_range_of_zero(rng):
 
     task = ErrorMeasured(n_fold_seeds=2, n_link_folds=2)
     methods = {
-        "silent": Outside(task.accept(Silent())),
+        "silent": UserCode(task.accept(Silent())),
         "none": task.methods()["no correction"].entry,
     }
     scores = score_table(task.on_tables({"a": links(rng)}, methods), task.score)[:2]

@@ -8,7 +8,7 @@ from uwbkit.benchmark.toa_measured import _held_out
 from uwbkit.datasets.apartment import load_apartment
 from uwbkit.datasets.factory import load_factory
 from uwbkit.experiments.measured_links import Settings, positions, study
-from uwbkit.io.captures import Captures
+from uwbkit.recordings import Captures
 
 
 @pytest.fixture(scope="module")

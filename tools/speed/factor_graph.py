@@ -5,9 +5,9 @@ from collections.abc import Callable
 import gtsam
 import numpy as np
 
-from uwbkit.datasets.run import Run
 from uwbkit.logtrack.loss import CAUCHY_WIDTH
 from uwbkit.metrics import interpolate
+from uwbkit.recordings import Run
 
 _KNOT_S = 0.05
 

@@ -10,8 +10,8 @@ import pandas as pd
 from filterpy.kalman import ExtendedKalmanFilter, rts_smoother
 
 from tools.speed.harness import Comparison, Growth
-from uwbkit.datasets.run import Run
 from uwbkit.logtrack import OnlineTracker, track_log
+from uwbkit.recordings import Run
 from uwbkit.simulate.scenes import Scene, simulate_run
 
 _RATE_HZ = 100

@@ -6,8 +6,8 @@ from enum import IntEnum
 import numpy as np
 
 from uwbkit.features import cir_features
-from uwbkit.io.captures import Captures
 from uwbkit.montecarlo import run_tasks
+from uwbkit.recordings import Captures
 from uwbkit.simulate.captures import simulate_links
 
 TRAINING_SHARE = 0.6  # of the links, where the others are kept unseen

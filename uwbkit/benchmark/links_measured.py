@@ -16,9 +16,9 @@ from uwbkit.benchmark.task import Entries, Method, Score, Task
 from uwbkit.datasets.apartment import load_apartment
 from uwbkit.datasets.factory import DIAGNOSTICS, load_factory
 from uwbkit.features import cir_features
-from uwbkit.io.captures import Captures
 from uwbkit.mitigation import RangeErrorRegressor
 from uwbkit.montecarlo import run_tasks
+from uwbkit.recordings import Captures
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -19,7 +19,7 @@ from uwbkit.benchmark.scores import score_table
 from uwbkit.benchmark.task import Task, describe_error, entries, looks, parameter_names
 from uwbkit.montecarlo import workers
 from uwbkit.montecarlo.fingerprint import library_versions
-from uwbkit.montecarlo.outside import Outside
+from uwbkit.montecarlo.user_code import UserCode
 
 # By address, so that a run imports only its own task's libraries.
 TASKS = {
@@ -162,14 +162,14 @@ def _checked_sweep(
 
 def _prepared(
     kind: type[Task], own: Mapping[str, Any], parameters: Mapping[str, Any]
-) -> tuple[Task, dict[str, Outside]]:
+) -> tuple[Task, dict[str, UserCode]]:
     """The task and the user's methods, each with the parameters that it has."""
     setting_names = [field.name for field in dataclasses.fields(kind)]
     outside, used = {}, set(setting_names)
     for name, method in own.items():
         try:
             configured, taken = _with_parameters(method, parameters)
-            outside[name] = Outside(kind.accept(configured))
+            outside[name] = UserCode(kind.accept(configured))
         except TypeError as error:
             raise ValueError(f"the method {name!r} must be {kind.form}: {error}") from None
         used |= taken
@@ -216,7 +216,7 @@ def _checked_built_in(
     return names
 
 
-def _check_it_travels(name: str, entry: Outside) -> None:
+def _check_it_travels(name: str, entry: UserCode) -> None:
     try:
         entry.packed  # noqa: B018
     except Exception as error:  # an object's own pickling code can raise anything

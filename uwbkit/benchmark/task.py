@@ -12,11 +12,11 @@ import pandas as pd
 from pydantic.dataclasses import dataclass
 
 from uwbkit.benchmark.parameters import CHECKED, Seed
-from uwbkit.montecarlo.outside import Outside
+from uwbkit.montecarlo.user_code import UserCode
 
 Answer = TypeVar("Answer")
 Entries = Mapping[str, Any]
-"""What is to be scored, by name: functions or estimators, each perhaps wrapped in `Outside`."""
+"""What is to be scored, by name: functions or estimators, each perhaps wrapped in `UserCode`."""
 
 _LONGEST_PROBLEM = 300
 
@@ -89,7 +89,7 @@ def attempt(entry: Any, use: Callable[..., Answer], *inputs: Any) -> tuple[Answe
     An outside method gets its own copy of the inputs, and may fail in any way. A built-in one may
     only refuse: anything else is a fault of ours or of the machine, and must not be cached.
     """
-    is_outside = isinstance(entry, Outside)
+    is_outside = isinstance(entry, UserCode)
     failures = (Exception, SystemExit) if is_outside else (ValueError,)
     try:
         if is_outside:

@@ -13,7 +13,7 @@ from uwbkit.benchmark.parameters import CHECKED, Models, TrialCount
 from uwbkit.benchmark.task import Entries, Method, entries
 from uwbkit.benchmark.toa import Snrs, ToaTask, by_case, range_errors
 from uwbkit.channel import receive
-from uwbkit.montecarlo import remembered, run_trials
+from uwbkit.montecarlo import cached, run_trials
 from uwbkit.montecarlo.trials import trial_rng
 from uwbkit.plots.colors import GREY
 from uwbkit.simulate.links import HRP_BANDWIDTH_HZ, HrpLink, draw_arrival
@@ -46,7 +46,7 @@ class ToaHrp(ToaTask):
             table = {n: m for n, m in table.items() if "entropy" not in n and "power" not in n}
         link = dataclasses.replace(_CALIBRATION, **self._receiver)
         blind = entries(table, [name for name in table if name not in _KNOW_THE_PULSE])
-        for name, late_s in remembered(_median_errors_s, blind, link, self.seed).items():
+        for name, late_s in cached(_median_errors_s, blind, link, self.seed).items():
             table[name] = dataclasses.replace(table[name], entry=_Calibrated(blind[name], late_s))
         return table | {"leading-edge": Method(LeadingEdge(), GREY, ":", "leading edge")}
 

@@ -15,9 +15,9 @@ from uwbkit.benchmark.parameters import CHECKED
 from uwbkit.benchmark.task import Entries, Method
 from uwbkit.benchmark.toa import ToaTask, answer_s, scored
 from uwbkit.datasets.apartment import load_apartment
-from uwbkit.io.captures import TAP_S, Captures
 from uwbkit.montecarlo import run_tasks
 from uwbkit.plots.colors import GREY
+from uwbkit.recordings import TAP_S, Captures
 from uwbkit.toa.align import align_frames
 from uwbkit.toa.thresholds import Threshold
 from uwbkit.units import SPEED_OF_LIGHT_M_S

@@ -13,11 +13,11 @@ from uwbkit.benchmark.task import Entries, Method
 from uwbkit.benchmark.tracks import TrackTask, score_tracker
 from uwbkit.datasets import outdoor
 from uwbkit.datasets.labyrinth import load_labyrinth
-from uwbkit.datasets.run import Run
 from uwbkit.datasets.trolley import N_TAGS, load_trolley
 from uwbkit.logtrack import track_log
 from uwbkit.montecarlo import run_tasks
 from uwbkit.plots.colors import BEST, GREY, ORANGE, PAPER, PURPLE, REPAIRED, SKY
+from uwbkit.recordings import Run
 from uwbkit.tracking.baselines import kalman_track, least_squares_track
 
 N_STRETCHES = 12  # errors last for seconds, so a trial is a whole stretch of a run

@@ -14,11 +14,11 @@ from uwbkit.benchmark.parameters import CHECKED, TrialCount, first_problem
 from uwbkit.benchmark.task import Entries, Method
 from uwbkit.benchmark.track_measured import TrackMeasured
 from uwbkit.benchmark.tracks import TrackTask, score_tracker
-from uwbkit.datasets.run import Run
 from uwbkit.features import FEATURES, cir_features
 from uwbkit.identification import NlosProbability
 from uwbkit.identification.probability import N_FOLDS
-from uwbkit.montecarlo import remembered, run_tasks
+from uwbkit.montecarlo import cached, run_tasks
+from uwbkit.recordings import Run
 from uwbkit.simulate.floor_plan import EXAMPLE_SITE, FloorPlan, read_floor_plan
 from uwbkit.simulate.stages import Stages
 from uwbkit.simulate.walk import simulate_walk
@@ -82,11 +82,11 @@ class TrackSite(TrackTask):
         points_m = rng.uniform(known_m.min(axis=0), known_m.max(axis=0), (_N_TRAINING_POINTS, 2))
         path = dataclasses.replace(site.path, points_m=points_m.tolist(), **_TRAINING_PACE)
         roaming = dataclasses.replace(site, path=path, rate_hz=_TRAINING_RATE_HZ)
-        return remembered(hear, roaming, [self.seed, 3], None)[1]
+        return cached(hear, roaming, [self.seed, 3], None)[1]
 
     def play(self, entries: Entries) -> pd.DataFrame:
         walks = self.walks()
-        chances = remembered(nlos_probabilities, self.training(), [links for _, links in walks])
+        chances = cached(nlos_probabilities, self.training(), [links for _, links in walks])
         pairs = zip(walks, chances, strict=True)
         runs = [with_columns(run, nlos_probability=chance) for (run, _), chance in pairs]
         return self.on_runs(runs, entries).assign(case="site")

@@ -10,9 +10,9 @@ from pydantic.dataclasses import dataclass
 
 from uwbkit.benchmark.parameters import CHECKED
 from uwbkit.benchmark.task import Score, Task, attempt, parameter_names
-from uwbkit.datasets.run import Run
 from uwbkit.logtrack import track_errors
 from uwbkit.metrics import rmse
+from uwbkit.recordings import Run
 
 _COLUMNS = ["time_s", "x_m", "y_m"]
 _SPREAD_COLUMNS = ["sd_x_m", "sd_y_m", "corr_xy"]

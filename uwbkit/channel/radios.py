@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from uwbkit.channel.frames import FrameFormat
-from uwbkit.io.captures import TAP_S
 from uwbkit.pulse import YIN_PULSE, Doublet, RootRaisedCosine
+from uwbkit.recordings import TAP_S
 
 
 @dataclass(frozen=True)

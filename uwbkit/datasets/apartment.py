@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from uwbkit.datasets.registry import dataset, folder
-from uwbkit.io.captures import Captures
 from uwbkit.io.decaranging import read_decaranging_log
+from uwbkit.recordings import Captures
 
 _LABELS = {"LOS": "LOS", "NLOS": "NLOS, direct path delayed", "NDP NLOS": "NLOS, no direct path"}
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from uwbkit.datasets import folder
-from uwbkit.datasets.run import Run
+from uwbkit.recordings import Run
 
 
 def load_inrol() -> Run:

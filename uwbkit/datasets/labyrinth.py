@@ -3,7 +3,7 @@
 import pandas as pd
 
 from uwbkit.datasets import folder
-from uwbkit.datasets.run import Run
+from uwbkit.recordings import Run
 
 _SCORED_FROM_S = 300.0  # the time before is kept for a survey
 _MOST_FIELDS = 9

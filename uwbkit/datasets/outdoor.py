@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from uwbkit.datasets import folder
-from uwbkit.datasets.run import Run
+from uwbkit.recordings import Run
 
 RUNS = ("LOS A1", "LOS B3", "NLOS A1", "NLOS B3")
 AUTHORS_METHODS = ("LS", "ESKF")

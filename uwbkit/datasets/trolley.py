@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.spatial.transform import Rotation
 
 from uwbkit.datasets import folder
-from uwbkit.datasets.run import Run
+from uwbkit.recordings import Run
 
 N_TAGS = 3
 _NUMBER = r"\s*\|\s*(-?[\d.]+)"

@@ -21,7 +21,7 @@ from uwbkit.experiments.claims import departures
 from uwbkit.experiments.controls import Panel
 from uwbkit.experiments.runner import OUTPUT_VARIABLE
 from uwbkit.io.output import write_table
-from uwbkit.montecarlo import remembered
+from uwbkit.montecarlo import cached
 from uwbkit.plots.style import plain_log_labels, styled
 
 _DOTS_PER_INCH = 110
@@ -123,7 +123,7 @@ class Chapter(Generic[Settings]):
 def _drawn(plot: Callable[..., Figure], data: tuple[Any, ...], with_pdf: bool) -> dict[str, bytes]:
     """Drawing is most of a rerun's work, so pictures are cached like trials."""
     settings = {name: value for name, value in dict.items(mpl.rcParams) if name != "backend"}
-    return remembered(_draw, plot, data, with_pdf, repr((mpl.__version__, settings)))
+    return cached(_draw, plot, data, with_pdf, repr((mpl.__version__, settings)))
 
 
 def _draw(

@@ -3,8 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from uwbkit.io.captures import Captures
 from uwbkit.io.cirs import SkippedCapturesWarning, read_cirs
+from uwbkit.recordings import Captures
 
 if TYPE_CHECKING:
     from uwbkit.io.models import load_model, save_model

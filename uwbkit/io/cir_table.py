@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from uwbkit.io.captures import STEPS_PER_TAP, Captures
 from uwbkit.io.cells import refuse
 from uwbkit.io.tables import Header, name_key, read_header, read_table
+from uwbkit.recordings import STEPS_PER_TAP, Captures
 
 MAX_VALUES = 250_000_000  # 2 GB of magnitudes: about 245,000 captures of 1,016 taps
 _WHOLE_CIR_TAPS, _LONGEST_CIR_TAPS = 992, 1016  # the accumulator at 16 and at 64 MHz

@@ -4,9 +4,9 @@ import warnings
 from os import PathLike
 from pathlib import Path
 
-from uwbkit.io.captures import Captures
 from uwbkit.io.cir_table import read_cir_table
 from uwbkit.io.decaranging import is_decaranging_log, read_decaranging_log
+from uwbkit.recordings import Captures
 
 
 class SkippedCapturesWarning(UserWarning):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from uwbkit.io.captures import STEPS_PER_TAP, Captures
+from uwbkit.recordings import STEPS_PER_TAP, Captures
 
 MAX_LOG_BYTES = 1_000_000_000  # about 100,000 frames; a log is read whole
 

@@ -16,7 +16,7 @@ from typing import Any
 
 import uwbkit
 from uwbkit.montecarlo.locations import is_installed
-from uwbkit.montecarlo.outside import Outside
+from uwbkit.montecarlo.user_code import UserCode
 from uwbkit.resources import DATA
 
 NUMERICAL_LIBRARIES = ("numpy", "scipy", "pandas", "scikit-learn", "numba", "cvxpy")
@@ -25,7 +25,7 @@ _VERSIONED = {"numpy", "scipy", "pandas", "sklearn", "numba", "cvxpy", "pyarrow"
 
 
 def modules_named_by(value: Any) -> frozenset[str] | None:
-    """Modules of every function and class inside `value`, not looking into an `Outside`.
+    """Modules of every function and class inside `value`, not looking into a `UserCode`.
 
     None if one of them has no importable name: a lambda, a closure, or code typed in a notebook.
     """
@@ -36,7 +36,7 @@ def modules_named_by(value: Any) -> frozenset[str] | None:
             is_code = inspect.isroutine(item) or inspect.isclass(item)  # compiled functions too
             own_module = getattr(item, "__module__", None) if is_code else None
             modules.add(own_module or type(item).__module__)
-            return (object, ()) if isinstance(item, Outside) else NotImplemented
+            return (object, ()) if isinstance(item, UserCode) else NotImplemented
 
     try:
         Walker(io.BytesIO(), protocol=5, buffer_callback=lambda _: None).dump(value)

@@ -11,8 +11,8 @@ from threadpoolctl import ThreadpoolController
 
 from uwbkit.montecarlo import cache
 from uwbkit.montecarlo.fingerprint import modules_named_by, source_fingerprint
-from uwbkit.montecarlo.outside import Outside
 from uwbkit.montecarlo.progress import with_progress
+from uwbkit.montecarlo.user_code import UserCode
 from uwbkit.montecarlo.workers import scheduler_address, workers
 
 Result = TypeVar("Result")
@@ -31,13 +31,13 @@ def run_tasks(
     The result must depend on the arguments and the source alone. Each is stored as soon as it
     is finished, so a killed run resumes. Code that has no file of its own, such as a function
     typed in a notebook, runs every time. So does code of another installed package, and a task
-    that holds an `Outside`. With `here`, all run in this process and show no progress.
+    that holds a `UserCode`. With `here`, all run in this process and show no progress.
     """
     limit_bytes = cache.limit_bytes()
     sources = _sources(function, tasks)
     keys = [
         joblib.hash((source[1], function, arguments), "sha1")
-        if source and Outside.__module__ not in source[0]
+        if source and UserCode.__module__ not in source[0]
         else None
         for source, arguments in zip(sources, tasks, strict=True)
     ]
@@ -72,7 +72,7 @@ def run_tasks(
     return [results[index] for index in range(len(tasks))]
 
 
-def remembered(function: Callable[..., Result], *arguments: Any) -> Result:
+def cached(function: Callable[..., Result], *arguments: Any) -> Result:
     """One call in this process, through the cache."""
     return run_tasks(function, [arguments], here=True)[0]
 

@@ -10,7 +10,7 @@ from uwbkit.anchors import FoundAnchors
 from uwbkit.logtrack import TrackResult
 from uwbkit.logtrack.frames import columns_of
 from uwbkit.logtrack.loss import robust_sd
-from uwbkit.logtrack.scoring import ellipses
+from uwbkit.metrics import ellipses
 from uwbkit.plots.colors import BEST, GREY, PAPER, REPAIRED, TRUTH
 from uwbkit.plots.style import legend_below, new_figure, styled
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from uwbkit import channel
-from uwbkit.io.captures import TAP_S, Captures
 from uwbkit.pulse import Doublet
+from uwbkit.recordings import TAP_S, Captures
 
 MODELS = {False: ("CM1", "CM3"), True: ("CM2", "CM4")}  # home and office, by whether NLOS
 # Beyond 7 m every blocked link is far weaker than every clear one, and energy alone would tell

@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from uwbkit.datasets.run import Run
 from uwbkit.metrics import interpolate
+from uwbkit.recordings import Run
 
 AREA_SIDE_M = 600.0
 STATIONS_M = np.array([[187.5, 150.0], [487.5, 150.0], [337.5, 409.8]])

@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 from scipy.interpolate import CubicSpline
 
-from uwbkit.datasets.run import Run
 from uwbkit.io.output import write_table
+from uwbkit.recordings import Run
 from uwbkit.simulate.board import serial_capture
 
 TAG_HEIGHT_M = 1.2

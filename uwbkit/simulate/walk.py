@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 
 from uwbkit.channel import RADIOS
-from uwbkit.datasets.run import Run
 from uwbkit.features import POWER_OFFSET_DB
-from uwbkit.io.captures import TAP_S, Captures
+from uwbkit.recordings import TAP_S, Captures, Run
 from uwbkit.simulate.floor_plan import FloorPlan
 from uwbkit.simulate.stages import N_SYMBOLS, NOISE_DBM, PLACE_M, Place, Stages
 from uwbkit.units import SPEED_OF_LIGHT_M_S

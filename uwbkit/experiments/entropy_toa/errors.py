@@ -8,12 +8,12 @@ import pandas as pd
 
 from uwbkit.benchmark.toa import scored_m
 from uwbkit.metrics import bootstrap_estimate, median_absolute, p90_absolute, rmse, summarise
-from uwbkit.montecarlo import remembered
+from uwbkit.montecarlo import cached
 
 
 def error_table(trials: pd.DataFrame, methods: Sequence[str], by: Sequence[str]) -> pd.DataFrame:
     """For each group and method: RMSE with its 95% interval, median and p90 size, and misses."""
-    return remembered(_error_table, trials[[*by, "true_m", *methods]], [*by, "method"])
+    return cached(_error_table, trials[[*by, "true_m", *methods]], [*by, "method"])
 
 
 def _error_table(trials: pd.DataFrame, by: list[str]) -> pd.DataFrame:

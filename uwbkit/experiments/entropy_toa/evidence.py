@@ -10,7 +10,7 @@ from uwbkit.experiments.claims import variant_of, weakest
 from uwbkit.experiments.entropy_toa.errors import rmse_ratio
 from uwbkit.experiments.entropy_toa.study import BASELINES
 from uwbkit.metrics import Estimate, bootstrap_estimate, rmse, share_estimate
-from uwbkit.montecarlo import remembered
+from uwbkit.montecarlo import cached
 from uwbkit.toa.bounds import printed_bound_m
 
 _LOS, _NLOS = ["CM1", "CM3"], ["CM2", "CM4"]
@@ -19,7 +19,7 @@ _PULSE_LENGTH_M = 0.27
 
 def claim_evidence(grid: pd.DataFrame, sweep: pd.DataFrame, rule: str) -> dict[str, Estimate]:
     """Evidence for one entropy rule. A claim whose cells were not run gets none."""
-    return remembered(_evidence, grid, sweep, rule)
+    return cached(_evidence, grid, sweep, rule)
 
 
 def _evidence(grid: pd.DataFrame, sweep: pd.DataFrame, rule: str) -> dict[str, Estimate]:

@@ -15,7 +15,7 @@ from uwbkit.benchmark.toa_measured import (
     link_frames,
 )
 from uwbkit.experiments.measured_links import Settings
-from uwbkit.io.captures import TAP_S, Captures
+from uwbkit.recordings import TAP_S, Captures
 from uwbkit.toa.entropy import THRESHOLD_FACTOR
 
 FAR_OFF_M = 1.0

@@ -6,12 +6,12 @@ from matplotlib.ticker import StrMethodFormatter
 
 from uwbkit.benchmark.task import looks
 from uwbkit.benchmark.track_measured import TrackMeasured
-from uwbkit.datasets.run import Run
 from uwbkit.experiments import charts
 from uwbkit.experiments.measured_tracks.study import TUNED
 from uwbkit.plots.colors import BEST, GREY, ORANGE, REPAIRED, TRUTH
 from uwbkit.plots.logs import draw_anchors
 from uwbkit.plots.style import legend_below, new_figure
+from uwbkit.recordings import Run
 
 LOOKS = looks(TrackMeasured().methods()) | {"best published": {"color": TRUTH}}
 LOOKS |= {tuned: LOOKS[name] for name, tuned in TUNED.items()}

@@ -8,10 +8,10 @@ import pandas as pd
 from uwbkit.anchors import aligned, find_anchors
 from uwbkit.datasets.inrol import load_inrol
 from uwbkit.datasets.plant import load_plant
-from uwbkit.datasets.run import Run
 from uwbkit.datasets.trolley import N_TAGS, load_trolley
 from uwbkit.experiments.measured_tracks import Settings
 from uwbkit.metrics import rmse
+from uwbkit.recordings import Run
 
 _ROUGH_M = 0.3  # how far off each coordinate starts, in 3-D
 _TOLD = {

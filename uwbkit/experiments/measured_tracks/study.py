@@ -13,12 +13,12 @@ from uwbkit.benchmark.scores import ALL, score_table
 from uwbkit.benchmark.task import entries
 from uwbkit.benchmark.tracks import score_tracker, scored_times_s
 from uwbkit.datasets import outdoor
-from uwbkit.datasets.run import Run
 from uwbkit.experiments.measured_tracks import Settings
 from uwbkit.experiments.tables import outcome
 from uwbkit.logtrack import score_track, track_errors, track_log
 from uwbkit.metrics import distance_m, interpolate, summarise
 from uwbkit.montecarlo import run_tasks, run_trials
+from uwbkit.recordings import Run
 from uwbkit.simulate.scenes import EXAMPLE, Scene, simulate_run
 from uwbkit.tracking.baselines import NOISE_LEVELS
 

@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator
 from uwbkit.benchmark.links import Links
 from uwbkit.features import LEAD_TAPS, WINDOW_TAPS, cir_features
 from uwbkit.identification import MIBC
-from uwbkit.io.captures import TAP_S, Captures
+from uwbkit.recordings import TAP_S, Captures
 
 _GRID_POINTS = 80
 _TAPS_BEFORE = 20

@@ -5,7 +5,7 @@ from functools import cache
 from uwbkit.benchmark.links import Links, Stream, simulated_captures
 from uwbkit.datasets.apartment import load_apartment
 from uwbkit.experiments.mibc_identification import Settings
-from uwbkit.io.captures import Captures
+from uwbkit.recordings import Captures
 from uwbkit.simulate.captures import simulate_links
 
 

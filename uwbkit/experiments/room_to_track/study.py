@@ -17,7 +17,7 @@ from uwbkit.datasets.factory import load_factory
 from uwbkit.experiments.room_to_track import Settings
 from uwbkit.features import FEATURES, cir_features
 from uwbkit.metrics import N_RESAMPLES, bootstrap_estimate, distance_m, rmse, summarise
-from uwbkit.montecarlo import remembered
+from uwbkit.montecarlo import cached
 from uwbkit.positioning import nonlinear_least_squares, position_bound_m
 from uwbkit.simulate.floor_plan import FloorPlan, Walk
 from uwbkit.simulate.stages import Stages
@@ -60,7 +60,7 @@ def has_measured() -> bool:
 
 def example_links(site: FloorPlan, seed: int) -> pd.DataFrame:
     """The links of the site's own walk, with their features and range errors."""
-    links = remembered(hear, site, [seed], None)[1]
+    links = cached(hear, site, [seed], None)[1]
     return links.assign(error_m=links["range_m"] - links["true_range_m"])
 
 
@@ -80,7 +80,7 @@ def range_errors(links: pd.DataFrame) -> pd.DataFrame:
 
 
 def _apartment() -> pd.DataFrame:
-    return remembered(_apartment_links, datasets.folder("apartment"))
+    return cached(_apartment_links, datasets.folder("apartment"))
 
 
 def _apartment_links(_folder: object) -> pd.DataFrame:
@@ -91,7 +91,7 @@ def _apartment_links(_folder: object) -> pd.DataFrame:
 
 def transfer(links: pd.DataFrame) -> pd.DataFrame:
     """AUC on the apartment after learning from `links` alone. Intervals resample its links."""
-    return remembered(_transfer, links, _apartment())
+    return cached(_transfer, links, _apartment())
 
 
 def _transfer(links: pd.DataFrame, measured: pd.DataFrame) -> pd.DataFrame:
@@ -122,8 +122,8 @@ def chain(settings: Settings) -> pd.DataFrame:
     task = TrackSite(seed=settings.seed, n_trials=settings.n_trials)
     strongest = partial(estimate_toa, method="correlation-peak")
     runs, links = map(list, zip(*task.walks(), strict=True))
-    chances = remembered(nlos_probabilities, task.training(), links)
-    corrected_m = remembered(_corrected_m, task.training(), links)
+    chances = cached(nlos_probabilities, task.training(), links)
+    corrected_m = cached(_corrected_m, task.training(), links)
     rng = np.random.default_rng(settings.seed)
     given: dict[str, list[dict[str, Any]]] = {
         "ranges": [{}] * len(runs),
@@ -192,7 +192,7 @@ def bound_map(site: FloorPlan, sd_m: float) -> pd.DataFrame:
 
 def open_space(site: FloorPlan, seed: int) -> pd.DataFrame:
     """With no walls, the bound beside least squares, on a line that leaves the anchors behind."""
-    return remembered(_open_space, dataclasses.replace(site, walls=(), offset_sd_m=0.0), seed)
+    return cached(_open_space, dataclasses.replace(site, walls=(), offset_sd_m=0.0), seed)
 
 
 def _open_space(site: FloorPlan, seed: int) -> pd.DataFrame:

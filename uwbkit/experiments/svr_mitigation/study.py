@@ -25,7 +25,7 @@ from uwbkit.metrics import (
     summarise,
 )
 from uwbkit.mitigation import RangeErrorRegressor, paper_svr
-from uwbkit.montecarlo import remembered, run_tasks, run_trials
+from uwbkit.montecarlo import cached, run_tasks, run_trials
 from uwbkit.toa.features import WAVEFORM_FEATURES
 
 CORRECTIONS = ("no correction", "constant", "SVR", "RangeErrorRegressor")
@@ -157,13 +157,13 @@ def tube_example(rng: np.random.Generator, epsilon: float = 0.25) -> pd.DataFram
 def claim_evidence(residuals: pd.DataFrame, rule: str) -> dict[str, Estimate]:
     """The numbers that test the claims of Yin's section 4, for one entropy rule."""
     rows = residuals.loc[residuals["rule"] == rule, ["model", "snr_db", "no correction", "SVR"]]
-    return remembered(_evidence, rows)
+    return cached(_evidence, rows)
 
 
 def evidence_without_distance(leak: pd.DataFrame) -> dict[str, Estimate]:
     """The printed rule's test of the RMSE again, for the SVR that lacks the distance feature."""
     rows = leak[leak["distance"] == "random"]
-    ratio = remembered(_worst_rmse_ratio, rows, "SVR without distance")
+    ratio = cached(_worst_rmse_ratio, rows, "SVR without distance")
     return {variant_of("yin-svr-lowers-rmse"): ratio}
 
 

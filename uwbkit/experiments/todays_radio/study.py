@@ -12,7 +12,7 @@ from uwbkit.benchmark.toa_hrp import ToaHrp
 from uwbkit.channel import Rays, noise_sd, receive, render
 from uwbkit.experiments.todays_radio import Settings
 from uwbkit.metrics import bootstrap_estimate, median_absolute, p90_absolute, summarise
-from uwbkit.montecarlo import remembered
+from uwbkit.montecarlo import cached
 from uwbkit.simulate.links import HRP_BANDWIDTH_HZ, HrpLink
 from uwbkit.toa import estimate_toa
 from uwbkit.toa.bounds import single_path_bound_m
@@ -66,7 +66,7 @@ def by_bandwidth(settings: Settings) -> pd.DataFrame:
 
 def errors(trials: pd.DataFrame, by: list[str]) -> pd.DataFrame:
     """For each group and method, the median error with its interval, and the 90th percentile."""
-    return remembered(_errors, trials[[*by, "method", "score"]], [*by, "method"])
+    return cached(_errors, trials[[*by, "method", "score"]], [*by, "method"])
 
 
 def _errors(trials: pd.DataFrame, by: list[str]) -> pd.DataFrame:

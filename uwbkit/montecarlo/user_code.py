@@ -13,7 +13,7 @@ import uwbkit
 from uwbkit.montecarlo.locations import is_installed
 
 
-class Outside:
+class UserCode:
     """Marks a function or object of which nothing can prove that it has not changed.
 
     It may read a file, a global or a notebook's variable. A task that holds one always runs.

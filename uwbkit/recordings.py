@@ -1,9 +1,10 @@
-"""Channel impulse responses (CIRs), with what is known about each."""
+"""What radios record, whether read or simulated: channel impulse responses (CIRs), and runs."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
+import pandas as pd
 
 TAP_S = 1 / 998.4e6
 """Time between the taps of a DW1000 or DW3000 accumulator: 1.0016 ns, or 0.30 m."""
@@ -96,3 +97,19 @@ class Captures:
     def _arrays(self) -> dict[str, np.ndarray]:
         names = (field.name for field in fields(self) if field.name != "n_skipped")
         return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+
+
+@dataclass(frozen=True)
+class Run:
+    """One journey of one tag, in the tables that ``uwbkit.logtrack.track_log`` takes.
+
+    `log` has ``time_s, anchor, range_m``; `anchors` has ``anchor, x_m, y_m`` and perhaps ``z_m``;
+    `truth` has ``time_s, x_m, y_m`` on the log's clock. `height_m` is the tag's height, or None
+    in 2-D. `scored_s` is the stretch of time that published figures and ours are scored on.
+    """
+
+    log: pd.DataFrame
+    anchors: pd.DataFrame
+    truth: pd.DataFrame
+    height_m: float | None
+    scored_s: tuple[float, float]
