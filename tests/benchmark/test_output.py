@@ -84,7 +84,7 @@ def test_the_command_writes_every_file(mine, capsys):
     words = [*methods, *FLAGS, "--sweep", "by_s", "-1e-9,0", "--jobs", "2", "--out", "a/b"]
     assert main(["compare", "toa-yin", *words]) == 0
     assert "best built-in" in capsys.readouterr().out
-    written = {path.name for path in (mine / "a/b").iterdir()}
+    written = {path.name for path in (mine / "a/b").glob("[!.]*")}
     assert written == {
         "scores.csv",
         "trials.csv",
@@ -153,3 +153,16 @@ def test_a_bad_request_gets_one_line_and_writes_nothing(words, advice, mine, mon
 def test_bad_methods_are_refused(methods, advice):
     with pytest.raises(ValueError, match=advice):
         benchmark.run("toa-yin", methods, jobs=2, **TOA)
+
+
+def test_an_edited_table_is_kept_and_refused_before_the_work(tmp_path, capsys, monkeypatch):
+    result = benchmark.run("toa-yin", **TOA)
+    result.save(tmp_path)
+    result.save(tmp_path)
+    (tmp_path / "table.tex").write_text("edited")
+    with pytest.raises(ValueError, match=r"will not replace table\.tex in"):
+        result.save(tmp_path)
+    monkeypatch.setattr(benchmark, "run", None)
+    assert main(["compare", "toa-yin", "--out", str(tmp_path)]) == 2
+    assert "table.tex" in capsys.readouterr().err
+    assert (tmp_path / "table.tex").read_text() == "edited"

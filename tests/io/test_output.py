@@ -1,11 +1,11 @@
-import errno
-import io
+from pathlib import Path
 
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
-from uwbkit.io.output import replacing, write_table
+from uwbkit.io.output import replacing, write_table, writing_into
+from uwbkit.plots.style import save_figure
 
 
 def test_formulas_become_text_and_numbers_stay_numbers(tmp_path):
@@ -39,19 +39,56 @@ def test_a_new_file_has_the_usual_mode(tmp_path):
     assert (tmp_path / "track.csv").stat().st_mode == (tmp_path / "plain").stat().st_mode
 
 
-def test_a_disk_that_fills_in_the_middle_of_a_pdf_gives_the_systems_error(tmp_path, rng):
-    class Filling(io.BytesIO):
-        def __init__(self, room_bytes):
-            self.room_bytes = room_bytes
+def write(folder, text, names=("a.csv", "b.csv"), stale=()):
+    with writing_into(folder, names, stale) as new:
+        for path in new.values():
+            path.write_text(text)
 
-        def write(self, content):
-            if self.tell() + len(content) > self.room_bytes:
-                raise OSError(errno.ENOSPC, "No space left on device")
-            return super().write(content)
 
-    figure = Figure()
-    figure.subplots().plot(rng.random(5000))
-    figure.savefig(whole := io.BytesIO(), format="pdf")
-    for room_bytes in range(0, whole.tell(), whole.tell() // 8 + 1):
-        with pytest.raises(OSError, match="No space"), replacing(tmp_path / "track.pdf"):
-            figure.savefig(Filling(room_bytes), format="pdf")
+def contents(folder):
+    return {path.name: path.read_text() for path in folder.glob("[!.]*")}
+
+
+def test_a_rerun_replaces_its_own_files_and_leaves_those_of_another_command(tmp_path):
+    write(tmp_path, "first")
+    write(tmp_path, "other", ["c.csv"])
+    write(tmp_path, "second", ["a.csv"], stale=["b.csv"])
+    assert contents(tmp_path) == {"a.csv": "second", "c.csv": "other"}
+    write(tmp_path, "again", ["c.csv"])
+    assert contents(tmp_path) == {"a.csv": "second", "c.csv": "again"}
+
+
+@pytest.mark.parametrize("how", ["edited", "no checksums", "damaged checksums", "link"])
+def test_the_users_file_is_neither_replaced_nor_deleted(how, tmp_path):
+    write(tmp_path, "first")
+    if how == "edited":
+        (tmp_path / "b.csv").write_text("First")
+    elif how == "no checksums":
+        (tmp_path / ".uwbkit.sha256").unlink()
+    elif how == "damaged checksums":
+        (tmp_path / ".uwbkit.sha256").write_bytes(b"\xff\x00")
+    else:
+        (tmp_path / "b.csv").symlink_to((tmp_path / "b.csv").rename(tmp_path / "archived.csv"))
+    before = contents(tmp_path)
+    with pytest.raises(ValueError, match=r"will not replace .*b\.csv"):
+        write(tmp_path, "second")
+    assert contents(tmp_path) == before
+    write(tmp_path, "second", ["c.csv"], stale=["b.csv"])
+    assert contents(tmp_path) == before | {"c.csv": "second"}
+
+
+def test_a_failed_run_replaces_no_file_and_can_be_repeated(tmp_path):
+    write(tmp_path, "first")
+    with pytest.raises(OSError, match="full"), writing_into(tmp_path, ["a.csv"], ["b.csv"]) as new:
+        new["a.csv"].write_text("half")
+        raise OSError("disk full")
+    assert contents(tmp_path) == {"a.csv": "first", "b.csv": "first"}
+    write(tmp_path, "second")
+    assert contents(tmp_path) == {"a.csv": "second", "b.csv": "second"}
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+def test_a_disk_that_fills_under_a_pdf_gives_the_systems_error(tmp_path):
+    (tmp_path / "track.pdf").symlink_to("/dev/full")
+    with pytest.raises(OSError, match="No space"):
+        save_figure(Figure(), tmp_path / "track.pdf")

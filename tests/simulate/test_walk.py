@@ -183,3 +183,24 @@ def test_a_site_in_millimetres_is_refused(tmp_path, capsys):
     text = "[anchors]\nA = [0, 0, 2400]\n[path]\npoints_m = [[9000, 4000]]\nduration_s = 1"
     assert simulate(tmp_path, text) == 2
     assert "in metres" in capsys.readouterr().err
+
+
+SHORT = EXAMPLE.replace("duration_s = 60", "duration_s = 0.2")
+
+
+def test_a_rerun_leaves_no_stale_captures(tmp_path):
+    assert simulate(tmp_path, SHORT, "--captures") == simulate(tmp_path, SHORT, "--seed", "1") == 0
+    assert {path.stem for path in tmp_path.glob("out/*.csv")} == {"log", "anchors", "truth"}
+
+
+@pytest.mark.parametrize("simulated_first", [False, True])
+def test_a_measured_log_is_refused_before_the_work(simulated_first, tmp_path, capsys, monkeypatch):
+    (out := tmp_path / "out").mkdir()
+    if simulated_first:
+        simulate(tmp_path, SHORT, "--captures")
+    (out / "log.csv").write_text("measured")
+    before = {path: path.read_bytes() for path in out.iterdir()}
+    monkeypatch.setattr("uwbkit.simulate.walk.simulate_walk", None)
+    assert simulate(tmp_path, SHORT) == 2
+    assert "will not replace log.csv in" in capsys.readouterr().err
+    assert {path: path.read_bytes() for path in out.iterdir()} == before

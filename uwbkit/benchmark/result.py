@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -13,11 +12,12 @@ import pandas as pd
 from uwbkit.benchmark import text
 from uwbkit.benchmark.scores import ALL
 from uwbkit.benchmark.task import Score
-from uwbkit.io.output import replacing, write_table
+from uwbkit.io.output import write_table, writing_into
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+FILES = ("scores.csv", "trials.csv", "table.tex", "record.json", "figure.pdf", "figure.png")
 COLUMN_WIDTH_IN = 3.5
 _RIVALS_IN_A_SWEEP = 4  # more curves cannot be told apart at a column's width
 _PRINT_DPI = 300
@@ -95,22 +95,21 @@ class Result:
         return ranking_figure(shown, cases, self._looks, label, width_in)
 
     def save(self, folder: str | PathLike[str]) -> None:
-        """Write scores.csv, trials.csv, table.tex, figure.pdf, figure.png and record.json."""
-        out = Path(folder).expanduser()
-        out.mkdir(parents=True, exist_ok=True)
-        figure = self.plot()
-        with ExitStack() as files:  # none replaces an old one until all are written
+        """Write scores.csv, trials.csv, table.tex, figure.pdf, figure.png and record.json.
 
-            def new(name: str) -> Path:
-                return files.enter_context(replacing(out / name))
+        Earlier results in the folder are replaced. If a file of one of these names is yours, or
+        you have edited it, ValueError is raised and nothing is written.
+        """
+        from uwbkit.plots.style import save_figure
 
-            write_table(self.scores, new("scores.csv"))
-            write_table(self.trials, new("trials.csv"))
-            new("table.tex").write_text(self.to_latex(), encoding="utf-8")
+        with writing_into(Path(folder).expanduser(), FILES) as new:
+            write_table(self.scores, new["scores.csv"])
+            write_table(self.trials, new["trials.csv"])
+            new["table.tex"].write_text(self.to_latex(), encoding="utf-8")
             record = json.dumps(self.record, indent=2, default=str)
-            new("record.json").write_text(record + "\n", encoding="utf-8")
-            figure.savefig(new("figure.pdf"), metadata={"CreationDate": None})
-            figure.savefig(new("figure.png"), dpi=_PRINT_DPI)
+            new["record.json"].write_text(record + "\n", encoding="utf-8")
+            save_figure(figure := self.plot(), new["figure.pdf"], metadata={"CreationDate": None})
+            save_figure(figure, new["figure.png"], dpi=_PRINT_DPI)
 
     def __repr__(self) -> str:
         problems = [f"{name} failed: {cause}" for name, cause in self.problems.items()]

@@ -36,6 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     """Check everything, compare, write the files and print the scores."""
     from uwbkit import benchmark
+    from uwbkit.benchmark.result import FILES
     from uwbkit.io.output import check_folder
 
     if arguments.list:
@@ -49,7 +50,7 @@ def run(arguments: argparse.Namespace) -> int:
     benchmark.describe(arguments.task)  # an unknown task is refused before any file is run
     if arguments.out is None:
         raise ValueError("give --out DIR, the folder for the results")
-    check_folder(arguments.out, "--out")
+    check_folder(arguments.out, FILES)
     parameters = {name: _value(text) for name, text in arguments.parameters}
     options = {name: getattr(arguments, name) for name in ("built_in", "jobs", "scheduler")}
     if arguments.sweep:

@@ -56,6 +56,8 @@ def with_picture(plot: Path | None, draw: Callable[[], "Figure"]) -> Iterator[No
     if plot is None:
         yield
         return
+    from uwbkit.plots.style import save_figure
+
     with replacing(plot) as scratch:
-        draw().savefig(scratch, dpi=150, format=plot.suffix[1:])
+        save_figure(draw(), scratch, dpi=150)
         yield

@@ -17,28 +17,30 @@ def run(arguments: argparse.Namespace) -> int:
     """Check everything, simulate, write the files and say what they hold."""
     import numpy as np
 
-    from uwbkit.io.output import check_folder, check_output, write_table
+    from uwbkit.io.output import check_folder, write_table, writing_into
     from uwbkit.simulate.floor_plan import read_floor_plan
     from uwbkit.simulate.walk import simulate_walk
 
     if arguments.seed < 0:
         raise ValueError(f"--seed must be 0 or more, not {arguments.seed}")
     site, out = read_floor_plan(arguments.site), arguments.out
-    names = ["log", "anchors", "truth", *["captures"] * arguments.captures]
-    check_folder(out, "--out")
-    for name in names if out.exists() else ():
-        check_output(out / f"{name}.csv", "the file", [arguments.site])
+    names = ["log.csv", "anchors.csv", "truth.csv", *["captures.csv"] * arguments.captures]
+    check_folder(out, names)
     walk = simulate_walk(site, np.random.default_rng(arguments.seed))
     if walk.links.empty:
         raise ValueError("no anchor was heard along the path: check that all lengths are in metres")
-    out.mkdir(parents=True, exist_ok=True)
-    for name in names:
-        table = walk.capture_table() if name == "captures" else getattr(walk.run, name)
-        write_table(table.round(4), out / f"{name}.csv")
+    with writing_into(out, names, stale={"captures.csv"} - set(names)) as new:
+        for name, path in new.items():
+            table = (
+                walk.capture_table()
+                if name == "captures.csv"
+                else getattr(walk.run, Path(name).stem)
+            )
+            write_table(table.round(4), path)
     print(
         f"Simulated {len(walk.links):,} ranges, {walk.links['is_nlos'].mean():.0%} of them through "
         f"walls; {len(walk.run.truth) - len(walk.links):,} more were lost.\n"
-        f"{', '.join(f'{name}.csv' for name in names)} are in {out}. "
+        f"{', '.join(names)} are in {out}. "
         f"Track them with --height {site.path.height_m:g}."
     )
     return 0

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any, ParamSpec
 
 import matplotlib as mpl
@@ -68,6 +69,12 @@ def new_figure(
     figure = _StyledFigure(figsize=(width_in, height_in), layout="constrained")
     axes = figure.subplots(n_rows, n_columns, squeeze=False, **subplot_options)
     return figure, list(np.ravel(axes))
+
+
+def save_figure(figure: Figure, path: Path, **options: Any) -> None:
+    """Draw in memory first: on a full disk, matplotlib's PDF writer raises a misleading error."""
+    figure.savefig(picture := io.BytesIO(), format=path.suffix[1:], **options)
+    path.write_bytes(picture.getvalue())
 
 
 def line_with_band(

@@ -81,7 +81,8 @@ def simulate_walk(
         cir=cirs[heard],
         first_path_tap=(guard_s + toa_s[heard] + radio.pulse.duration_s / 2 - _EDGE_S) * rate_hz,
         preamble_count=np.full(len(links), N_SYMBOLS),
-        group=np.unique(places, axis=0, return_inverse=True)[1][heard],
+        # NumPy 2.0.0 alone returns this inverse as a column.
+        group=np.unique(places, axis=0, return_inverse=True)[1].ravel()[heard],
         range_m=range_m[heard],
         is_nlos=is_nlos[heard],
         true_range_m=true_m[heard],
