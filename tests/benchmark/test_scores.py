@@ -6,7 +6,7 @@ from sklearn.metrics import roc_auc_score
 from uwbkit.benchmark import learners
 from uwbkit.benchmark.links_measured import ErrorMeasured, LinkTable, NlosMeasured
 from uwbkit.benchmark.scores import score_table
-from uwbkit.benchmark.task import Score
+from uwbkit.benchmark.task import Score, score_methods
 from uwbkit.identification import balanced_logistic
 from uwbkit.montecarlo.user_code import UserCode
 
@@ -64,7 +64,9 @@ def test_group_folds_share_no_group_and_test_every_row_once(rng):
 
 def test_the_interval_of_an_auc_over_groups_has_the_spread_of_repeated_studies(rng):
     task = NlosMeasured(n_fold_seeds=1, n_link_folds=2)
-    played = task.on_tables({"a": links(rng, 300, 300)}, {"x": balanced_logistic()})
+    played = score_methods(
+        task, {"x": balanced_logistic()}, task.folds_of({"a": links(rng, 300, 300)})
+    )
     row = score_table(played, task.score).iloc[0]
     repeats = [
         roc_auc_score(t.is_nlos, t.signal) for t in (links(rng, 300, 300) for _ in range(300))
@@ -84,9 +86,11 @@ def test_a_failed_correction_is_a_range_of_zero(rng):
     task = ErrorMeasured(n_fold_seeds=2, n_link_folds=2)
     methods = {
         "silent": UserCode(task.accept(Silent())),
-        "none": task.methods()["no correction"].entry,
+        "none": task.methods()["no correction"],
     }
-    scores = score_table(task.on_tables({"a": links(rng)}, methods), task.score)[:2]
+    scores = score_table(
+        score_methods(task, methods, task.folds_of({"a": links(rng)})), task.score
+    )[:2]
     assert scores[["score", "failed", "answers"]].to_numpy().tolist() == [
         [4, 1800, 1800],
         [1, 0, 1800],

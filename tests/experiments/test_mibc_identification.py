@@ -2,9 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
+from uwbkit.benchmark.links import Links
 
 from uwbkit.benchmark.learners import auc, classifiers
-from uwbkit.benchmark.links import Links
 from uwbkit.benchmark.nlos_simulated import NlosSimulated
 from uwbkit.benchmark.task import entries
 from uwbkit.experiments.claims import load_claims

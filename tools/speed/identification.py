@@ -11,7 +11,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from tools.speed.harness import Comparison, Growth
-from uwbkit.benchmark.links import Links
+from uwbkit.benchmark.nlos_simulated import Links
 from uwbkit.identification import MIBC
 from uwbkit.simulate.captures import simulate_links
 

@@ -4,16 +4,16 @@ import warnings
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import stats
 from sklearn.base import clone
 from sklearn.dummy import DummyRegressor
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.utils.validation import has_fit_parameter
 
-from uwbkit.benchmark.task import Method, Score, attempt
+from uwbkit.benchmark.task import Score
 from uwbkit.identification import LSSVM, MIBC, SVDD, balanced_boosting, balanced_logistic
 from uwbkit.mitigation import NoGainWarning, RangeErrorRegressor, paper_svr
-from uwbkit.plots.colors import BEST, GREY, ORANGE, PAPER, PURPLE, REPAIRED, SKY
 
 AUC = Score("AUC", "A row without a score loses every comparison that it is in.", is_share=True)
 KERNEL_WIDTH = 5.0  # the MIBC paper's, in standard deviations of the features
@@ -22,31 +22,31 @@ UNTUNED = ("logistic", "boosting")  # they keep the settings that the package sh
 _WAYS_TO_ASK = ("decision_function", "predict_proba", "predict")
 
 
-def classifiers(penalty: float = 1.0, kernel_width: float = KERNEL_WIDTH) -> dict[str, Method]:
+def classifiers(penalty: float = 1.0, kernel_width: float = KERNEL_WIDTH) -> dict[str, Any]:
     """The built-in classifiers. Plain "MIBC" has the Gaussian kernel, as in the paper."""
     fit: dict[str, Any] = {"penalty": penalty, "kernel_width": kernel_width}
     mibc = {"n_landmarks": N_LANDMARKS, **fit}
     return {
-        "MIBC": Method(MIBC("rbf", **mibc), PAPER),
-        "LS-SVM": Method(LSSVM(**fit), SKY),
-        "SVDD": Method(SVDD(outside_share=1 / (1 + penalty), kernel_width=kernel_width), GREY),
-        "weighted LS-SVM": Method(LSSVM(class_weight="balanced", **fit), REPAIRED, "--"),
-        "linear MIBC": Method(MIBC("linear", penalty=penalty), PAPER, "--"),
-        "modified-Gaussian MIBC": Method(MIBC("modified-gaussian", **mibc), PAPER, ":"),
-        "logistic": Method(balanced_logistic(), BEST),
-        "boosting": Method(balanced_boosting(), PURPLE),
+        "MIBC": MIBC("rbf", **mibc),
+        "LS-SVM": LSSVM(**fit),
+        "SVDD": SVDD(outside_share=1 / (1 + penalty), kernel_width=kernel_width),
+        "weighted LS-SVM": LSSVM(class_weight="balanced", **fit),
+        "linear MIBC": MIBC("linear", penalty=penalty),
+        "modified-Gaussian MIBC": MIBC("modified-gaussian", **mibc),
+        "logistic": balanced_logistic(),
+        "boosting": balanced_boosting(),
     }
 
 
-def regressors(coverage: float = 0.9) -> dict[str, Method]:
+def regressors(coverage: float = 0.9) -> dict[str, Any]:
     """The built-in predictors of a range's error."""
     boosting = HistGradientBoostingRegressor(early_stopping=False, random_state=0)
     return {
-        "no correction": Method(DummyRegressor(strategy="constant", constant=0.0), GREY),
-        "constant": Method(DummyRegressor(strategy="median"), ORANGE, "--"),
-        "SVR": Method(paper_svr(), PAPER),
-        "boosting": Method(boosting, PURPLE),
-        "RangeErrorRegressor": Method(RangeErrorRegressor(coverage), BEST),
+        "no correction": DummyRegressor(strategy="constant", constant=0.0),
+        "constant": DummyRegressor(strategy="median"),
+        "SVR": paper_svr(),
+        "boosting": boosting,
+        "RangeErrorRegressor": RangeErrorRegressor(coverage),
     }
 
 
@@ -70,35 +70,50 @@ def fitted(estimator: Any, features: np.ndarray, target: np.ndarray, groups: np.
     return model
 
 
-def answers(
-    entry: Any, training: tuple[np.ndarray, ...], features: np.ndarray
-) -> tuple[np.ndarray, Any, str]:
-    """A number for each row of `features` (NaN for a failure), the fitted model, and any problem.
+def answers(model: Any, features: np.ndarray, *, is_classifier: bool = True) -> np.ndarray:
+    """A fitted model's number for each row of `features`, with NaN for a failure.
 
-    `training` is features, target and groups. For a boolean target the number is above zero where
-    the model says True. Rows are asked in the order of their values, which tells nothing.
+    A classifier's number is above zero where it says NLOS. Rows are asked in the order of their
+    values, which reveals nothing about their labels.
     """
-    order = np.lexsort(features.T)
-    outcome, problem = attempt(entry, _fit_and_ask, training, features[order])
-    in_order, model = outcome or (np.nan, None)
-    values = np.empty(len(features))
-    values[order] = in_order
-    return values, model, problem or ("it answered NaN" if np.isnan(values).any() else "")
-
-
-def _fit_and_ask(
-    estimator: Any, training: tuple[np.ndarray, ...], features: np.ndarray
-) -> tuple[np.ndarray, Any]:
-    n_rows, is_classifier = len(features), training[1].dtype == bool
-    model = fitted(estimator, *training)
+    n_rows, order = len(features), np.lexsort(features.T)
     way = next(way for way in _WAYS_TO_ASK if hasattr(model, way)) if is_classifier else "predict"
-    values = np.asarray(getattr(model, way)(features), dtype=float)
+    values = np.asarray(getattr(model, way)(features[order]), dtype=float)
     if values.shape not in ((n_rows,), (n_rows, 2 if way == "predict_proba" else 1)):
         raise ValueError(f"{way} gave shape {values.shape} for {n_rows} rows")
-    values = values.reshape(n_rows, -1)[:, -1]
+    values = values.reshape(n_rows, -1)[np.argsort(order), -1]
     if not is_classifier:
-        return np.where(np.isfinite(values), values, np.nan), model
-    return values if way == "decision_function" else _above_half(values), model
+        return np.where(np.isfinite(values), values, np.nan)
+    return values if way == "decision_function" else _above_half(values)
+
+
+def classify(
+    estimator: Any, training: tuple[np.ndarray, ...], features: np.ndarray
+) -> pd.DataFrame:
+    """Fit to `training` (features, labels and groups), and give each new row's ``answer``.
+
+    ``bound`` is the false-alarm rate that the model promises, if it promises one.
+    """
+    model = fitted(estimator, *training)
+    bound = getattr(model, "false_alarm_bound_", np.nan)
+    return pd.DataFrame({"answer": answers(model, features), "bound": bound})
+
+
+def regress(estimator: Any, training: tuple[np.ndarray, ...], features: np.ndarray) -> pd.DataFrame:
+    """The same for range errors. A `RangeErrorRegressor` adds what it says of its own accuracy."""
+    model = fitted(estimator, *training)
+    table = pd.DataFrame({"answer": answers(model, features, is_classifier=False)})
+    if type(model) is not RangeErrorRegressor:
+        return table
+    interval = model.predict_interval(features)[["low_m", "high_m", "outside"]]
+    own = {"expected_mae_m": model.held_out_mae_m_, "learned_share": model.learned_share_}
+    return table.join(interval).assign(**own)
+
+
+def given(answer: pd.DataFrame | None, n_rows: int) -> tuple[np.ndarray, str]:
+    """The numbers of `classify` or `regress`, all NaN if it failed, and any problem with them."""
+    values = np.full(n_rows, np.nan) if answer is None else answer["answer"].to_numpy()
+    return values, "it answered NaN" if np.isnan(values).any() else ""
 
 
 def _above_half(probability: np.ndarray) -> np.ndarray:

@@ -1,8 +1,9 @@
 """Identification and mitigation on measured static links, split by link or by position."""
 
 import dataclasses
-from collections.abc import Callable, Iterator
-from typing import Annotated, Any, ClassVar
+from collections.abc import Iterator
+from functools import partial
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
@@ -11,13 +12,12 @@ from pydantic.dataclasses import dataclass
 from sklearn.model_selection import GroupKFold, StratifiedGroupKFold
 
 from uwbkit.benchmark import learners
+from uwbkit.benchmark.loop import Batch, Trial
 from uwbkit.benchmark.parameters import CHECKED
-from uwbkit.benchmark.task import Entries, Method, Score, Task
+from uwbkit.benchmark.task import Score, Task
 from uwbkit.datasets.apartment import load_apartment
 from uwbkit.datasets.factory import DIAGNOSTICS, load_factory
 from uwbkit.features import cir_features
-from uwbkit.mitigation import RangeErrorRegressor
-from uwbkit.montecarlo import run_tasks
 from uwbkit.recordings import Captures
 
 
@@ -30,6 +30,9 @@ class LinkTable:
     error_m: np.ndarray
     is_nlos: np.ndarray
     group: np.ndarray
+
+    def __getitem__(self, rows: np.ndarray) -> "LinkTable":
+        return LinkTable(*(values[rows] for values in vars(self).values()))
 
     @classmethod
     def of_factory(cls, rows: pd.DataFrame) -> "LinkTable":
@@ -81,27 +84,28 @@ class MeasuredLinks(Task):
     n_training_rows: Annotated[int, Field(ge=200, le=20_000)] = 2000
 
     datasets = ("apartment", "factory")
-    # (entry, table, train, test) -> a score for each row, and any problem
-    score_rows: ClassVar[Any]
+    one_by_one = True
 
-    def play(self, entries: Entries) -> pd.DataFrame:
-        return self.on_tables(link_tables(), entries)
+    def batches(self) -> list[Batch]:
+        return self.folds_of(link_tables())
 
-    def on_tables(
-        self, tables: dict[str, LinkTable], entries: Entries, *, by_row: bool = False
-    ) -> pd.DataFrame:
-        """The trials. `by_row` deals rows instead of groups, once, to show how that leaks."""
-        cases, tasks = [], []
-        for case, table in tables.items():
-            for deal in range(1 if by_row else self.n_fold_seeds):
-                for train, test in self.folds(table, deal, by_row=by_row):
-                    cases += [case] * len(entries)
-                    tasks += [
-                        (self.score_rows, *named, table, train, test) for named in entries.items()
-                    ]
-        folds = run_tasks(_sums_by_group, tasks, label="folds")
-        sums = pd.concat(fold.assign(case=case) for fold, case in zip(folds, cases, strict=True))
-        by_trial = sums.groupby(["method", "case", "trial"], sort=False)
+    def folds_of(self, tables: dict[str, LinkTable], *, by_row: bool = False) -> list[Batch]:
+        """A batch for each fold. `by_row` deals rows, not groups, once, to show how that leaks."""
+        return [
+            partial(list, [Trial(self.inputs(table[train], table[test]), table[test], {"case": n})])
+            for n, table in tables.items()
+            for deal in range(1 if by_row else self.n_fold_seeds)
+            for train, test in self.folds(table, deal, by_row=by_row)
+        ]
+
+    @staticmethod
+    def inputs(train: LinkTable, test: LinkTable) -> tuple[Any, ...]:
+        """What a learner is given: features, targets and groups, and then the test features."""
+        raise NotImplementedError
+
+    def collect(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Each group's mean over its rows and over the deals, from the folds' sums."""
+        by_trial = rows.groupby(["method", "case", "trial"], sort=False)
         totals = by_trial.sum(numeric_only=True, min_count=1)
         counts = totals[["answers", "failed"]]
         means = totals.drop(columns=counts.columns).div(counts["answers"], axis=0)
@@ -119,53 +123,9 @@ class MeasuredLinks(Task):
             yield training_sample(train, self.n_training_rows, rng), test
 
 
-def _sums_by_group(
-    score_rows: Callable[..., tuple[pd.DataFrame, str]],
-    name: str,
-    entry: Any,
-    table: LinkTable,
-    train: np.ndarray,
-    test: np.ndarray,
-) -> pd.DataFrame:
-    rows, problem = score_rows(entry, table, train, test)
-    groups = rows.assign(answers=1, trial=table.group[test]).dropna(subset="score").groupby("trial")
-    return groups.sum().reset_index().assign(method=name, problem=problem)
-
-
-def _identify(
-    entry: Any, table: LinkTable, train: np.ndarray, test: np.ndarray
-) -> tuple[pd.DataFrame, str]:
-    """Each row's pseudo-value: their mean is the fold's AUC, and their spread is DeLong's."""
-    training = table.signal[train], table.is_nlos[train], table.group[train]
-    scores, _, problem = learners.answers(entry, training, table.signal[test])
-    is_nlos = table.is_nlos[test]
-    values = np.full(len(test), area := learners.auc(is_nlos, scores))
-    if not np.isnan(area):  # more folds than LOS links leaves some without one, for every method
-        class_share = np.where(is_nlos, is_nlos.mean(), 1 - is_nlos.mean())
-        values += (learners.placements(is_nlos, scores) - area) / class_share
-    return pd.DataFrame({"score": values, "failed": np.isnan(scores)}), problem
-
-
-def _mitigate(
-    entry: Any, table: LinkTable, train: np.ndarray, test: np.ndarray
-) -> tuple[pd.DataFrame, str]:
-    """The error left in each row, and what a `RangeErrorRegressor` says of itself."""
-    features, error_m = table.features, table.error_m[test]
-    training = features[train], table.error_m[train], table.group[train]
-    predicted_m, model, problem = learners.answers(entry, training, features[test])
-    failed = np.isnan(predicted_m)
-    left_m = error_m - np.where(failed, table.range_m[test], predicted_m)
-    rows = pd.DataFrame({"score": np.abs(left_m), "failed": failed})
-    if type(model) is RangeErrorRegressor:
-        interval = model.predict_interval(features[test])
-        rows = rows.assign(
-            expected_mae_m=model.held_out_mae_m_,
-            coverage=(interval["low_m"] <= error_m) & (error_m <= interval["high_m"]),
-            width_m=interval["high_m"] - interval["low_m"],
-            flagged=interval["outside"],
-            learned_share=model.learned_share_,
-        )
-    return rows, problem
+def _sums_by_group(rows: pd.DataFrame, test: LinkTable, problem: str) -> list[Any]:
+    groups = rows.assign(answers=1, trial=test.group).dropna(subset="score").groupby("trial")
+    return groups.sum().reset_index().assign(problem=problem).to_dict("records")
 
 
 @dataclass(frozen=True, config=CHECKED)
@@ -175,9 +135,26 @@ class NlosMeasured(MeasuredLinks):
     form = "a scikit-learn classifier"
     score = learners.AUC
     accept = staticmethod(learners.accept_estimator)
-    score_rows = staticmethod(_identify)
+    ask = staticmethod(learners.classify)
 
-    def methods(self) -> dict[str, Method]:
+    @staticmethod
+    def inputs(train: LinkTable, test: LinkTable) -> tuple[Any, ...]:
+        return (train.signal, train.is_nlos, train.group), test.signal
+
+    @staticmethod
+    def grade(answer: pd.DataFrame | None, truth: LinkTable) -> list[Any]:
+        """Each row's pseudo-value: their mean is the fold's AUC, and their spread is DeLong's."""
+        is_nlos = truth.is_nlos
+        scores, problem = learners.given(answer, len(is_nlos))
+        values = np.full(len(is_nlos), area := learners.auc(is_nlos, scores))
+        # More folds than LOS links leaves some without one, for every method.
+        if not np.isnan(area):
+            class_share = np.where(is_nlos, is_nlos.mean(), 1 - is_nlos.mean())
+            values += (learners.placements(is_nlos, scores) - area) / class_share
+        rows = pd.DataFrame({"score": values, "failed": np.isnan(scores)})
+        return _sums_by_group(rows, truth, problem)
+
+    def methods(self) -> dict[str, Any]:
         return learners.classifiers()
 
 
@@ -189,11 +166,32 @@ class ErrorMeasured(MeasuredLinks):
 
     form = "a scikit-learn regressor"
     score = Score("Mean absolute error (m)", "A failure is scored as a range of zero.")
-    score_rows = staticmethod(_mitigate)
+    ask = staticmethod(learners.regress)
+
+    @staticmethod
+    def inputs(train: LinkTable, test: LinkTable) -> tuple[Any, ...]:
+        return (train.features, train.error_m, train.group), test.features
+
+    @staticmethod
+    def grade(answer: pd.DataFrame | None, truth: LinkTable) -> list[Any]:
+        """The error left in each row, and how well a `RangeErrorRegressor` knew its accuracy."""
+        predicted_m, problem = learners.given(answer, len(truth.error_m))
+        failed = np.isnan(predicted_m)
+        left_m = truth.error_m - np.where(failed, truth.range_m, predicted_m)
+        rows = pd.DataFrame({"score": np.abs(left_m), "failed": failed})
+        if answer is not None and "low_m" in answer:
+            rows = rows.assign(
+                expected_mae_m=answer["expected_mae_m"],
+                coverage=(answer["low_m"] <= truth.error_m) & (truth.error_m <= answer["high_m"]),
+                width_m=answer["high_m"] - answer["low_m"],
+                flagged=answer["outside"],
+                learned_share=answer["learned_share"],
+            )
+        return _sums_by_group(rows, truth, problem)
 
     @staticmethod
     def accept(method: Any) -> Any:
         return learners.accept_estimator(method, ("predict",))
 
-    def methods(self) -> dict[str, Method]:
+    def methods(self) -> dict[str, Any]:
         return learners.regressors(self.interval_coverage)

@@ -1,7 +1,10 @@
 """Classifiers trained on a few blocked links, and tested on many links that they have not seen."""
 
-from collections.abc import Iterable
-from typing import Annotated
+import dataclasses
+from collections.abc import Iterable, Iterator
+from enum import IntEnum
+from functools import partial
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
@@ -10,14 +13,87 @@ from pydantic.dataclasses import dataclass
 from sklearn.pipeline import make_pipeline
 
 from uwbkit.benchmark import learners
-from uwbkit.benchmark.links import TRAINING_SHARE, Links, Stream, simulated_captures
+from uwbkit.benchmark.loop import Batch, Methods, Trial
 from uwbkit.benchmark.parameters import CHECKED, DISTINCT, LISTED, TrialCount
-from uwbkit.benchmark.task import Entries, Method, Task, entries
+from uwbkit.benchmark.task import Task, score_methods
+from uwbkit.features import cir_features
 from uwbkit.montecarlo import run_tasks
+from uwbkit.recordings import Captures
+from uwbkit.simulate.captures import simulate_links
 
-_SPLITS_PER_TASK = 5
+TRAINING_SHARE = 0.6  # of the links, where the others are kept unseen
+_LINKS_PER_BATCH = 250
+_TEST_ROWS = 800  # of each class: more would cost time and barely steady a split's score
+_SPLITS_PER_BATCH = 5
 Penalty = Annotated[float, Field(ge=1e-4, le=1e5)]
 Penalties = Annotated[tuple[Penalty, ...], Field(min_length=1, max_length=20), LISTED, DISTINCT]
+
+
+class Stream(IntEnum):
+    """Each use of the seed draws its own random numbers."""
+
+    LINKS, TUNING_LINKS, FOLDS, SPLITS, COST = range(5)
+
+    def rng(self, seed: int, trial: int) -> np.random.Generator:
+        """This stream's generator for one trial."""
+        return np.random.default_rng([seed, self, trial])
+
+
+def simulated_captures(n_links: int, seed: int, stream: Stream) -> Captures:
+    """So many links of each class, simulated in batches."""
+    tasks = [
+        (min(_LINKS_PER_BATCH, n_links - start), [seed, int(stream), batch])
+        for batch, start in enumerate(range(0, n_links, _LINKS_PER_BATCH))
+    ]
+    return Captures.join(run_tasks(simulate_links, tasks, label="links"))
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Links:
+    """Features (n, n_features), labels (n,), and the link that each row came from (n,)."""
+
+    features: np.ndarray
+    is_nlos: np.ndarray
+    link: np.ndarray
+
+    @classmethod
+    def of(cls, captures: Captures) -> "Links":
+        """The features of labelled captures. Without groups, each capture is a link of its own."""
+        if captures.is_nlos is None:
+            raise ValueError("these captures have no labels")
+        link = np.arange(len(captures)) if captures.group is None else captures.group
+        return cls(cir_features(captures).to_numpy(), captures.is_nlos, link)
+
+    def __getitem__(self, rows: np.ndarray) -> "Links":
+        return Links(self.features[rows], self.is_nlos[rows], self.link[rows])
+
+    def columns(self, chosen: tuple[int, ...]) -> "Links":
+        """The same rows with only some of the features."""
+        return Links(self.features[:, chosen], self.is_nlos, self.link)
+
+    def sample(self, n_los: int, n_nlos: int, rng: np.random.Generator) -> "Links":
+        """At most so many rows of each class. From one seed, a larger sample holds a smaller."""
+        los, nlos = (rng.permutation(np.flatnonzero(self.is_nlos == side)) for side in (0, 1))
+        return self[np.concatenate([los[:n_los], nlos[:n_nlos]])]
+
+    def folds(self, n_folds: int, rng: np.random.Generator) -> np.ndarray:
+        """Each row's fold. The links of each class are dealt out in turn, like cards."""
+        return self._places(rng)[0] % n_folds
+
+    def split(self, n_los: int, n_nlos: int, rng: np.random.Generator) -> tuple["Links", "Links"]:
+        """Training rows from 60% of the links of each class, and test rows from the others."""
+        place, n_links = self._places(rng)
+        trains = place < np.round(TRAINING_SHARE * n_links)
+        test = self[~trains].sample(_TEST_ROWS, _TEST_ROWS, rng)
+        return self[trains].sample(n_los, n_nlos, rng), test
+
+    def _places(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """For each row: its link's place among its class's shuffled links, and their number."""
+        place, n_links = np.empty((2, len(self.link)), dtype=int)
+        for rows in (~self.is_nlos, self.is_nlos):
+            names, codes = np.unique(self.link[rows], return_inverse=True)
+            place[rows], n_links[rows] = rng.permutation(len(names))[codes], len(names)
+        return place, n_links
 
 
 @dataclass(frozen=True, config=CHECKED)
@@ -45,25 +121,52 @@ class NlosSimulated(FewBlockedLinks):
     form = "a scikit-learn classifier"
     score = learners.AUC
     accept = staticmethod(learners.accept_estimator)
+    ask = staticmethod(learners.classify)
 
-    def methods(self) -> dict[str, Method]:
+    def methods(self) -> dict[str, Any]:
         return learners.classifiers(kernel_width=self.rbf_width) | self.tuned(self.tuning())
 
-    def tuning(self, names: Iterable[str] | None = None) -> pd.DataFrame:
-        """These methods' scores at each penalty, on links simulated for this alone."""
-        links = Links.of(simulated_captures(self.n_links, self.seed, Stream.TUNING_LINKS))
-        names = [name for name in names or learners.classifiers() if name not in learners.UNTUNED]
-        return pd.concat(
-            score_splits(
-                links,
-                for_ranking(entries(learners.classifiers(penalty, self.rbf_width), names)),
-                *self._draws,
-                self.n_tuning_trials,
-            ).assign(penalty=penalty)
-            for penalty in self.penalties
-        )
+    def batches(self) -> list[Batch]:
+        return self.splits(self.links(Stream.LINKS), self.n_trials)
 
-    def tuned(self, tuning: pd.DataFrame) -> dict[str, Method]:
+    @staticmethod
+    def grade(answer: pd.DataFrame | None, truth: np.ndarray) -> dict[str, Any]:
+        """The AUC, the rates of false alarms and of detections, and any promised bound."""
+        scores, problem = learners.given(answer, len(truth))
+        return {
+            "score": learners.auc(truth, scores),
+            "answers": len(scores),
+            "failed": np.isnan(scores).sum(),
+            "problem": problem,
+            "false_alarm": np.mean(scores[~truth] > 0),
+            "recall": np.mean(scores[truth] > 0),
+            "bound": np.nan if answer is None else answer["bound"].iloc[0],
+        }
+
+    def links(self, stream: Stream) -> Links:
+        """The simulated links that are reported on, or those kept for tuning."""
+        return Links.of(simulated_captures(self.n_links, self.seed, stream))
+
+    def splits(self, links: Links, n_trials: int) -> list[Batch]:
+        """Trials on any links: a few rows to train on, and unseen links to test on."""
+        draw = partial(_draw_splits, links, self.n_los, self.n_nlos, self.seed)
+        starts = range(0, n_trials, _SPLITS_PER_BATCH)
+        return [partial(draw, range(n_trials)[n : n + _SPLITS_PER_BATCH]) for n in starts]
+
+    def tuning(
+        self, names: Iterable[str] | None = None, links: Links | None = None
+    ) -> pd.DataFrame:
+        """These methods' scores at each penalty, by default on links simulated for this alone."""
+        names = [name for name in names or learners.classifiers() if name not in learners.UNTUNED]
+        splits = self.splits(links or self.links(Stream.TUNING_LINKS), self.n_tuning_trials)
+        tables = []
+        for penalty in self.penalties:
+            every = learners.classifiers(penalty, self.rbf_width)
+            methods = for_ranking({name: every[name] for name in names})
+            tables.append(score_methods(self, methods, splits, "tuning").assign(penalty=penalty))
+        return pd.concat(tables)
+
+    def tuned(self, tuning: pd.DataFrame) -> dict[str, Any]:
         """Each method of a `tuning` table, with the penalty that served it best."""
         means = tuning.pivot_table("score", "method", "penalty", sort=False)
         return {
@@ -71,51 +174,16 @@ class NlosSimulated(FewBlockedLinks):
             for name, penalty in means.idxmax(axis=1).items()
         }
 
-    def play(self, entries: Entries) -> pd.DataFrame:
-        links = Links.of(simulated_captures(self.n_links, self.seed, Stream.LINKS))
-        return score_splits(links, entries, *self._draws, self.n_trials).assign(case="simulated")
 
-    @property
-    def _draws(self) -> tuple[int, int, int]:
-        return self.n_los, self.n_nlos, self.seed
-
-
-def for_ranking(entries: Entries) -> Entries:
+def for_ranking(methods: Methods) -> Methods:
     """The same in pipelines, which take no groups. MIBC's bound would cost 20 more solves."""
-    return {name: make_pipeline(entry) for name, entry in entries.items()}
+    return {name: make_pipeline(method) for name, method in methods.items()}
 
 
-def score_splits(
-    links: Links, entries: Entries, n_los: int, n_nlos: int, seed: int, n_trials: int
-) -> pd.DataFrame:
-    """Trials on any links, with each method's false alarms, its recall, and MIBC's bound."""
-    tasks = [
-        (links, entries, n_los, n_nlos, seed, range(n_trials)[start : start + _SPLITS_PER_TASK])
-        for start in range(0, n_trials, _SPLITS_PER_TASK)
-    ]
-    return pd.concat(run_tasks(_score, tasks, label="unseen links"), ignore_index=True)
-
-
-def _score(
-    links: Links, entries: Entries, n_los: int, n_nlos: int, seed: int, trials: range
-) -> pd.DataFrame:
-    rows = []
-    for trial in trials:
-        train, test = links.split(n_los, n_nlos, Stream.SPLITS.rng(seed, trial))
-        for name, entry in entries.items():
-            training = train.features, train.is_nlos, train.link
-            scores, model, problem = learners.answers(entry, training, test.features)
-            rows.append(
-                {
-                    "method": name,
-                    "trial": trial,
-                    "score": learners.auc(test.is_nlos, scores),
-                    "answers": len(scores),
-                    "failed": np.isnan(scores).sum(),
-                    "problem": problem,
-                    "false_alarm": np.mean(scores[~test.is_nlos] > 0),
-                    "recall": np.mean(scores[test.is_nlos] > 0),
-                    "bound": getattr(model, "false_alarm_bound_", np.nan),
-                }
-            )
-    return pd.DataFrame(rows)
+def _draw_splits(
+    links: Links, n_los: int, n_nlos: int, seed: int, numbers: range
+) -> Iterator[Trial]:
+    for number in numbers:
+        train, test = links.split(n_los, n_nlos, Stream.SPLITS.rng(seed, number))
+        inputs = (train.features, train.is_nlos, train.link), test.features
+        yield Trial(inputs, test.is_nlos, {"case": "simulated", "trial": number})

@@ -1,7 +1,7 @@
 """The outcome of a comparison, and the figure, tables and files that a paper needs."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -12,7 +12,7 @@ import pandas as pd
 from uwbkit.benchmark import text
 from uwbkit.benchmark.scores import ALL
 from uwbkit.benchmark.task import Score
-from uwbkit.io.output import write_table, writing_into
+from uwbkit.output import write_table, writing_into
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -44,7 +44,7 @@ class Result:
     trials: pd.DataFrame
     record: dict[str, Any]
     _score: Score
-    _looks: Mapping[str, Mapping[str, Any]]  # of the built-in methods
+    _built_in: tuple[str, ...]
 
     COLUMNS: ClassVar = {"method", "case", "trial", "score", "low", "high", "best", "problem"} | {
         *("difference", "difference_low", "difference_high", "failed", "answers")
@@ -75,13 +75,15 @@ class Result:
 
         A sweep is drawn as curves: by default, yours and the four best built-in methods'.
         """
+        from uwbkit.plots.looks import LOOKS
         from uwbkit.plots.scores import ranking_figure, sweep_figure
 
+        looks = {name: LOOKS[name] for name in self._built_in}
         rows = self._ranked(case)
         order = rows.groupby("method")["score"].mean()
         order = order.sort_values(ascending=not self._score.is_share)
         if methods is None:
-            rivals = [name for name in order.index if name in self._looks]
+            rivals = [name for name in order.index if name in self._built_in]
             left_out = rivals[_RIVALS_IN_A_SWEEP:] if self._swept else []
             methods = [name for name in order.index if name not in left_out]
         if not len(methods) or not set(methods) <= set(order.index):
@@ -89,10 +91,10 @@ class Result:
         label = self._score.label if case == ALL else f"{self._score.label}, {case}"
         if self._swept:
             rows = self.scores[self.scores["case"] == case]
-            return sweep_figure(rows, self._swept, methods, self._looks, label, width_in)
+            return sweep_figure(rows, self._swept, methods, looks, label, width_in)
         cases = self.scores[(self.scores["case"] != ALL) & (case == ALL)]
         shown, cases = (table[table["method"].isin(methods)] for table in (rows, cases))
-        return ranking_figure(shown, cases, self._looks, label, width_in)
+        return ranking_figure(shown, cases, looks, label, width_in)
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Write scores.csv, trials.csv, table.tex, figure.pdf, figure.png and record.json.

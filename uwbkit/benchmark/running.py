@@ -1,4 +1,4 @@
-"""One call: check the request, play every method on the task's trials, and score them."""
+"""One call: check the request, run every method on the task's trials, and score them."""
 
 import copy
 import dataclasses
@@ -13,10 +13,11 @@ import pydantic
 
 import uwbkit
 from uwbkit import datasets
+from uwbkit.benchmark.loop import describe_error
 from uwbkit.benchmark.parameters import first_problem
 from uwbkit.benchmark.result import Result
 from uwbkit.benchmark.scores import score_table
-from uwbkit.benchmark.task import Task, describe_error, entries, looks, parameter_names
+from uwbkit.benchmark.task import Task, accepted, parameter_names, score_methods
 from uwbkit.montecarlo import workers
 from uwbkit.montecarlo.fingerprint import library_versions
 from uwbkit.montecarlo.user_code import UserCode
@@ -101,13 +102,12 @@ def run(
     all_trials, all_scores = list[pd.DataFrame](), list[pd.DataFrame]()
     with workers.chosen(jobs, scheduler):
         if workers.scheduler_address() or workers.default_n_jobs() > 1:
-            for name, entry in prepared[0][1].items():
-                _check_it_travels(name, entry)
-        for point, (settings, outside) in zip(points, prepared, strict=True):
+            for name, method in prepared[0][1].items():
+                _check_it_travels(name, method)
+        for point, (settings, users_methods) in zip(points, prepared, strict=True):
             table = settings.methods()
-            rivals = entries(table, _checked_built_in(table, built_in, own))
-            # Apart, so that the built-in methods' trials come from the cache.
-            trials = pd.concat(settings.play(group) for group in (outside, rivals) if group)
+            rivals = {name: table[name] for name in _checked_built_in(table, built_in, own)}
+            trials = score_methods(settings, users_methods | rivals, label=task)
             scores = score_table(trials, kind.score, list(rivals))
             for results, rows in ((all_trials, trials), (all_scores, scores)):
                 results.append(
@@ -127,7 +127,7 @@ def run(
         "credits": [datasets.credit(name) for name in kind.datasets],
     }
     scores, trials = (pd.concat(rows, ignore_index=True) for rows in (all_scores, all_trials))
-    return Result(scores, trials, record, kind.score, looks(table))
+    return Result(scores, trials, record, kind.score, tuple(table))
 
 
 def _checked_methods(methods: Mapping[str, Any]) -> dict[str, Any]:
@@ -165,13 +165,13 @@ def _prepared(
 ) -> tuple[Task, dict[str, UserCode]]:
     """The task and the user's methods, each with the parameters that it has."""
     setting_names = [field.name for field in dataclasses.fields(kind)]
-    outside, used = {}, set(setting_names)
+    users_methods, used = {}, set(setting_names)
     for name, method in own.items():
         try:
             configured, taken = _with_parameters(method, parameters)
-            outside[name] = UserCode(kind.accept(configured))
         except TypeError as error:
             raise ValueError(f"the method {name!r} must be {kind.form}: {error}") from None
+        users_methods[name] = UserCode(accepted(kind, name, configured))
         used |= taken
     if unknown := set(parameters) - used:
         raise ValueError(
@@ -182,7 +182,7 @@ def _prepared(
         settings = kind(**{name: parameters[name] for name in setting_names if name in parameters})
     except pydantic.ValidationError as error:
         raise ValueError(first_problem(error)) from None
-    return settings, outside
+    return settings, users_methods
 
 
 def _with_parameters(method: Any, parameters: Mapping[str, Any]) -> tuple[Any, set[str]]:
@@ -216,9 +216,9 @@ def _checked_built_in(
     return names
 
 
-def _check_it_travels(name: str, entry: UserCode) -> None:
+def _check_it_travels(name: str, method: UserCode) -> None:
     try:
-        entry.packed  # noqa: B018
+        method.packed  # noqa: B018
     except Exception as error:  # an object's own pickling code can raise anything
         raise ValueError(
             f"the method {name!r} cannot be sent to a worker ({describe_error(error)}): "

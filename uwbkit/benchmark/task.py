@@ -1,47 +1,17 @@
-"""What a task is: settings, a table of built-in methods, trials and a score."""
+"""What a task is: settings, built-in methods, batches of trials, and a score."""
 
-import copy
 import dataclasses
 import inspect
-import traceback
-from collections.abc import Callable, Iterable, Mapping
-from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from collections.abc import Sequence
+from typing import Any, ClassVar
 
 import pandas as pd
 from pydantic.dataclasses import dataclass
 
+from uwbkit.benchmark.loop import Batch, Methods, run_methods
 from uwbkit.benchmark.parameters import CHECKED, Seed
+from uwbkit.montecarlo.trials import Rows
 from uwbkit.montecarlo.user_code import UserCode
-
-Answer = TypeVar("Answer")
-Entries = Mapping[str, Any]
-"""What is to be scored, by name: functions or estimators, each perhaps wrapped in `UserCode`."""
-
-_LONGEST_PROBLEM = 300
-
-
-@dataclasses.dataclass(frozen=True)
-class Method:
-    """A built-in method: the function or estimator, and how figures draw it."""
-
-    entry: Any
-    color: str
-    linestyle: str = "-"
-    label: str = ""  # for legends, where the name would not explain itself
-
-
-def looks(methods: Mapping[str, Method]) -> dict[str, dict[str, Any]]:
-    """Each method's keyword arguments for `Axes.plot`."""
-    return {
-        name: {"color": method.color, "linestyle": method.linestyle, "label": method.label or name}
-        for name, method in methods.items()
-    }
-
-
-def entries(methods: Mapping[str, Method], names: Iterable[str] | None = None) -> dict[str, Any]:
-    """The functions or estimators of these methods, or of all."""
-    return {name: methods[name].entry for name in (methods if names is None else names)}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,55 +32,58 @@ class Task:
 
     form: ClassVar[str]  # what a method must be, in words
     score: ClassVar[Score]
+    ask: ClassVar[Any]  # static: (method, *inputs) -> its checked answer to one trial
     datasets: ClassVar[tuple[str, ...]] = ()
+    one_by_one: ClassVar[bool] = False  # see `run_methods`
+
+    def methods(self) -> dict[str, Any]:
+        """The built-in methods, by name. `uwbkit.plots.looks` says how figures draw them."""
+        raise NotImplementedError
+
+    def batches(self) -> Sequence[Batch]:
+        """The trials."""
+        raise NotImplementedError
 
     @staticmethod
     def accept(method: Any) -> Any:
         """The method, ready to be scored. Raises TypeError if it does not have the `form`."""
         raise NotImplementedError
 
-    def methods(self) -> dict[str, Method]:
-        """The built-in methods."""
+    @staticmethod
+    def grade(answer: Any, truth: Any) -> Rows:
+        """The row or rows that an answer earns. None stands for an answer that was not given."""
         raise NotImplementedError
 
-    def play(self, entries: Entries) -> pd.DataFrame:
-        """A row for each method and trial. A method's rows do not depend on the other methods.
-
-        The columns are ``method, case, trial, score``; ``answers``, the number asked for, which
-        is the trial's weight; ``failed``, the number not given; ``problem``; and the task's own.
-        Within a case, trials are independent.
-        """
-        raise NotImplementedError
+    def collect(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """The table of `score_methods`, from the graded rows of all the batches."""
+        return rows
 
 
-def attempt(entry: Any, use: Callable[..., Answer], *inputs: Any) -> tuple[Answer | None, str]:
-    """``use(method, *inputs)`` and an empty text, or None and what went wrong.
+def score_methods(
+    task: Task, methods: Methods, batches: Sequence[Batch] | None = None, label: str = "trials"
+) -> pd.DataFrame:
+    """A row for each method and trial of the task, or of other `batches` of the same kind.
 
-    An outside method gets its own copy of the inputs, and may fail in any way. A built-in one may
-    only refuse: anything else is a fault of ours or of the machine, and must not be cached.
+    The columns are ``method, case, trial, score``; ``answers``, the number asked for, which is
+    the trial's weight; ``failed``, the number not given; ``problem``; and the task's own. Within a
+    case, trials are independent.
     """
-    is_outside = isinstance(entry, UserCode)
-    failures = (Exception, SystemExit) if is_outside else (ValueError,)
+    ready = {
+        name: method if isinstance(method, UserCode) else accepted(type(task), name, method)
+        for name, method in methods.items()
+    }
+    batches = task.batches() if batches is None else batches
+    return task.collect(
+        run_methods(ready, batches, task.ask, task.grade, label=label, one_by_one=task.one_by_one)
+    )
+
+
+def accepted(task: type[Task], name: str, method: Any) -> Any:
+    """The method as the task accepts it, or a ValueError that gives the form it must have."""
     try:
-        if is_outside:
-            entry, inputs = entry.value, copy.deepcopy(inputs)
-        return use(entry, *inputs), ""
-    except failures as error:
-        return None, describe_error(error)
-
-
-def describe_error(error: BaseException) -> str:
-    """One line, with the last place in the traceback that is the user's own code."""
-    package = str(Path(__file__).parents[1])
-    places = [
-        # Code that was sent to a worker may have lost its file's name.
-        f" ({frame.name if frame.filename[0] == '<' else Path(frame.filename).name}, "
-        f"line {frame.lineno})"
-        for frame in traceback.extract_tb(error.__traceback__)
-        if not any(part in frame.filename for part in (package, "site-packages", "<frozen"))
-    ]
-    text = " ".join(f"{type(error).__name__}: {error}".split())
-    return text[:_LONGEST_PROBLEM] + "".join(places[-1:])
+        return task.accept(method() if isinstance(method, type) else method)
+    except TypeError as error:
+        raise ValueError(f"the method {name!r} must be {task.form}: {error}") from None
 
 
 def parameter_names(method: Any) -> set[str]:

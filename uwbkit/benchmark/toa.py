@@ -3,7 +3,8 @@
 import dataclasses
 import inspect
 import math
-from functools import partial
+from collections.abc import Iterator
+from functools import cached_property, partial
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
@@ -11,11 +12,10 @@ import pandas as pd
 from pydantic import Field
 from pydantic.dataclasses import dataclass
 
+from uwbkit.benchmark.loop import Batch, Trial, seeded_batches
 from uwbkit.benchmark.parameters import CHECKED, DISTINCT, LISTED, Models, SnrDb, TrialCount
-from uwbkit.benchmark.task import Entries, Method, Score, Task, attempt
+from uwbkit.benchmark.task import Score, Task
 from uwbkit.channel import disturb, receive
-from uwbkit.montecarlo import run_trials
-from uwbkit.plots.colors import BEST, GREY, ORANGE, PAPER, PURPLE, REPAIRED, SKY
 from uwbkit.pulse import YIN_PULSE, Doublet, Pulse
 from uwbkit.simulate.links import Arrival, Link, draw_arrival
 from uwbkit.toa.entropy import THRESHOLD_FACTOR
@@ -32,52 +32,58 @@ CONDITIONS = {
     "UWB interferer": ("interferer",),
     "pulse 10% too wide": (),
 }
-_PULSE_TOLD = {"pulse 10% too wide": Doublet(1.1 * YIN_PULSE.shape_s, 1.1 * YIN_PULSE.duration_s)}
+_PULSE_GIVEN = {"pulse 10% too wide": Doublet(1.1 * YIN_PULSE.shape_s, 1.1 * YIN_PULSE.duration_s)}
 # The simple rivals. Notebook 02 shows their tuning, on trials that it never reports.
 _floor = partial(Threshold, false_alarm_rate=1e-7)
 THRESHOLDS = {
-    "floor-mean-frame": Method(_floor("mean frame"), GREY, "-", "threshold, mean frame"),
-    "floor-matched": Method(_floor("matched filter"), PURPLE, "-", "threshold, matched filter"),
-    "floor-mean-power": Method(_floor("mean power"), ORANGE, "-", "threshold, mean power"),
-    "floor-median-power": Method(_floor("median power"), SKY, "-", "threshold, median power"),
-    "peak-search-back": Method(_floor("mean frame", look_back_s=120e-9), GREY, "--", "search-back"),
+    "floor-mean-frame": _floor("mean frame"),
+    "floor-matched": _floor("matched filter"),
+    "floor-mean-power": _floor("mean power"),
+    "floor-median-power": _floor("median power"),
+    "peak-search-back": _floor("mean frame", look_back_s=120e-9),
 }
 Snrs = Annotated[tuple[SnrDb, ...], Field(min_length=1, max_length=200), LISTED, DISTINCT]
 
 
+@dataclasses.dataclass(frozen=True, eq=False)
+class Reception:
+    """The frames (n_frames, n_samples) of one trial, which begin with a guard of noise alone."""
+
+    frames: np.ndarray
+    sample_rate_hz: float
+    guard_s: float
+
+    @cached_property
+    def recording(self) -> Recording:
+        """Lets `estimate_toa`'s methods share their work, such as combining the frames."""
+        return Recording(self.frames, self.sample_rate_hz, self.guard_s)
+
+
 @dataclasses.dataclass(frozen=True)
-class _Named:
-    """One of `estimate_toa`'s methods. With a `recording` of the frames, they share their work."""
+class Estimator:
+    """One of `estimate_toa`'s methods, in the form that the tasks take."""
 
     method: str
-    threshold_factor: float
-    knows_pulse: bool = True
-    recording: Recording | None = None
+    threshold_factor: float = THRESHOLD_FACTOR
+    uses_pulse: bool = True
 
-    def __call__(
-        self, frames: np.ndarray, *, sample_rate_hz: float, guard_s: float, pulse: np.ndarray | None
-    ) -> float:
-        recording = self.recording or Recording(frames, sample_rate_hz, guard_s)
-        told = pulse if self.knows_pulse else None
-        return recording.toa_s(self.method, told, self.threshold_factor)
+    def __call__(self, frames: np.ndarray, *, pulse: np.ndarray | None, **receiver: float) -> float:
+        return self.on(Reception(frames, **receiver), pulse)
+
+    def on(self, reception: Reception, pulse: np.ndarray | None) -> float:
+        """The time of arrival in a reception that other methods may have worked on."""
+        given = pulse if self.uses_pulse else None
+        return reception.recording.toa_s(self.method, given, self.threshold_factor)
 
 
-def estimators(threshold_factor: float = THRESHOLD_FACTOR) -> dict[str, Method]:
+def estimators(threshold_factor: float = THRESHOLD_FACTOR) -> dict[str, Any]:
     """The built-in first-path estimators."""
-    named = partial(_Named, threshold_factor=threshold_factor)
+    papers = "entropy-printed", "entropy", "max-energy", "normalised-threshold", "correlation-peak"
     return {
-        "entropy-printed": Method(named("entropy-printed"), PAPER, "-", "entropy, as printed"),
-        "entropy": Method(named("entropy"), REPAIRED, "-", "entropy, first drop"),
-        "max-energy": Method(named("max-energy"), ORANGE, "--", "maximum energy"),
-        "normalised-threshold": Method(
-            named("normalised-threshold"), SKY, "--", "normalised threshold"
-        ),
-        "correlation-peak": Method(named("correlation-peak"), PURPLE, "--", "correlation peak"),
+        **{name: Estimator(name, threshold_factor) for name in papers},
         **THRESHOLDS,
-        "auto": Method(named("auto"), BEST),
-        "auto-no-pulse": Method(
-            named("auto", knows_pulse=False), BEST, "--", "auto, no pulse given"
-        ),
+        "auto": Estimator("auto", threshold_factor),
+        "auto-no-pulse": Estimator("auto", threshold_factor, uses_pulse=False),
     }
 
 
@@ -86,49 +92,28 @@ def scored_m(trials: pd.DataFrame, column: str = "error_m") -> np.ndarray:
     return trials[column].fillna(-trials["true_m"]).to_numpy()
 
 
-def answer_s(entry: Any, frames: np.ndarray, receiver: dict[str, Any]) -> tuple[float, str]:
-    """A method's time of arrival, or NaN and why there is none."""
-    toa_s, problem = attempt(entry, _checked_answer_s, frames, receiver)
-    if toa_s is None or math.isnan(toa_s):
-        return math.nan, problem or "it answered NaN"
-    return toa_s, ""
-
-
-def range_errors(
-    entries: Entries, frames: np.ndarray, arrival: Arrival, pulse: Pulse
-) -> list[dict[str, Any]]:
-    """A row for each method, which is told `pulse`, on simulated frames of this arrival."""
-    receiver, rows = arrival.frame_format.receiver(pulse), []
-    for name, entry in entries.items():
-        toa_s, problem = answer_s(entry, frames, receiver)
-        error_m = toa_s * SPEED_OF_LIGHT_M_S - arrival.true_m
-        rows.append(
-            {"method": name, "problem": problem, "true_m": arrival.true_m, "error_m": error_m}
-        )
-    return rows
+def scored(trials: pd.DataFrame) -> pd.DataFrame:
+    """A table of ``error_m`` and ``true_m``, with the columns that every task has."""
+    score = np.abs(scored_m(trials))
+    return trials.assign(score=score, answers=1, failed=trials["error_m"].isna().astype(int))
 
 
 def by_case(trials: pd.DataFrame, case: str, cell: list[str]) -> pd.DataFrame:
-    """Rows of `range_errors`, scored, and numbered within each value of the column `case`."""
+    """Graded rows, scored, and numbered within each value of the column `case`."""
     trials = trials.assign(case=trials[case])
     trials["trial"] = trials.groupby(["case", "method"]).cumcount()
     return scored(trials[["method", "case", "trial", *cell, "true_m", "error_m", "problem"]])
 
 
-def _checked_answer_s(method: Any, frames: np.ndarray, receiver: dict[str, Any]) -> float:
-    length_s = frames.shape[1] / receiver["sample_rate_hz"]
-    answer = np.asarray(method(frames, **receiver))
-    if answer.size != 1 or answer.dtype.kind not in "iuf":
-        raise ValueError("the answer must be one real number, or NaN")
-    if abs(answer.item()) > length_s:
-        raise ValueError("the answer lies outside the frame: give seconds from the guard's end")
-    return float(answer.item())
+def reception_of(arrival: Arrival, frames: np.ndarray) -> Reception:
+    """Simulated frames of this arrival, as a receiver has them."""
+    return Reception(frames, arrival.frame_format.sample_rate_hz, arrival.frame_format.guard_s)
 
 
-def scored(trials: pd.DataFrame) -> pd.DataFrame:
-    """A table of ``error_m`` and ``true_m``, with the columns that every task has."""
-    score = np.abs(scored_m(trials))
-    return trials.assign(score=score, answers=1, failed=trials["error_m"].isna().astype(int))
+def toa_trial(arrival: Arrival, reception: Reception, pulse: Pulse, **labels: Any) -> Trial:
+    """The question of when `arrival` came, to methods that are given the shape `pulse`."""
+    inputs = reception, pulse.template(reception.sample_rate_hz)
+    return Trial(inputs, arrival.true_m, {"true_m": arrival.true_m, **labels})
 
 
 @dataclass(frozen=True, config=CHECKED)
@@ -145,7 +130,26 @@ class ToaTask(Task):
         inspect.signature(method).bind(None, sample_rate_hz=None, guard_s=None, pulse=None)
         return method
 
-    def methods(self) -> dict[str, Method]:
+    @staticmethod
+    def ask(method: Any, reception: Reception, pulse: Any) -> Any:
+        """A method's time of arrival in seconds, checked."""
+        if isinstance(method, Estimator):
+            return method.on(reception, pulse)
+        frames, rate_hz, guard_s = reception.frames, reception.sample_rate_hz, reception.guard_s
+        answer = np.asarray(method(frames, sample_rate_hz=rate_hz, guard_s=guard_s, pulse=pulse))
+        if answer.size != 1 or answer.dtype.kind not in "iuf":
+            raise ValueError("the answer must be one real number, or NaN")
+        if abs(answer.item()) > frames.shape[1] / rate_hz:
+            raise ValueError("the answer lies outside the frame: give seconds from the guard's end")
+        return float(answer.item())
+
+    @staticmethod
+    def grade(answer: float | None, truth: float) -> Any:
+        """The range error c * toa - truth, in metres."""
+        error_m = math.nan if answer is None else answer * SPEED_OF_LIGHT_M_S - truth
+        return {"error_m": error_m, "problem": "it answered NaN" if math.isnan(error_m) else ""}
+
+    def methods(self) -> dict[str, Any]:
         return estimators(self.threshold_factor)
 
 
@@ -172,16 +176,17 @@ class ToaYin(YinReceiver):
     conditions: ClassVar[tuple[str, ...]] = ("white noise",)
     case: ClassVar[str] = "model"
 
-    def play(self, entries: Entries) -> pd.DataFrame:
-        trials = run_trials(
-            partial(_trial, entries, self.conditions),
+    def batches(self) -> list[Batch]:
+        return seeded_batches(
+            partial(draw_frames, conditions=self.conditions),
             [self.link(model, snr_db) for model in self.models for snr_db in self.snr_db],
             n_trials=self.n_trials,
             seed=self.seed,
-            label="frames",
             chunk_size=max(2, 10 // len(self.conditions)),
         )
-        return by_case(trials, self.case, ["model", "snr_db"])
+
+    def collect(self, rows: pd.DataFrame) -> pd.DataFrame:
+        return by_case(rows, self.case, ["model", "snr_db"])
 
 
 @dataclass(frozen=True, config=CHECKED)
@@ -195,27 +200,19 @@ class ToaDisturbed(ToaYin):
     case = "condition"
 
 
-def _trial(
-    entries: Entries, conditions: tuple[str, ...], link: Link, rng: np.random.Generator
-) -> list[dict[str, Any]]:
-    """Every method under each condition, on one channel and one white noise."""
+def draw_frames(
+    link: Link, rng: np.random.Generator, conditions: tuple[str, ...] = ("white noise",)
+) -> Iterator[Trial]:
+    """A trial under each of `CONDITIONS` that is named, on one channel and one white noise."""
     arrival = draw_arrival(link, rng)
     clean = receive(arrival.signal, rng, sd=arrival.sd, n_frames=link.n_frames)
     interferer = draw_arrival(link, rng).signal
-    rate_hz, guard_s = link.sample_rate_hz, link.frame_format.guard_s
     scene: dict[str, Any] = {"signal": arrival.signal, "sd": arrival.sd, "interferer": interferer}
-    undisturbed, rows = Recording(clean, rate_hz, guard_s), []
+    undisturbed = reception_of(arrival, clean)
     for condition in conditions:
-        frames, recording = clean, undisturbed
-        if CONDITIONS[condition]:
-            frames = disturb(clean, CONDITIONS[condition], rng, sample_rate_hz=rate_hz, **scene)
-            recording = Recording(frames, rate_hz, guard_s)
-        sharing = {
-            name: dataclasses.replace(entry, recording=recording)
-            for name, entry in entries.items()
-            if isinstance(entry, _Named)
-        }
-        pulse = _PULSE_TOLD.get(condition, YIN_PULSE)
-        answers = range_errors({**entries, **sharing}, frames, arrival, pulse)
-        rows += [row | {"condition": condition} for row in answers]
-    return rows
+        reception = undisturbed
+        if disturbances := CONDITIONS[condition]:
+            frames = disturb(clean, disturbances, rng, sample_rate_hz=link.sample_rate_hz, **scene)
+            reception = reception_of(arrival, frames)
+        pulse = _PULSE_GIVEN.get(condition, YIN_PULSE)
+        yield toa_trial(arrival, reception, pulse, condition=condition)

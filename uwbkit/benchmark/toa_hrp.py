@@ -1,6 +1,7 @@
 """First-path estimators on the simulated CIRs of an IEEE 802.15.4 HRP radio."""
 
 import dataclasses
+from collections.abc import Iterator
 from functools import partial
 from typing import Annotated, Any
 
@@ -9,13 +10,11 @@ import pandas as pd
 from pydantic import Field
 from pydantic.dataclasses import dataclass
 
+from uwbkit.benchmark.loop import Batch, Trial, run_methods, seeded_batches
 from uwbkit.benchmark.parameters import CHECKED, Models, TrialCount
-from uwbkit.benchmark.task import Entries, Method, entries
-from uwbkit.benchmark.toa import Snrs, ToaTask, by_case, range_errors
+from uwbkit.benchmark.toa import Snrs, ToaTask, by_case, reception_of, toa_trial
 from uwbkit.channel import receive
-from uwbkit.montecarlo import cached, run_trials
 from uwbkit.montecarlo.trials import trial_rng
-from uwbkit.plots.colors import GREY
 from uwbkit.simulate.links import HRP_BANDWIDTH_HZ, HrpLink, draw_arrival
 from uwbkit.toa.estimate import MIN_ENTROPY_FRAMES
 from uwbkit.toa.leading_edge import LeadingEdge
@@ -40,28 +39,30 @@ class ToaHrp(ToaTask):
     n_frames: Annotated[int, Field(ge=1, le=2000)] = 1
     bandwidth_hz: Annotated[float, Field(ge=2e8, le=1e10)] = HRP_BANDWIDTH_HZ
 
-    def methods(self) -> dict[str, Method]:
+    def methods(self) -> dict[str, Any]:
         table = super().methods()
         if self.n_frames < MIN_ENTROPY_FRAMES:
             table = {n: m for n, m in table.items() if "entropy" not in n and "power" not in n}
         link = dataclasses.replace(_CALIBRATION, **self._receiver)
-        blind = entries(table, [name for name in table if name not in _KNOW_THE_PULSE])
-        for name, late_s in cached(_median_errors_s, blind, link, self.seed).items():
-            table[name] = dataclasses.replace(table[name], entry=_Calibrated(blind[name], late_s))
-        return table | {"leading-edge": Method(LeadingEdge(), GREY, ":", "leading edge")}
+        blind = {name: method for name, method in table.items() if name not in _KNOW_THE_PULSE}
+        calibration = partial(_calibration_trials, link, self.seed)
+        errors_m = run_methods(blind, [calibration], self.ask, self.grade, label="calibration")
+        for name, late_m in errors_m.groupby("method")["error_m"].median().fillna(0).items():
+            table[str(name)] = _Calibrated(table[str(name)], late_m / SPEED_OF_LIGHT_M_S)
+        return table | {"leading-edge": LeadingEdge()}
 
     @property
     def _receiver(self) -> dict[str, Any]:
         return {"n_frames": self.n_frames, "bandwidth_hz": self.bandwidth_hz}
 
-    def play(self, entries: Entries) -> pd.DataFrame:
+    def batches(self) -> list[Batch]:
         cells = [
             HrpLink(m, float(e), **self._receiver) for m in self.models for e in self.energy_db
         ]
-        trials = run_trials(
-            partial(_trial, entries), cells, n_trials=self.n_trials, seed=self.seed, label="CIRs"
-        )
-        return by_case(trials, "model", ["model", "energy_db"])
+        return seeded_batches(_draw_cirs, cells, n_trials=self.n_trials, seed=self.seed)
+
+    def collect(self, rows: pd.DataFrame) -> pd.DataFrame:
+        return by_case(rows, "model", ["model", "energy_db"])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -73,18 +74,14 @@ class _Calibrated:
         return self.method(frames, **receiver) - self.late_s
 
 
-def _median_errors_s(methods: Entries, link: HrpLink, seed: int) -> dict[str, float]:
-    rows = []
+def _calibration_trials(link: HrpLink, seed: int) -> Iterator[Trial]:
     for number in range(_N_CALIBRATION_TRIALS):
         rng = trial_rng(seed, link, number)
         # A new distance each time, or the arrival would keep its place between two taps.
-        moved = dataclasses.replace(link, fixed_distance_m=rng.uniform(5, 15))
-        rows += _trial(methods, moved, rng)
-    errors_m = pd.DataFrame(rows).groupby("method")["error_m"].median().fillna(0)
-    return {str(name): error_m / SPEED_OF_LIGHT_M_S for name, error_m in errors_m.items()}
+        yield _draw_cirs(dataclasses.replace(link, fixed_distance_m=rng.uniform(5, 15)), rng)
 
 
-def _trial(methods: Entries, link: HrpLink, rng: np.random.Generator) -> list[dict[str, Any]]:
+def _draw_cirs(link: HrpLink, rng: np.random.Generator) -> Trial:
     arrival = draw_arrival(link, rng)
     frames = receive(arrival.signal, rng, sd=arrival.sd, n_frames=link.n_frames)
-    return range_errors(methods, frames, arrival, link.pulse)
+    return toa_trial(arrival, reception_of(arrival, frames), link.pulse)

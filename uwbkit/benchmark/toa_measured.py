@@ -5,18 +5,17 @@ would have reported a range c t shorter, and that range can be held against the 
 """
 
 import dataclasses
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from pydantic.dataclasses import dataclass
 
+from uwbkit.benchmark.loop import Batch, Trial
 from uwbkit.benchmark.parameters import CHECKED
-from uwbkit.benchmark.task import Entries, Method
-from uwbkit.benchmark.toa import ToaTask, answer_s, scored
+from uwbkit.benchmark.toa import Reception, ToaTask, scored
 from uwbkit.datasets.apartment import load_apartment
-from uwbkit.montecarlo import run_tasks
-from uwbkit.plots.colors import GREY
 from uwbkit.recordings import TAP_S, Captures
 from uwbkit.toa.align import align_frames
 from uwbkit.toa.thresholds import Threshold
@@ -41,12 +40,58 @@ class ToaMeasured(ToaTask):
 
     datasets = ("apartment",)
 
-    def methods(self) -> dict[str, Method]:
+    def methods(self) -> dict[str, Any]:
         usable = {n: m for n, m in super().methods().items() if n not in _ABOUT_THE_PULSE}
-        return {"chip": Method(None, GREY, "-", "the chip"), **usable}
+        return {"chip": chip} | {
+            name: _ThresholdFamily(method) if isinstance(method, Threshold) else method
+            for name, method in usable.items()
+        }
 
-    def play(self, entries: Entries) -> pd.DataFrame:
-        return link_errors(load_apartment(), entries).assign(case="apartment")
+    def batches(self) -> list[Batch]:
+        captures = load_apartment()
+        assert captures.group is not None
+        links = (captures[captures.group == link] for link in np.unique(captures.group))
+        return [partial(_link_trial, link) for link in links]
+
+    @staticmethod
+    def ask(method: Any, reception: Reception, chip_s: float) -> list[float]:
+        """The time of arrival at each of the method's settings."""
+        if method is chip:
+            return [chip_s]
+        settings = method.settings() if isinstance(method, _ThresholdFamily) else [method]
+        return [ToaTask.ask(each, reception, None) for each in settings]
+
+    @staticmethod
+    def grade(answer: Any, truth: float) -> list[dict[str, Any]]:
+        rows = (ToaTask.grade(toa_s, truth) for toa_s in answer or [None])
+        return [row | {"setting": setting} for setting, row in enumerate(rows)]
+
+    def collect(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Each link's range error by each method, less the median error of the other links."""
+        held_out = pd.concat(_held_out(own) for _, own in rows.groupby("method", sort=False))
+        table = held_out.sort_index(ignore_index=True).drop(columns="setting")
+        return scored(table).assign(case="apartment")
+
+
+def chip(frames: np.ndarray, **receiver: Any) -> float:
+    """Stands for the chip's own first path, which was recorded and is not computed from frames."""
+    raise ValueError("only the task toa-measured has the chip's answer")
+
+
+@dataclasses.dataclass(frozen=True)
+class _ThresholdFamily:
+    """A built-in threshold at many settings. Each link gets the one that is best on the rest."""
+
+    threshold: Threshold
+
+    def __call__(self, frames: np.ndarray, **receiver: Any) -> float:
+        return self.threshold(frames, **receiver)
+
+    def settings(self) -> list[Threshold]:
+        if np.isinf(self.threshold.look_back_s):
+            return [Threshold(self.threshold.on, rate) for rate in _STATED_RATES]
+        # Each measured frame has its own phase, so search-back needs their power.
+        return [Threshold("mean power", rate, s) for rate in _STATED_RATES for s in _LOOK_BACKS_S]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -65,18 +110,6 @@ def link_frames(link: Captures) -> LinkFrames:
     return LinkFrames(frames, float(np.median(link.first_path_tap - delays)) - start)
 
 
-def link_errors(captures: Captures, entries: Entries) -> pd.DataFrame:
-    """Each link's range error by each method, less the median error of the other links.
-
-    A built-in threshold runs at many settings, and each link gets the one that is best on the rest.
-    """
-    assert captures.group is not None
-    links = [(captures[captures.group == link], entries) for link in np.unique(captures.group)]
-    table = pd.concat(run_tasks(_errors, links, label="first paths"), ignore_index=True)
-    held_out = [_held_out(rows) for _, rows in table.groupby("method", sort=False)]
-    return scored(pd.concat(held_out).sort_index(ignore_index=True).drop(columns="setting"))
-
-
 def _held_out(rows: pd.DataFrame) -> pd.DataFrame:
     """One method's row for each link, with the setting and the offset that the others give."""
     errors_m = rows.pivot(index="trial", columns="setting", values="error_m")
@@ -91,24 +124,12 @@ def _held_out(rows: pd.DataFrame) -> pd.DataFrame:
     return pd.concat(chosen)
 
 
-def _settings(entry: Any) -> list[Any]:
-    if not isinstance(entry, Threshold):
-        return [entry]
-    if np.isinf(entry.look_back_s):
-        return [Threshold(entry.on, rate) for rate in _STATED_RATES]
-    # Each measured frame has its own phase, so search-back needs their power.
-    return [Threshold("mean power", rate, s) for rate in _STATED_RATES for s in _LOOK_BACKS_S]
-
-
-def _errors(link: Captures, entries: Entries) -> pd.DataFrame:
+def _link_trial(link: Captures) -> list[Trial]:
     assert link.range_m is not None and link.true_range_m is not None and link.group is not None
     cut = link_frames(link)
     chip_s, chip_error_m = cut.chip_tap * TAP_S, np.nanmedian(link.range_m - link.true_range_m)
-    rows = []
-    for name, entry in entries.items():
-        for setting, method in enumerate(_settings(entry)):
-            toa_s, problem = answer_s(method, cut.frames, RECEIVER) if method else (chip_s, "")
-            error_m = chip_error_m + (toa_s - chip_s) * SPEED_OF_LIGHT_M_S
-            rows.append((name, setting, link.group[0], link.true_range_m[0], error_m, problem))
-    columns = ["method", "setting", "trial", "true_m", "error_m", "problem"]
-    return pd.DataFrame(rows, columns=columns)
+    reception = Reception(cut.frames, RECEIVER["sample_rate_hz"], RECEIVER["guard_s"])
+    # c times the arrival that would have given the surveyed range.
+    truth_m = chip_s * SPEED_OF_LIGHT_M_S - chip_error_m
+    labels = {"trial": link.group[0], "true_m": link.true_range_m[0]}
+    return [Trial((reception, chip_s), truth_m, labels)]

@@ -8,15 +8,13 @@ import pandas as pd
 from pydantic import Field
 from pydantic.dataclasses import dataclass
 
+from uwbkit.benchmark.loop import Batch
 from uwbkit.benchmark.parameters import CHECKED
-from uwbkit.benchmark.task import Entries, Method
-from uwbkit.benchmark.tracks import TrackTask, score_tracker
+from uwbkit.benchmark.tracks import TrackTask, track_trial
 from uwbkit.datasets import outdoor
 from uwbkit.datasets.labyrinth import load_labyrinth
 from uwbkit.datasets.trolley import N_TAGS, load_trolley
 from uwbkit.logtrack import track_log
-from uwbkit.montecarlo import run_tasks
-from uwbkit.plots.colors import BEST, GREY, ORANGE, PAPER, PURPLE, REPAIRED, SKY
 from uwbkit.recordings import Run
 from uwbkit.tracking.baselines import kalman_track, least_squares_track
 
@@ -33,22 +31,23 @@ class TrackMeasured(TrackTask):
     trolley_every: Annotated[int, Field(ge=1, le=100)] = 5
 
     datasets = ("outdoor", "trolley", "labyrinth")
+    one_by_one = True
 
-    def methods(self) -> dict[str, Method]:
+    def methods(self) -> dict[str, Any]:
         online = partial(_our_track, online=True)
         gated = partial(kalman_track, gate_sd=_GATE_SD)
         offset = partial(gated, offset_sd_m=_OFFSET_SD_M)
         return {
-            "least squares": Method(least_squares_track, GREY, ":"),
-            "EKF": Method(kalman_track, ORANGE, "--"),
-            "game filter": Method(partial(kalman_track, theta=self.game_theta), REPAIRED),
-            "gated EKF": Method(gated, PURPLE),
-            "gated EKF + offset": Method(offset, PURPLE, "--"),
-            "gated EKF + RTS": Method(partial(gated, smooth=True), PAPER),
-            "gated EKF + offset + RTS": Method(partial(offset, smooth=True), PAPER, "--"),
-            "online": Method(online, SKY),
-            "online, game": Method(partial(online, theta=self.game_theta), SKY, "--"),
-            "smoother": Method(_our_track, BEST),
+            "least squares": least_squares_track,
+            "EKF": kalman_track,
+            "game filter": partial(kalman_track, theta=self.game_theta),
+            "gated EKF": gated,
+            "gated EKF + offset": offset,
+            "gated EKF + RTS": partial(gated, smooth=True),
+            "gated EKF + offset + RTS": partial(offset, smooth=True),
+            "online": online,
+            "online, game": partial(online, theta=self.game_theta),
+            "smoother": _our_track,
         }
 
     def runs(self) -> dict[str, Run]:
@@ -57,22 +56,15 @@ class TrackMeasured(TrackTask):
         trolley = load_trolley(self.trolley_tag, self.trolley_every)
         return runs | {"trolley": trolley, "labyrinth": load_labyrinth()}
 
-    def play(self, entries: Entries) -> pd.DataFrame:
-        return self.on_runs(self.runs(), entries)
+    def batches(self) -> list[Batch]:
+        return self.batches_of(self.runs())
 
-    def on_runs(self, runs: dict[str, Run], entries: Entries) -> pd.DataFrame:
-        """The trials on any runs."""
-        keys = [{"method": name, "case": case} for case in runs for name in entries]
-        tasks = [(entries[key["method"]], runs[key["case"]], self.seed) for key in keys]
-        scored = zip(keys, run_tasks(_stretches, tasks, label="measured runs"), strict=True)
-        return pd.DataFrame(
-            key | {"trial": trial} | row for key, rows in scored for trial, row in enumerate(rows)
-        )
+    def batches_of(self, runs: dict[str, Run]) -> list[Batch]:
+        """The trials on any runs, each of which is a case."""
+        rng = np.random.default_rng(self.seed)
+        trials = (track_trial(run, rng, None, N_STRETCHES, case=name) for name, run in runs.items())
+        return [partial(list, [trial]) for trial in trials]
 
 
 def _our_track(log: pd.DataFrame, anchors: pd.DataFrame, **options: Any) -> pd.DataFrame:
     return track_log(log, anchors, **options).track
-
-
-def _stretches(entry: Any, run: Run, seed: int) -> list[dict[str, Any]]:
-    return score_tracker(entry, run, None, np.random.default_rng(seed), N_STRETCHES)

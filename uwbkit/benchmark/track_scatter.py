@@ -13,13 +13,12 @@ from pydantic import Field
 from pydantic.dataclasses import dataclass
 from sklearn.base import clone
 
+from uwbkit.benchmark.loop import Batch, Trial, run_methods, seeded_batches
 from uwbkit.benchmark.parameters import CHECKED, DISTINCT, LISTED, MAX_TRIALS, TrialCount
-from uwbkit.benchmark.task import Entries, Method
-from uwbkit.benchmark.tracks import TrackTask, score_tracker
+from uwbkit.benchmark.tracks import TrackTask, track_trial
 from uwbkit.error_law import ErrorLaw
 from uwbkit.metrics import distance_m
-from uwbkit.montecarlo import run_tasks, run_trials
-from uwbkit.plots.colors import BEST, GREY, ORANGE, PAPER, PURPLE, REPAIRED, SKY
+from uwbkit.montecarlo import run_tasks
 from uwbkit.positioning import (
     bias_corrected_least_squares,
     linear_least_squares,
@@ -48,24 +47,24 @@ _AT_REST_M_S = 1e-6  # no doubt about the first speed, so a grid has nowhere fur
 
 # The paper's two steps: where each method's fixes come from, and the filter that follows, if any.
 TWO_STEP = {
-    "linearised least squares": Method(("linear", ""), GREY, "-."),
-    "least squares": Method(("nonlinear", ""), GREY, ":"),
-    "SVR": Method(("svr", ""), PAPER),
-    "SVRM": Method(("svrm", ""), PURPLE),
-    "corrected least squares": Method(("corrected", ""), GREY),
-    "SVR + printed Kalman": Method(("svr", "printed Kalman"), ORANGE, "-."),
-    "SVR + printed game": Method(("svr", "printed game"), PAPER, "-."),
-    "SVRM + printed game": Method(("svrm", "printed game"), PURPLE, "-."),
-    "SVR + usable Kalman": Method(("svr", "Kalman"), ORANGE, ":"),
-    "SVR + usable game": Method(("svr", "game"), SKY),
-    "SVRM + usable Kalman": Method(("svrm", "Kalman"), GREY, "--"),
-    "SVRM + usable game": Method(("svrm", "game"), REPAIRED),
-    "SVRM + RTS (offline)": Method(("svrm", "RTS"), REPAIRED, ":"),
-    "corrected + Kalman": Method(("corrected", "Kalman"), ORANGE, "--"),
-    "corrected + RTS (offline)": Method(("corrected", "RTS"), ORANGE, ":"),
+    "linearised least squares": ("linear", ""),
+    "least squares": ("nonlinear", ""),
+    "SVR": ("svr", ""),
+    "SVRM": ("svrm", ""),
+    "corrected least squares": ("corrected", ""),
+    "SVR + printed Kalman": ("svr", "printed Kalman"),
+    "SVR + printed game": ("svr", "printed game"),
+    "SVRM + printed game": ("svrm", "printed game"),
+    "SVR + usable Kalman": ("svr", "Kalman"),
+    "SVR + usable game": ("svr", "game"),
+    "SVRM + usable Kalman": ("svrm", "Kalman"),
+    "SVRM + usable game": ("svrm", "game"),
+    "SVRM + RTS (offline)": ("svrm", "RTS"),
+    "corrected + Kalman": ("corrected", "Kalman"),
+    "corrected + RTS (offline)": ("corrected", "RTS"),
     # The other way round: filter each corrected range, and solve afterwards.
-    "Kalman on ranges": Method(("ranges", "Kalman"), PURPLE),
-    "RTS on ranges (offline)": Method(("ranges", "RTS"), PURPLE, ":"),
+    "Kalman on ranges": ("ranges", "Kalman"),
+    "RTS on ranges (offline)": ("ranges", "RTS"),
 }
 
 
@@ -94,14 +93,12 @@ def candidates() -> dict[str, list[Filter]]:
 
 def trackers(
     positioner: SVRPositioner, tuned: Mapping[str, Mapping[float, Filter]], n_particles: int
-) -> dict[str, Method]:
+) -> dict[str, Any]:
     """The built-in methods. `tuned` has each one's filter, by alpha."""
     return {
-        name: dataclasses.replace(
-            method, entry=partial(_two_step, positioner, method.entry, tuned.get(name))
-        )
-        for name, method in TWO_STEP.items()
-    } | {"particle filter": Method(partial(_particles, n_particles), BEST)}
+        name: partial(_two_step, positioner, steps, tuned.get(name))
+        for name, steps in TWO_STEP.items()
+    } | {"particle filter": partial(_particles, n_particles)}
 
 
 @dataclass(frozen=True, config=CHECKED)
@@ -119,12 +116,15 @@ class TrackScatter(TrackTask):
     n_bootstraps: Annotated[int, Field(ge=1, le=1000)] = 25
     n_particles: Annotated[int, Field(ge=MIN_PARTICLES, le=100_000)] = 2000
 
-    def methods(self) -> dict[str, Method]:
+    def methods(self) -> dict[str, Any]:
         return trackers(self.positioner(), tuned_filters(self.tuning()), self.n_particles)
 
-    def play(self, entries: Entries) -> pd.DataFrame:
-        trials = self._run(partial(_trial, entries), self.n_trials, 0, "passes")
-        return trials.assign(case=trials["alpha"].map("alpha {:g}".format))
+    def batches(self) -> list[Batch]:
+        return self._batches(_draw_pass, self.n_trials, 0)
+
+    def collect(self, rows: pd.DataFrame) -> pd.DataFrame:
+        rows = rows.drop(columns=["shape", "grid_step_m"])
+        return rows.assign(case=rows["alpha"].map("alpha {:g}".format))
 
     def positioner(self) -> SVRPositioner:
         """The paper's ensemble with these settings, unfitted."""
@@ -137,24 +137,21 @@ class TrackScatter(TrackTask):
 
     def tuning(self) -> pd.DataFrame:
         """Every candidate filter's mean error, on trials past the last that a run can report."""
-        trial = partial(_tuning_trial, self.positioner())
-        drawn = self._run(trial, self.n_tuning_trials, MAX_TRIALS, "tuning passes")
+        sources = {source: partial(fixes_m, source) for source, kind in TWO_STEP.values() if kind}
+        draw = partial(_draw_tuning_pass, self.positioner())
+        batches = self._batches(draw, self.n_tuning_trials, MAX_TRIALS)
+        drawn = run_methods(sources, batches, grade=_keep_fixes, label="tuning passes")
         fixes = {
-            key: np.stack(list(rows)) for key, rows in drawn.groupby(["alpha", "source"])["fix_m"]
+            key: np.stack(list(rows)) for key, rows in drawn.groupby(["alpha", "method"])["fix_m"]
         }
         tasks = [(kind, fixes, true_track_m(self.track_shape)) for kind in candidates()]
         return pd.concat(run_tasks(_try_candidates, tasks, label="tuning"), ignore_index=True)
 
-    def _run(self, trial: Any, n_trials: int, first_trial: int, label: str) -> pd.DataFrame:
-        return run_trials(
-            trial,
-            [World(alpha, self.track_shape, self.grid_step_m) for alpha in self.alphas],
-            n_trials=n_trials,
-            seed=self.seed,
-            label=label,
-            chunk_size=5,
-            first_trial=first_trial,
-        ).drop(columns=["shape", "grid_step_m"])
+    def _batches(self, draw: Any, n_trials: int, first_trial: int) -> list[Batch]:
+        worlds = [World(alpha, self.track_shape, self.grid_step_m) for alpha in self.alphas]
+        return seeded_batches(
+            draw, worlds, n_trials=n_trials, seed=self.seed, chunk_size=5, first_trial=first_trial
+        )
 
 
 def best_rows(tuning: pd.DataFrame) -> pd.DataFrame:
@@ -205,7 +202,7 @@ def solved_m(range_m: np.ndarray) -> np.ndarray:
 
 
 @lru_cache(maxsize=8)
-def _remembered_fixes_m(arguments: bytes) -> np.ndarray:
+def _cached_fixes_m(arguments: bytes) -> np.ndarray:
     """Up to five methods filter the same fixes, which take far longer to make than to filter."""
     return fixes_m(*pickle.loads(arguments))
 
@@ -243,7 +240,7 @@ def _two_step(
     source, kind = steps
     grid_m = np.column_stack([_by_station(survey, axis)[:, 0] for axis in ("x_m", "y_m")])
     arrays = _by_station(log, "range_m"), _by_station(survey, "range_m"), grid_m
-    position_m = _remembered_fixes_m(pickle.dumps((source, _seeded(positioner, rng), *arrays)))
+    position_m = _cached_fixes_m(pickle.dumps((source, _seeded(positioner, rng), *arrays)))
     if by_alpha:
         # No method is told alpha, but the survey's longest detour comes very near it.
         longest = (arrays[1] / _by_station(survey, "true_range_m")).max()
@@ -271,27 +268,24 @@ def _particles(
     return _track(log, track.position_m)
 
 
-def _trial(entries: Entries, world: World, rng: np.random.Generator) -> list[dict[str, Any]]:
+def _draw_pass(world: World, rng: np.random.Generator) -> Trial:
     run, survey = world.draw(rng).tables()
-    return [
-        {"method": name} | score_tracker(entry, run, survey, rng, n_stretches=1)[0]
-        for name, entry in entries.items()
-    ]
+    return track_trial(run, rng, survey)
 
 
-def _tuning_trial(
-    positioner: SVRPositioner, world: World, rng: np.random.Generator
-) -> list[dict[str, Any]]:
+def _draw_tuning_pass(positioner: SVRPositioner, world: World, rng: np.random.Generator) -> Trial:
     drawn = world.draw(rng)
-    given = _seeded(positioner, rng), drawn.range_m, drawn.grid_range_m, drawn.grid_m
-    sources = sorted({method.entry[0] for method in TWO_STEP.values() if method.entry[1]})
-    return [{"source": source, "fix_m": fixes_m(source, *given)} for source in sources]
+    return Trial((_seeded(positioner, rng), drawn.range_m, drawn.grid_range_m, drawn.grid_m))
+
+
+def _keep_fixes(fix_m: np.ndarray, _truth: None) -> dict[str, np.ndarray]:
+    return {"fix_m": fix_m}
 
 
 def _try_candidates(
     kind: str, fixes: Mapping[tuple[float, str], np.ndarray], track_m: np.ndarray
 ) -> pd.DataFrame:
-    name_of = {method.entry: name for name, method in TWO_STEP.items()}
+    name_of = {steps: name for name, steps in TWO_STEP.items()}
     keys = [(alpha, source) for alpha, source in fixes if (source, kind) in name_of]
     # Side by side, so that one pass of a filter serves all: its axes are independent.
     stacked_m = np.concatenate([fixes[key] for key in keys], axis=-1)

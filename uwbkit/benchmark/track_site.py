@@ -10,10 +10,10 @@ from pydantic import Field, ValidationError
 from pydantic.dataclasses import dataclass
 
 from uwbkit.benchmark.learners import classifiers
+from uwbkit.benchmark.loop import Batch
 from uwbkit.benchmark.parameters import CHECKED, TrialCount, first_problem
-from uwbkit.benchmark.task import Entries, Method
 from uwbkit.benchmark.track_measured import TrackMeasured
-from uwbkit.benchmark.tracks import TrackTask, score_tracker
+from uwbkit.benchmark.tracks import TrackTask, track_trial
 from uwbkit.features import FEATURES, cir_features
 from uwbkit.identification import NlosProbability
 from uwbkit.identification.probability import N_FOLDS
@@ -23,7 +23,7 @@ from uwbkit.simulate.floor_plan import EXAMPLE_SITE, FloorPlan, read_floor_plan
 from uwbkit.simulate.stages import Stages
 from uwbkit.simulate.walk import simulate_walk
 
-Heard = tuple[Run, pd.DataFrame]
+SimulatedRun = tuple[Run, pd.DataFrame]
 """A run, and its links with the features and the ``group`` of their CIRs."""
 
 _N_TRAINING_POINTS = 60
@@ -44,7 +44,9 @@ class TrackSite(TrackTask):
     rate_hz: Annotated[float, Field(ge=1, le=100)] = 5.0
     site_file: str | None = None
 
-    def methods(self) -> dict[str, Method]:
+    one_by_one = True
+
+    def methods(self) -> dict[str, Any]:
         table = TrackMeasured().methods()
         for name, view, suffix in (
             ("gated EKF", _likely_clear, "clear links only"),
@@ -52,8 +54,7 @@ class TrackSite(TrackTask):
             ("online", _ranges_alone, "no probabilities"),
             ("smoother", _ranges_alone, "no probabilities"),
         ):
-            viewing = partial(view, table[name].entry)
-            table[f"{name}, {suffix}"] = Method(viewing, table[name].color, ":")
+            table[f"{name}, {suffix}"] = partial(view, table[name])
         return table
 
     def site(self) -> FloorPlan:
@@ -65,7 +66,7 @@ class TrackSite(TrackTask):
         except ValidationError as error:
             raise ValueError(first_problem(error)) from None
 
-    def walks(self, stages: Stages | None = None) -> list[Heard]:
+    def walks(self, stages: Stages | None = None) -> list[SimulatedRun]:
         """Each trial's walk. They start at successive points of the path, with new multipath."""
         site, tasks = self.site(), []
         cycle = [*site.path.points_m, *site.path.points_m[-2:0:-1]]
@@ -73,7 +74,7 @@ class TrackSite(TrackTask):
             first = trial * max(1, len(cycle) // self.n_trials) % len(cycle)
             path = dataclasses.replace(site.path, points_m=(*cycle[first:], *cycle[:first]))
             tasks.append((dataclasses.replace(site, path=path), [self.seed, 1, trial], stages))
-        return run_tasks(hear, tasks, label="walks")
+        return run_tasks(simulate_features, tasks, label="walks")
 
     def training(self) -> pd.DataFrame:
         """The links of a walk between random points, which takes no notice of walls."""
@@ -82,24 +83,25 @@ class TrackSite(TrackTask):
         points_m = rng.uniform(known_m.min(axis=0), known_m.max(axis=0), (_N_TRAINING_POINTS, 2))
         path = dataclasses.replace(site.path, points_m=points_m.tolist(), **_TRAINING_PACE)
         roaming = dataclasses.replace(site, path=path, rate_hz=_TRAINING_RATE_HZ)
-        return cached(hear, roaming, [self.seed, 3], None)[1]
+        return cached(simulate_features, roaming, [self.seed, 3], None)[1]
 
-    def play(self, entries: Entries) -> pd.DataFrame:
+    def batches(self) -> list[Batch]:
         walks = self.walks()
         chances = cached(nlos_probabilities, self.training(), [links for _, links in walks])
         pairs = zip(walks, chances, strict=True)
         runs = [with_columns(run, nlos_probability=chance) for (run, _), chance in pairs]
-        return self.on_runs(runs, entries).assign(case="site")
+        return self.batches_of(runs)
 
-    def on_runs(self, runs: list[Run], entries: Entries) -> pd.DataFrame:
-        """A row for each method and run."""
-        keys = [(name, trial) for name in entries for trial in range(len(runs))]
-        tasks = [(entries[name], runs[trial], [self.seed, 4, trial]) for name, trial in keys]
-        scored = zip(keys, run_tasks(_score, tasks, label="tracks"), strict=True)
-        return pd.DataFrame({"method": name, "trial": trial} | row for (name, trial), row in scored)
+    def batches_of(self, runs: list[Run]) -> list[Batch]:
+        """A trial on each of any runs."""
+        rngs = (np.random.default_rng([self.seed, 4, number]) for number in range(len(runs)))
+        return [
+            partial(list, [track_trial(run, rng, case="site", trial=number)])
+            for number, (run, rng) in enumerate(zip(runs, rngs, strict=True))
+        ]
 
 
-def hear(site: FloorPlan, seed: list[int], stages: Stages | None) -> Heard:
+def simulate_features(site: FloorPlan, seed: list[int], stages: Stages | None) -> SimulatedRun:
     """One walk, with its CIRs reduced to their features."""
     walk = simulate_walk(site, np.random.default_rng(seed), stages)
     if walk.links.empty:
@@ -112,7 +114,7 @@ def nlos_probabilities(training: pd.DataFrame, tables: list[pd.DataFrame]) -> li
     n_groups = training.groupby("is_nlos")["group"].nunique()
     if len(n_groups) < 2 or n_groups.min() < N_FOLDS:  # as on a site without walls
         return [np.full(len(links), training["is_nlos"].mean()) for links in tables]
-    model = NlosProbability(classifiers()["MIBC"].entry)
+    model = NlosProbability(classifiers()["MIBC"])
     model.fit(training[list(FEATURES)], training["is_nlos"], groups=training["group"])
     return [model.predict_proba(links[list(FEATURES)])[:, 1] for links in tables]
 
@@ -128,7 +130,3 @@ def _ranges_alone(tracker: Any, log: pd.DataFrame, anchors: pd.DataFrame, **opti
 
 def _likely_clear(tracker: Any, log: pd.DataFrame, anchors: pd.DataFrame, **options: Any) -> Any:
     return tracker(log[log["nlos_probability"] < 0.5], anchors, **options)
-
-
-def _score(entry: Any, run: Run, seed: list[int]) -> dict[str, Any]:
-    return score_tracker(entry, run, None, np.random.default_rng(seed), 1)[0]

@@ -8,14 +8,13 @@ import numpy as np
 import pandas as pd
 from pydantic.dataclasses import dataclass
 
+from uwbkit.benchmark.loop import Trial
 from uwbkit.benchmark.parameters import CHECKED
-from uwbkit.benchmark.task import Score, Task, attempt, parameter_names
-from uwbkit.logtrack import track_errors
-from uwbkit.metrics import rmse
+from uwbkit.benchmark.task import Score, Task, parameter_names
+from uwbkit.metrics import SPREAD_COLUMNS, TrueTrack, resample_track, rmse
 from uwbkit.recordings import Run
 
 _COLUMNS = ["time_s", "x_m", "y_m"]
-_SPREAD_COLUMNS = ["sd_x_m", "sd_y_m", "corr_xy"]
 
 
 @dataclass(frozen=True, config=CHECKED)
@@ -35,6 +34,48 @@ class TrackTask(Task):
         inspect.signature(method).bind(None, None, height_m=None, survey=None, **optional)
         return method
 
+    @staticmethod
+    def ask(method: Any, *inputs: Any) -> pd.DataFrame:
+        """A method's track, checked. The inputs are those of `track_trial`."""
+        log, anchors, height_m, survey, rng = inputs
+        # Every method draws the same numbers, whatever the others have drawn.
+        extra = {"rng": copy.deepcopy(rng)} if "rng" in parameter_names(method) else {}
+        track = method(log, anchors, height_m=height_m, survey=survey, **extra)
+        if not isinstance(track, pd.DataFrame) or not set(_COLUMNS) <= set(track.columns):
+            raise ValueError("the answer must be a DataFrame of time_s, x_m, y_m")
+        names = _COLUMNS + SPREAD_COLUMNS if set(SPREAD_COLUMNS) <= set(track.columns) else _COLUMNS
+        return pd.DataFrame(track[names].to_numpy(float, na_value=np.nan), columns=names)
+
+    @staticmethod
+    def grade(answer: pd.DataFrame | None, truth: tuple[Run, int]) -> list[dict[str, Any]]:
+        """A row for each of so many equal stretches of the run, which are then the trials."""
+        run, n_stretches = truth
+        errors = run_errors(pd.DataFrame(columns=_COLUMNS) if answer is None else answer, run)
+        error_m, missing, inside = errors[["error_m", "missing", "inside"]].to_numpy(float).T
+        return [
+            {
+                "score": float(rmse(error_m[rows])),
+                "answers": len(rows),
+                "failed": int(missing[rows].sum()),
+                "problem": "its track has holes or NaN" if missing[rows].any() else "",
+                "mean_error_m": error_m[rows].mean(),
+                "coverage": inside[rows].mean(),
+            }
+            | ({"trial": stretch} if n_stretches > 1 else {})
+            for stretch, rows in enumerate(np.array_split(np.arange(len(errors)), n_stretches))
+        ]
+
+
+def track_trial(
+    run: Run,
+    rng: np.random.Generator,
+    survey: pd.DataFrame | None = None,
+    n_stretches: int = 1,
+    **labels: Any,
+) -> Trial:
+    """The question of where the tag of this run was."""
+    return Trial((run.log, run.anchors, run.height_m, survey, rng), (run, n_stretches), labels)
+
 
 def scored_times_s(run: Run) -> np.ndarray:
     """When every tracker is scored: at each time of the log in the run's scored stretch."""
@@ -42,40 +83,8 @@ def scored_times_s(run: Run) -> np.ndarray:
     return time_s[(run.scored_s[0] <= time_s) & (time_s <= run.scored_s[1])]
 
 
-def score_tracker(
-    entry: Any, run: Run, survey: pd.DataFrame | None, rng: np.random.Generator, n_stretches: int
-) -> list[dict[str, Any]]:
-    """A row for each of so many equal stretches of the run. `rng` is left as it was."""
-    options = {"height_m": run.height_m, "survey": survey}
-    track, problem = attempt(
-        entry, _checked_track, run.log, run.anchors, options, copy.deepcopy(rng)
-    )
-    track = pd.DataFrame(columns=_COLUMNS) if track is None else track
-    errors = track_errors(track, run.truth, at_s=scored_times_s(run))
-    error_m, missing, inside = errors[["error_m", "missing", "inside"]].to_numpy(float).T
-    return [
-        {
-            "score": float(rmse(error_m[rows])),
-            "answers": len(rows),
-            "failed": int(missing[rows].sum()),
-            "problem": problem or ("its track has holes or NaN" if missing[rows].any() else ""),
-            "mean_error_m": error_m[rows].mean(),
-            "coverage": inside[rows].mean(),
-        }
-        for rows in np.array_split(np.arange(len(errors)), n_stretches)
-    ]
-
-
-def _checked_track(
-    method: Any,
-    log: pd.DataFrame,
-    anchors: pd.DataFrame,
-    options: dict[str, Any],
-    rng: np.random.Generator,
-) -> pd.DataFrame:
-    extra = {"rng": rng} if "rng" in parameter_names(method) else {}
-    track = method(log, anchors, **options, **extra)
-    if not isinstance(track, pd.DataFrame) or not set(_COLUMNS) <= set(track.columns):
-        raise ValueError("the answer must be a DataFrame of time_s, x_m, y_m")
-    names = _COLUMNS + _SPREAD_COLUMNS if set(_SPREAD_COLUMNS) <= set(track.columns) else _COLUMNS
-    return pd.DataFrame(track[names].to_numpy(float, na_value=np.nan), columns=names)
+def run_errors(track: pd.DataFrame, run: Run) -> pd.DataFrame:
+    """A track's horizontal errors at the run's scored times, as `TrueTrack.errors` gives them."""
+    truth = TrueTrack(run.truth["time_s"].to_numpy(float), run.truth[["x_m", "y_m"]].to_numpy())
+    resampled = resample_track(track, scored_times_s(run))
+    return truth.errors(resampled, resampled["time_s"].to_numpy())

@@ -34,7 +34,7 @@ def run(arguments: argparse.Namespace) -> int:
     """Find, write the outputs and print the report."""
     from uwbkit.anchors import find_anchors
     from uwbkit.io import layouts, logs
-    from uwbkit.io.output import write_table
+    from uwbkit.output import write_table
     from uwbkit.plots.logs import plot_anchors
 
     files.check_outputs(arguments.out, arguments.plot, [*arguments.logs, arguments.anchors])

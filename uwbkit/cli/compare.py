@@ -37,7 +37,7 @@ def run(arguments: argparse.Namespace) -> int:
     """Check everything, compare, write the files and print the scores."""
     from uwbkit import benchmark
     from uwbkit.benchmark.result import FILES
-    from uwbkit.io.output import check_folder
+    from uwbkit.output import check_folder
 
     if arguments.list:
         for task in [arguments.task] if arguments.task else benchmark.TASKS:
@@ -84,7 +84,7 @@ def _methods(addresses: list[str]) -> dict[str, Any]:
 
 
 def _load(path: Path, name: str) -> Any:
-    from uwbkit.benchmark.task import describe_error
+    from uwbkit.benchmark.loop import describe_error
 
     if not (path := path.expanduser()).is_file():
         raise ValueError(f"--method: there is no file {path}")

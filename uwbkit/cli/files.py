@@ -38,7 +38,7 @@ def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
 
 def check_outputs(out: Path | None, plot: Path | None, inputs: Sequence[Path | None]) -> None:
     """Refuse before the work, so that no input is overwritten and no time is wasted."""
-    from uwbkit.io.output import check_output
+    from uwbkit.output import check_output
 
     if out:
         check_output(out, "--out", inputs)
@@ -51,7 +51,7 @@ def check_outputs(out: Path | None, plot: Path | None, inputs: Sequence[Path | N
 @contextmanager
 def with_picture(plot: Path | None, draw: Callable[[], "Figure"]) -> Iterator[None]:
     """Draw first. The picture replaces an old one only if the block succeeds."""
-    from uwbkit.io.output import replacing
+    from uwbkit.output import replacing
 
     if plot is None:
         yield

@@ -17,7 +17,7 @@ def run(arguments: argparse.Namespace) -> int:
     """Check everything, simulate, write the files and say what they hold."""
     import numpy as np
 
-    from uwbkit.io.output import check_folder, write_table, writing_into
+    from uwbkit.output import check_folder, write_table, writing_into
     from uwbkit.simulate.floor_plan import read_floor_plan
     from uwbkit.simulate.walk import simulate_walk
 

@@ -77,8 +77,8 @@ def run(arguments: argparse.Namespace) -> int:
         return _track_stream(arguments)
 
     from uwbkit.io import logs
-    from uwbkit.io.output import write_table
     from uwbkit.logtrack import track_log
+    from uwbkit.output import write_table
 
     _check_outputs(arguments)
     columns = logs.column_names(arguments.column)
@@ -112,9 +112,9 @@ def _track_stream(arguments: argparse.Namespace) -> int:
 
     from uwbkit.io import logs
     from uwbkit.io.devices.places import anchor_table
-    from uwbkit.io.output import write_rows
     from uwbkit.io.stream import Stream
     from uwbkit.logtrack.live import LiveTracker
+    from uwbkit.output import write_rows
 
     def warn(text: str) -> None:
         print(f"Warning: {with_flags(text, FLAGS)}", file=sys.stderr, flush=True)

@@ -9,7 +9,7 @@ from requests.adapters import HTTPAdapter, Retry
 from tqdm import tqdm
 
 from uwbkit.datasets.registry import DataFile, Dataset
-from uwbkit.io.output import replacing
+from uwbkit.output import replacing
 
 _TIMEOUT_S = 30  # of silence from the server, not of the whole download
 # GitHub answers a burst of requests with 429. Waits follow its Retry-After, or else double to two

@@ -17,11 +17,12 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from uwbkit.experiments import claims as ledger
+from uwbkit.experiments.charts import Chart
 from uwbkit.experiments.claims import departures
 from uwbkit.experiments.controls import Panel
 from uwbkit.experiments.runner import OUTPUT_VARIABLE
-from uwbkit.io.output import write_table
 from uwbkit.montecarlo import cached
+from uwbkit.output import write_table
 from uwbkit.plots.style import plain_log_labels, styled
 
 _DOTS_PER_INCH = 110
@@ -39,7 +40,7 @@ class Chapter(Generic[Settings]):
     def __init__(self, settings_type: type[Settings], namespace: Mapping[str, Any]) -> None:
         names = [field.name for field in dataclasses.fields(settings_type)]  # type: ignore[arg-type]
         self.settings = settings_type(**{name: namespace[name] for name in names})
-        self._topic = settings_type.__module__.rpartition(".")[2]  # its folder's name
+        self._topic = settings_type.__module__.rpartition(".")[2]  # its helper module's name
         self._folder = Path(path) if (path := os.environ.get(OUTPUT_VARIABLE)) else None
         if changed := departures(self.settings):
             self.say(
@@ -47,16 +48,26 @@ class Chapter(Generic[Settings]):
                 "and numbers follow, but the prose was written for the default values."
             )
 
-    def figure(self, name: str, figure: Figure, table: pd.DataFrame, about: str = "") -> None:
-        """Show a figure, and save it with the table behind it. `about` is its alt text."""
-        self._publish(name, _pictures(figure, with_pdf=bool(self._folder)), table, about)
-
-    def draw(
-        self, name: str, plot: Callable[..., Figure], *data: Any, table: pd.DataFrame | None = None
+    def figure(
+        self, name: str, chart: Chart | Figure, about: str = "", table: pd.DataFrame | None = None
     ) -> None:
-        """The same for ``plot(*data)``, through the cache. The table is by default the first."""
-        pictures = _drawn(plot, data, bool(self._folder))
-        self._publish(name, pictures, data[0] if table is None else table, _about(plot))
+        """Show a figure, and save it with the table behind it.
+
+        `about` says in a sentence what it shows. The table is by default a chart's first argument.
+        Give `name` as a literal text, by which ``uwbkit reproduce --figure`` finds the cell.
+        """
+        with_pdf = bool(self._folder)
+        if isinstance(chart, Chart):
+            pictures = cached(_pictures, chart, with_pdf, _matplotlib_state())
+            table = chart.arguments[0] if table is None else table
+        else:
+            pictures = _pictures(chart, with_pdf)
+        _show(pictures["shown"], name, about)
+        if self._folder:
+            for kind in ("png", "pdf"):
+                self._path("figures", f"{name}.{kind}").write_bytes(pictures[kind])
+            if isinstance(table, pd.DataFrame):
+                write_table(table, self._path("tables", f"{name}.csv"))
 
     def table(self, table: pd.DataFrame, digits: int | Mapping[str, int] = 2) -> None:
         """Show every row of a small table, rounded to `digits` decimals."""
@@ -74,6 +85,11 @@ class Chapter(Generic[Settings]):
         """Show prose that holds computed numbers."""
         display(Markdown(markdown))
 
+    def agreement(self, subject: str, agrees: bool | np.bool_) -> None:
+        """Say whether a method as written on the page gives what the library's version gives."""
+        verdict = "agrees with" if agrees else "**differs from**"
+        self.say(f"{subject} on this page {verdict} the library's version.")
+
     def claims(self, evidence: ledger.Evidence, repaired: ledger.Evidence | None = None) -> None:
         """Judge this notebook's claims, show them and pass them on to the ledger."""
         listed, repaired = ledger.load_claims(f"??_{self._topic}"), repaired or {}
@@ -90,29 +106,22 @@ class Chapter(Generic[Settings]):
 
     def preview(self, panel: Panel) -> None:
         """Show a panel's figure as a plain image, which a saved notebook can keep."""
-        pictures = _drawn(partial(panel.draw, **panel.defaults), (), with_pdf=False)
-        _show(pictures["shown"], "the panel at its starting values", _about(panel.draw))
+        draw = partial(panel.draw, **panel.defaults)
+        about = (panel.draw.__doc__ or "").partition("\n")[0]
+        picture = cached(_pictures, draw, False, _matplotlib_state())["shown"]
+        _show(picture, "the panel at its starting values", about)
 
     @staticmethod
     def sliders(panel: Panel) -> None:
-        """Show a panel's live controls. They need no other cell to have run."""
+        """Show a panel's live controls."""
         if os.environ.get(OUTPUT_VARIABLE):
             return  # nobody is there to move them
 
         def redraw(**values: Any) -> None:
-            _show(_pictures(styled(panel.draw)(**values), with_pdf=False)["shown"], "the panel")
+            _show(_pictures(partial(panel.draw, **values), with_pdf=False)["shown"], "the panel")
 
         widgets = {name: control.widget() for name, control in panel.controls.items()}
         display(ipywidgets.interactive(redraw, **widgets))
-
-    def _publish(
-        self, name: str, pictures: dict[str, bytes], table: pd.DataFrame, about: str
-    ) -> None:
-        _show(pictures["shown"], name, about)
-        if self._folder:
-            for kind in ("png", "pdf"):
-                self._path("figures", f"{name}.{kind}").write_bytes(pictures[kind])
-            write_table(table, self._path("tables", f"{name}.csv"))
 
     def _path(self, kind: str, name: str) -> Path:
         assert self._folder
@@ -120,19 +129,17 @@ class Chapter(Generic[Settings]):
         return self._folder / kind / name
 
 
-def _drawn(plot: Callable[..., Figure], data: tuple[Any, ...], with_pdf: bool) -> dict[str, bytes]:
-    """Drawing is most of a rerun's work, so pictures are cached like trials."""
+def _matplotlib_state() -> str:
+    """All that decides a picture besides its chart. Drawing is most of a cached rerun's work."""
     settings = {name: value for name, value in dict.items(mpl.rcParams) if name != "backend"}
-    return cached(_draw, plot, data, with_pdf, repr((mpl.__version__, settings)))
+    return repr((mpl.__version__, settings))
 
 
-def _draw(
-    plot: Callable[..., Figure], data: tuple[Any, ...], with_pdf: bool, _matplotlib: str
+def _pictures(
+    source: Chart | Figure | Callable[[], Any], with_pdf: bool, _cache_key: str = ""
 ) -> dict[str, bytes]:
-    return _pictures(styled(plot)(*data), with_pdf)
-
-
-def _pictures(figure: Figure, with_pdf: bool) -> dict[str, bytes]:
+    drawn = styled(source)() if callable(source) else source
+    figure = drawn.draw() if isinstance(drawn, Chart) else drawn
     plain_log_labels(figure)
     files = {kind: io.BytesIO() for kind in ("shown", "png", "pdf")}
     figure.savefig(files["png"], format="png", dpi=_DOTS_PER_INCH)
@@ -143,10 +150,6 @@ def _pictures(figure: Figure, with_pdf: bool) -> dict[str, bytes]:
         figure.set_layout_engine("none")  # already laid out
         figure.savefig(files["pdf"], format="pdf", metadata={"CreationDate": None})
     return {kind: file.getvalue() for kind, file in files.items()}
-
-
-def _about(plot: Callable[..., Figure]) -> str:
-    return (plot.__doc__ or "").partition("\n")[0]
 
 
 def _show(png: bytes, name: str, about: str = "") -> None:

@@ -1,4 +1,4 @@
-"""What a panel is made of."""
+"""Sliders and drop-down lists for a notebook's drawing function."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import ipywidgets
-from matplotlib.figure import Figure
 
 _WIDE = {"style": {"description_width": "16em"}, "layout": {"width": "42em", "max_width": "100%"}}
 
@@ -65,14 +64,19 @@ class Choice:
         )
 
 
+@dataclass(frozen=True)
 class Panel:
-    """A function that draws a figure, and a control for each of its arguments."""
+    """A function that gives a chart or a figure, and a control for each of its arguments."""
 
-    def __init__(self, draw: Callable[..., Figure], **controls: Slider | Choice) -> None:
-        self.draw = draw
-        self.controls = controls
+    draw: Callable[..., Any]
+    controls: dict[str, Slider | Choice]
 
     @property
     def defaults(self) -> dict[str, Any]:
         """Where the controls start."""
         return {name: control.value for name, control in self.controls.items()}
+
+
+def panel(**controls: Slider | Choice) -> Callable[[Callable[..., Any]], Panel]:
+    """Decorate a drawing function, for `Chapter.preview` and `Chapter.sliders`."""
+    return lambda draw: Panel(draw, controls)

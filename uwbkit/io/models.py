@@ -8,7 +8,7 @@ from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 import skops.io
 
 import uwbkit
-from uwbkit.io.output import replacing
+from uwbkit.output import replacing
 
 FORMAT = "uwbkit model"
 FORMAT_VERSION = 1  # raise it, and convert in `load_model`, when a model's saved state changes

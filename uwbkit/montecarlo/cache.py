@@ -9,7 +9,7 @@ from typing import Any
 
 import platformdirs
 
-from uwbkit.io.output import replacing
+from uwbkit.output import replacing
 
 DEFAULT_LIMIT_MB = 2000
 _SUFFIX = ".uwbkit-task"  # only such files are ever deleted, whatever else shares the folder

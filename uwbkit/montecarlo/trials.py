@@ -3,7 +3,7 @@
 import dataclasses
 import hashlib
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from numbers import Real
 from typing import Any, TypeVar
@@ -33,42 +33,61 @@ def check_trial_count(n_trials: int, n_cells: int) -> None:
         )
 
 
-def run_trials(
-    trial: Callable[[Cell, np.random.Generator], Rows],
-    cells: Sequence[Cell],
-    *,
-    n_trials: int,
-    seed: int,
-    label: str = "trials",
-    chunk_size: int = 25,
-    first_trial: int = 0,
-) -> pd.DataFrame:
-    """Call ``trial(cell, rng)`` `n_trials` times for each cell, a frozen dataclass.
+@dataclasses.dataclass(frozen=True)
+class Chunk:
+    """Some consecutive trials of one cell: the unit of parallel work and of the cache."""
 
-    A trial returns one row or a list of rows. The table also has the cell's scalar fields and
-    the trial's number. A trial's generator depends on the seed, the cell's values and that
-    number alone, so more trials, more cells or more workers never change an earlier value.
-    A field with ``metadata={"keeps_seed": True}`` has no say in it, so a sweep of it is paired.
+    cell: Any
+    seed: int
+    start: int
+    stop: int
+
+    def __iter__(self) -> Iterator[tuple[dict[str, Any], np.random.Generator]]:
+        """For each trial: the cell's scalar fields with the trial's number, and its generator."""
+        labels = {name: v for name, v in dataclasses.asdict(self.cell).items() if np.isscalar(v)}
+        stream = _stream(self.cell)
+        for number in range(self.start, self.stop):
+            yield labels | {"trial": number}, _generator(self.seed, stream, number)
+
+
+def chunks(
+    cells: Sequence[Any], *, n_trials: int, seed: int, chunk_size: int = 25, first_trial: int = 0
+) -> list[Chunk]:
+    """`n_trials` trials for each cell, which is a frozen dataclass.
+
+    A trial's generator depends on the seed, the cell's values and the trial's number alone, so
+    more trials, more cells or more workers never change an earlier value. A field with
+    ``metadata={"keeps_seed": True}`` has no say in it, so a sweep of that field is paired.
     """
     check_trial_count(n_trials, len(cells))
     stop = first_trial + n_trials
     # Chunks end on multiples of their size, so that runs of different lengths share them.
     inner_edges = range((first_trial // chunk_size + 1) * chunk_size, stop, chunk_size)
     spans = list(pairwise([first_trial, *inner_edges, stop]))
-    tasks = [(trial, cell, seed, *span) for cell in cells for span in spans]
+    return [Chunk(cell, seed, *span) for cell in cells for span in spans]
+
+
+def run_trials(
+    trial: Callable[[Cell, np.random.Generator], Rows],
+    cells: Sequence[Cell],
+    *,
+    label: str = "trials",
+    **size: int,
+) -> pd.DataFrame:
+    """Call ``trial(cell, rng)`` for each trial of ``chunks(cells, **size)``.
+
+    A trial returns one row or a list of rows. The table also has the cell's scalar fields and
+    the trial's number. To compare methods on such trials, use `uwbkit.benchmark.loop` instead.
+    """
+    tasks = [(trial, chunk) for chunk in chunks(cells, **size)]
     return pd.concat(run_tasks(_run_chunk, tasks, label=label), ignore_index=True)
 
 
-def _run_chunk(
-    trial: Callable[[Any, np.random.Generator], Rows], cell: Any, seed: int, start: int, stop: int
-) -> pd.DataFrame:
-    labels = {name: value for name, value in dataclasses.asdict(cell).items() if np.isscalar(value)}
-    stream = _stream(cell)
+def _run_chunk(trial: Callable[[Any, np.random.Generator], Rows], chunk: Chunk) -> pd.DataFrame:
     rows = []
-    for number in range(start, stop):
-        result = trial(cell, _generator(seed, stream, number))
-        for row in [result] if isinstance(result, Mapping) else result:
-            rows.append({**labels, "trial": number, **row})
+    for labels, rng in chunk:
+        result = trial(chunk.cell, rng)
+        rows += [{**labels, **row} for row in ([result] if isinstance(result, Mapping) else result)]
     return pd.DataFrame(rows)
 
 

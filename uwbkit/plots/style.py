@@ -1,7 +1,7 @@
 """One look for every figure."""
 
 import io
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ParamSpec
 
@@ -14,11 +14,9 @@ from matplotlib.ticker import LogFormatterSciNotation, LogLocator, NullFormatter
 from numpy.typing import ArrayLike
 
 from uwbkit.plots.colors import BEST, ORANGE, PAPER, PURPLE, REPAIRED, SKY, TRUTH
+from uwbkit.plots.looks import Look
 
 WIDTH_IN = 9.0
-
-Look = Mapping[str, Any]
-"""Keyword arguments of `Axes.plot`: color, label, linestyle, marker."""
 
 _STYLE: dict[Any, Any] = {
     "axes.grid": True,

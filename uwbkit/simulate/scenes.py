@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy.interpolate import CubicSpline
 
-from uwbkit.io.output import write_table
+from uwbkit.output import write_table
 from uwbkit.recordings import Run
 from uwbkit.simulate.board import serial_capture
 

@@ -16,7 +16,7 @@ from filelock import FileLock
 from uwbkit.experiments import claims
 from uwbkit.experiments.runner.moves import Move, move_all, numbered
 from uwbkit.experiments.runner.record import NotebookRecord, read_record, write_record
-from uwbkit.io.output import write_table
+from uwbkit.output import write_table
 
 Records = dict[str, NotebookRecord]
 

@@ -15,12 +15,12 @@ from pydantic.dataclasses import dataclass
 
 from uwbkit.benchmark.parameters import CHECKED, Seed
 from uwbkit.io import logs
-from uwbkit.io.output import check_output, write_table
 from uwbkit.io.tables import open_text
 from uwbkit.logtrack import TrackResult
 from uwbkit.logtrack.clock import TimeUnit
 from uwbkit.logtrack.screening import Unit
 from uwbkit.logtrack.site import Side
+from uwbkit.output import check_output, write_table
 from uwbkit.resources import NOTEBOOKS
 from uwbkit.simulate.board import serial_capture
 from uwbkit.simulate.scenes import EXAMPLE, TAG_HEIGHT_M, simulate_run

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
-from uwbkit.io.output import replacing, write_table, writing_into
+from uwbkit.output import replacing, write_table, writing_into
 from uwbkit.plots.style import save_figure
 
 
