@@ -13,9 +13,9 @@ from xml.etree import ElementTree
 
 import nbformat
 
-from uwbkit.benchmark.toa import THRESHOLDS
 from uwbkit.experiments import claims
 from uwbkit.experiments.tables import OUTCOMES, outcome
+from uwbkit.tasks.toa import THRESHOLDS
 
 ROOT = Path(__file__).parents[1]
 PICTURE = "toa_disturbances"

@@ -54,7 +54,7 @@ def test_only_the_built_in_methods_are_cached(tmp_path, monkeypatch):
         return benchmark.run("toa-yin", {"mine": lambda f, **_: calls.append(1) or 0}, **TOA)
 
     first = run()
-    monkeypatch.setattr("uwbkit.benchmark.toa.answer_s", lambda *_: (calls.append(1) or 0.0, ""))
+    monkeypatch.setattr("uwbkit.tasks.toa.Estimator.on", lambda *_: calls.append(1) or 0.0)
     pd.testing.assert_frame_equal(run().scores, first.scores)
     assert len(calls) == 2 * TOA["n_trials"]
     assert len(list(tmp_path.iterdir())) == 1

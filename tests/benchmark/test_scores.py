@@ -3,12 +3,12 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from uwbkit.benchmark import learners
-from uwbkit.benchmark.links_measured import ErrorMeasured, LinkTable, NlosMeasured
-from uwbkit.benchmark.scores import score_table
-from uwbkit.benchmark.task import Score, score_methods
 from uwbkit.identification import balanced_logistic
 from uwbkit.montecarlo.user_code import UserCode
+from uwbkit.tasks import learners
+from uwbkit.tasks.links_measured import ErrorMeasured, LinkTable, NlosMeasured
+from uwbkit.tasks.scores import score_table
+from uwbkit.tasks.task import Score, score_methods
 
 MEAN, RMSE = Score("", ""), Score("", "", power=2)
 

@@ -8,8 +8,6 @@ import pytest
 from scipy import stats
 
 from tests.toa import literal
-from uwbkit.benchmark.task import entries
-from uwbkit.benchmark.toa import THRESHOLDS, ToaYin
 from uwbkit.experiments import svr_mitigation
 from uwbkit.experiments.claims import variant_of
 from uwbkit.experiments.entropy_toa import Settings, study
@@ -22,6 +20,8 @@ from uwbkit.experiments.svr_mitigation.study import (
 )
 from uwbkit.mitigation import paper_svr
 from uwbkit.simulate.links import Link
+from uwbkit.tasks.task import entries
+from uwbkit.tasks.toa import THRESHOLDS, ToaYin
 from uwbkit.toa import estimate_toa
 
 SETTINGS = Settings(seed=1, n_trials=50, n_stress_trials=10)

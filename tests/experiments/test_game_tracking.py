@@ -5,13 +5,13 @@ import pandas as pd
 import pytest
 
 from uwbkit.benchmark import track_scatter
-from uwbkit.benchmark.parameters import MAX_TRIALS
 from uwbkit.error_law import ErrorLaw
 from uwbkit.experiments.claims import load_claims, variant_of
 from uwbkit.experiments.game_tracking import Settings, evidence, stress, study
 from uwbkit.metrics import distance_m
 from uwbkit.montecarlo import trial_rng
 from uwbkit.simulate.scatter import World, station_distances_m
+from uwbkit.tasks.parameters import MAX_TRIALS
 from uwbkit.tracking import track_particles
 
 SETTINGS = Settings(seed=1, alphas=(1.5,))  # full scale, on other trials than the notebook

@@ -2,13 +2,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from uwbkit.benchmark.links_measured import link_tables
-from uwbkit.benchmark.task import entries
-from uwbkit.benchmark.toa_measured import _held_out
 from uwbkit.datasets.apartment import load_apartment
 from uwbkit.datasets.factory import load_factory
 from uwbkit.experiments.measured_links import Settings, positions, study
 from uwbkit.recordings import Captures
+from uwbkit.tasks.links_measured import link_tables
+from uwbkit.tasks.task import entries
+from uwbkit.tasks.toa_measured import _held_out
 
 
 @pytest.fixture(scope="module")

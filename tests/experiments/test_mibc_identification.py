@@ -4,14 +4,14 @@ import pytest
 from sklearn.metrics import roc_auc_score
 from uwbkit.benchmark.links import Links
 
-from uwbkit.benchmark.learners import auc, classifiers
-from uwbkit.benchmark.nlos_simulated import NlosSimulated
-from uwbkit.benchmark.task import entries
 from uwbkit.experiments.claims import load_claims
 from uwbkit.experiments.mibc_identification import QUICK, Settings, cost, evidence, folds, study
 from uwbkit.experiments.mibc_identification.examples import separable_points, touching_ellipse
 from uwbkit.experiments.mibc_identification.simulation import gather_captures
 from uwbkit.identification import MIBC, balanced_logistic
+from uwbkit.tasks.learners import auc, classifiers
+from uwbkit.tasks.nlos_simulated import NlosSimulated
+from uwbkit.tasks.task import entries
 
 
 @pytest.fixture(autouse=True)

@@ -11,9 +11,9 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from tools.speed.harness import Comparison, Growth
-from uwbkit.benchmark.nlos_simulated import Links
 from uwbkit.identification import MIBC
 from uwbkit.simulate.captures import simulate_links
+from uwbkit.tasks.nlos_simulated import Links
 
 N_LOS, N_NLOS = 20_000, 30
 AUC_SLACK = 0.01  # two different classifiers agree if ours ranks unseen links about as well

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import pandas as pd
 
 from uwbkit.benchmark import text
-from uwbkit.benchmark.scores import ALL
-from uwbkit.benchmark.task import Score
 from uwbkit.output import write_table, writing_into
+from uwbkit.tasks.scores import ALL
+from uwbkit.tasks.task import Score
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -13,14 +13,14 @@ import pydantic
 
 import uwbkit
 from uwbkit import datasets
-from uwbkit.benchmark.loop import describe_error
-from uwbkit.benchmark.parameters import first_problem
 from uwbkit.benchmark.result import Result
-from uwbkit.benchmark.scores import score_table
-from uwbkit.benchmark.task import Task, accepted, parameter_names, score_methods
 from uwbkit.montecarlo import workers
 from uwbkit.montecarlo.fingerprint import library_versions
 from uwbkit.montecarlo.user_code import UserCode
+from uwbkit.tasks.loop import describe_error
+from uwbkit.tasks.parameters import first_problem
+from uwbkit.tasks.scores import score_table
+from uwbkit.tasks.task import Task, accepted, parameter_names, score_methods
 
 # By address, so that a run imports only its own task's libraries.
 TASKS = {
@@ -43,7 +43,7 @@ def task_type(task: str) -> type[Task]:
     """The class of the task of that name."""
     if task not in TASKS:
         raise ValueError(f"there is no task {task!r}: choose from {', '.join(TASKS)}")
-    return pkgutil.resolve_name(f"{__package__}.{TASKS[task]}")
+    return pkgutil.resolve_name(f"uwbkit.tasks.{TASKS[task]}")
 
 
 def describe(task: str) -> dict[str, str]:

@@ -84,7 +84,7 @@ def _methods(addresses: list[str]) -> dict[str, Any]:
 
 
 def _load(path: Path, name: str) -> Any:
-    from uwbkit.benchmark.loop import describe_error
+    from uwbkit.tasks.loop import describe_error
 
     if not (path := path.expanduser()).is_file():
         raise ValueError(f"--method: there is no file {path}")

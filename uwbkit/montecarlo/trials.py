@@ -77,7 +77,7 @@ def run_trials(
     """Call ``trial(cell, rng)`` for each trial of ``chunks(cells, **size)``.
 
     A trial returns one row or a list of rows. The table also has the cell's scalar fields and
-    the trial's number. To compare methods on such trials, use `uwbkit.benchmark.loop` instead.
+    the trial's number. To compare methods on such trials, use `uwbkit.tasks.loop` instead.
     """
     tasks = [(trial, chunk) for chunk in chunks(cells, **size)]
     return pd.concat(run_tasks(_run_chunk, tasks, label=label), ignore_index=True)

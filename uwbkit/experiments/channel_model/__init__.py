@@ -5,8 +5,8 @@ from typing import Annotated
 from pydantic import Field
 from pydantic.dataclasses import dataclass
 
-from uwbkit.benchmark.parameters import CHECKED, Model, Seed, SnrDb, TrialCount
 from uwbkit.channel.models import ParameterSet
+from uwbkit.tasks.parameters import CHECKED, Model, Seed, SnrDb, TrialCount
 
 
 @dataclass(frozen=True, config=CHECKED)

@@ -6,10 +6,10 @@ import numpy as np
 from pydantic import Field
 from pydantic.dataclasses import dataclass
 
-from uwbkit.benchmark.parameters import CHECKED, SnrDb, TrialCount
-from uwbkit.benchmark.toa import YinReceiver
 from uwbkit.montecarlo.trials import check_trial_count
 from uwbkit.simulate.links import Link
+from uwbkit.tasks.parameters import CHECKED, SnrDb, TrialCount
+from uwbkit.tasks.toa import YinReceiver
 
 
 @dataclass(frozen=True, config=CHECKED)

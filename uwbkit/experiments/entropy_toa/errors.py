@@ -6,9 +6,9 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from uwbkit.benchmark.toa import scored_m
 from uwbkit.metrics import bootstrap_estimate, median_absolute, p90_absolute, rmse, summarise
 from uwbkit.montecarlo import cached
+from uwbkit.tasks.toa import scored_m
 
 
 def error_table(trials: pd.DataFrame, methods: Sequence[str], by: Sequence[str]) -> pd.DataFrame:

@@ -5,12 +5,12 @@ from dataclasses import astuple
 import numpy as np
 import pandas as pd
 
-from uwbkit.benchmark.toa import scored_m
 from uwbkit.experiments.claims import variant_of, weakest
 from uwbkit.experiments.entropy_toa.errors import rmse_ratio
 from uwbkit.experiments.entropy_toa.study import BASELINES
 from uwbkit.metrics import Estimate, bootstrap_estimate, rmse, share_estimate
 from uwbkit.montecarlo import cached
+from uwbkit.tasks.toa import scored_m
 from uwbkit.toa.bounds import printed_bound_m
 
 _LOS, _NLOS = ["CM1", "CM3"], ["CM2", "CM4"]

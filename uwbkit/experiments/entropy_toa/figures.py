@@ -7,12 +7,12 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from uwbkit.benchmark.task import looks
-from uwbkit.benchmark.toa import estimators
 from uwbkit.experiments import charts
 from uwbkit.experiments.entropy_toa.study import RULES
 from uwbkit.plots.colors import BEST, GREY, ORANGE, SKY, TRUTH
 from uwbkit.plots.style import Look, legend_below, new_figure
+from uwbkit.tasks.task import looks
+from uwbkit.tasks.toa import estimators
 
 LOOKS = looks(estimators()) | {
     "eq. 5": {"color": TRUTH, "linestyle": ":", "label": "eq. 5, as printed"},

@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from uwbkit.benchmark.parameters import MAX_TRIALS
-from uwbkit.benchmark.scores import ALL, score_table
-from uwbkit.benchmark.task import entries
-from uwbkit.benchmark.toa import THRESHOLDS, ToaDisturbed, ToaYin, scored_m
 from uwbkit.channel import receive
 from uwbkit.experiments.entropy_toa import GridSettings, Settings
 from uwbkit.metrics import share_estimate, summarise
 from uwbkit.montecarlo import run_trials
 from uwbkit.pulse import YIN_PULSE
 from uwbkit.simulate.links import Arrival, Link, draw_arrival
+from uwbkit.tasks.parameters import MAX_TRIALS
+from uwbkit.tasks.scores import ALL, score_table
+from uwbkit.tasks.task import entries
+from uwbkit.tasks.toa import THRESHOLDS, ToaDisturbed, ToaYin, scored_m
 from uwbkit.toa import baselines, entropy
 from uwbkit.toa.bounds import printed_bound_m, single_path_bound_m
 from uwbkit.toa.entropy_series import EntropySeries, sample_entropy_series

@@ -2,8 +2,8 @@
 
 from pydantic.dataclasses import dataclass
 
-from uwbkit.benchmark.parameters import CHECKED, TrialCount
-from uwbkit.benchmark.track_scatter import TrackScatter
+from uwbkit.tasks.parameters import CHECKED, TrialCount
+from uwbkit.tasks.track_scatter import TrackScatter
 
 
 @dataclass(frozen=True, config=CHECKED)

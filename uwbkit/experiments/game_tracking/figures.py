@@ -7,12 +7,12 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from uwbkit.benchmark.task import Method, looks
-from uwbkit.benchmark.track_scatter import TWO_STEP, trackers
 from uwbkit.experiments import charts
 from uwbkit.plots.colors import BEST, ORANGE, PAPER, PURPLE, REPAIRED, SKY, TRUTH
 from uwbkit.plots.style import Look, legend_below, new_figure
 from uwbkit.positioning.svr import SVRPositioner
+from uwbkit.tasks.task import Method, looks
+from uwbkit.tasks.track_scatter import TWO_STEP, trackers
 
 _OTHERS = {
     "Kalman": (ORANGE, "--"),

@@ -5,12 +5,12 @@ from functools import lru_cache
 import numpy as np
 from matplotlib.figure import Figure
 
-from uwbkit.benchmark.track_scatter import FIX_SD_M
 from uwbkit.experiments.controls import Choice, Panel, Slider
 from uwbkit.experiments.game_tracking import Settings
 from uwbkit.experiments.game_tracking.figures import track_and_error
 from uwbkit.experiments.game_tracking.study import track_table
 from uwbkit.simulate.scatter import STEP_S, Scenario, TrackShape, draw_scenario
+from uwbkit.tasks.track_scatter import FIX_SD_M
 from uwbkit.tracking import GameFilter
 
 

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from uwbkit.benchmark.track_scatter import FIX_SD_M, fixes_m, solved_m
 from uwbkit.error_law import ErrorLaw
 from uwbkit.experiments.game_tracking import Settings
 from uwbkit.metrics import distance_m, inside_ellipse, summarise
@@ -23,6 +22,7 @@ from uwbkit.simulate.scatter import (
     draw_scenario,
     station_distances_m,
 )
+from uwbkit.tasks.track_scatter import FIX_SD_M, fixes_m, solved_m
 from uwbkit.tracking import GameFilter, track_particles
 
 _CAUTIOUS_THETA = 0.8  # far enough from Kalman to show the difference

@@ -9,9 +9,6 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from uwbkit.benchmark.parameters import MAX_TRIALS
-from uwbkit.benchmark.task import entries
-from uwbkit.benchmark.track_scatter import fixes_m, trackers, tuned_filters
 from uwbkit.error_law import ErrorLaw
 from uwbkit.experiments.game_tracking import Settings
 from uwbkit.experiments.tables import across
@@ -26,6 +23,9 @@ from uwbkit.simulate.scatter import (
     scatter_density,
     station_distances_m,
 )
+from uwbkit.tasks.parameters import MAX_TRIALS
+from uwbkit.tasks.task import entries
+from uwbkit.tasks.track_scatter import fixes_m, trackers, tuned_filters
 from uwbkit.tracking import GameFilter
 
 MOVING_START = "{}, moving start"

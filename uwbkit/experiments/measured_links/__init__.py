@@ -5,8 +5,8 @@ from typing import Annotated
 from pydantic import Field
 from pydantic.dataclasses import dataclass
 
-from uwbkit.benchmark.links_measured import ErrorMeasured
-from uwbkit.benchmark.parameters import CHECKED
+from uwbkit.tasks.links_measured import ErrorMeasured
+from uwbkit.tasks.parameters import CHECKED
 
 AnchorCount = Annotated[int, Field(ge=3, le=16)]  # every position hears at least 16
 

@@ -7,13 +7,13 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 
-from uwbkit.benchmark.task import Method, looks
-from uwbkit.benchmark.toa_measured import ToaMeasured
 from uwbkit.error_law import ErrorLaw
 from uwbkit.experiments import charts
 from uwbkit.experiments.measured_links.positions import STAGES
 from uwbkit.plots.colors import BEST, GREY, LOS, NLOS, ORANGE, PURPLE, REPAIRED, TRUTH
 from uwbkit.plots.style import legend_below, new_figure
+from uwbkit.tasks.task import Method, looks
+from uwbkit.tasks.toa_measured import ToaMeasured
 
 _COLORS = dict(zip(STAGES, (GREY, PURPLE, ORANGE, REPAIRED, BEST), strict=True))
 LOOKS = looks(ToaMeasured().methods() | {name: Method(None, c) for name, c in _COLORS.items()})

@@ -3,8 +3,6 @@
 import numpy as np
 import pandas as pd
 
-from uwbkit.benchmark.learners import fitted
-from uwbkit.benchmark.links_measured import LinkTable, training_sample
 from uwbkit.error_law import ErrorLaw
 from uwbkit.experiments.measured_links import Settings
 from uwbkit.identification import NlosProbability
@@ -13,6 +11,8 @@ from uwbkit.mitigation import RangeErrorRegressor
 from uwbkit.montecarlo import run_tasks
 from uwbkit.positioning import cauchy_least_squares, nonlinear_least_squares
 from uwbkit.positioning.posterior import Posterior, posterior_position
+from uwbkit.tasks.learners import fitted
+from uwbkit.tasks.links_measured import LinkTable, training_sample
 
 STAGES = (
     "least squares",

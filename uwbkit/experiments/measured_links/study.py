@@ -3,10 +3,12 @@
 import numpy as np
 import pandas as pd
 
-from uwbkit.benchmark.links_measured import LinkTable, MeasuredLinks, NlosMeasured
-from uwbkit.benchmark.scores import ALL, score_table
-from uwbkit.benchmark.task import Entries, Score, entries
-from uwbkit.benchmark.toa_measured import (
+from uwbkit.experiments.measured_links import Settings
+from uwbkit.recordings import TAP_S, Captures
+from uwbkit.tasks.links_measured import LinkTable, MeasuredLinks, NlosMeasured
+from uwbkit.tasks.scores import ALL, score_table
+from uwbkit.tasks.task import Entries, Score, entries
+from uwbkit.tasks.toa_measured import (
     GUARD_TAPS,
     RECEIVER,
     LinkFrames,
@@ -14,8 +16,6 @@ from uwbkit.benchmark.toa_measured import (
     link_errors,
     link_frames,
 )
-from uwbkit.experiments.measured_links import Settings
-from uwbkit.recordings import TAP_S, Captures
 from uwbkit.toa.entropy import THRESHOLD_FACTOR
 
 FAR_OFF_M = 1.0

@@ -4,14 +4,14 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import StrMethodFormatter
 
-from uwbkit.benchmark.task import looks
-from uwbkit.benchmark.track_measured import TrackMeasured
 from uwbkit.experiments import charts
 from uwbkit.experiments.measured_tracks.study import TUNED
 from uwbkit.plots.colors import BEST, GREY, ORANGE, REPAIRED, TRUTH
 from uwbkit.plots.logs import draw_anchors
 from uwbkit.plots.style import legend_below, new_figure
 from uwbkit.recordings import Run
+from uwbkit.tasks.task import looks
+from uwbkit.tasks.track_measured import TrackMeasured
 
 LOOKS = looks(TrackMeasured().methods()) | {"best published": {"color": TRUTH}}
 LOOKS |= {tuned: LOOKS[name] for name, tuned in TUNED.items()}

@@ -9,9 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from uwbkit.benchmark.scores import ALL, score_table
-from uwbkit.benchmark.task import entries
-from uwbkit.benchmark.tracks import score_tracker, scored_times_s
 from uwbkit.datasets import outdoor
 from uwbkit.experiments.measured_tracks import Settings
 from uwbkit.experiments.tables import outcome
@@ -20,6 +17,9 @@ from uwbkit.metrics import distance_m, interpolate, summarise
 from uwbkit.montecarlo import run_tasks, run_trials
 from uwbkit.recordings import Run
 from uwbkit.simulate.scenes import EXAMPLE, Scene, simulate_run
+from uwbkit.tasks.scores import ALL, score_table
+from uwbkit.tasks.task import entries
+from uwbkit.tasks.tracks import score_tracker, scored_times_s
 from uwbkit.tracking.baselines import NOISE_LEVELS
 
 FILTERS = ("EKF", "game filter", "gated EKF", "gated EKF + offset")

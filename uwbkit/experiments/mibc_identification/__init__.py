@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 from pydantic import Field
 from pydantic.dataclasses import dataclass
 
-from uwbkit.benchmark.nlos_simulated import FewBlockedLinks
-from uwbkit.benchmark.parameters import CHECKED, TrialCount
+from uwbkit.tasks.nlos_simulated import FewBlockedLinks
+from uwbkit.tasks.parameters import CHECKED, TrialCount
 
 APARTMENT_LOS_LINKS = 10
 

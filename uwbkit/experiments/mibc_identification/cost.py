@@ -6,10 +6,10 @@ import pandas as pd
 from sklearn.base import BaseEstimator, clone
 
 from uwbkit.benchmark.links import Links, Stream
-from uwbkit.benchmark.task import Entries
 from uwbkit.experiments.mibc_identification import Settings
 from uwbkit.identification import LSSVM, MIBC, SVDD
 from uwbkit.montecarlo import run_tasks
+from uwbkit.tasks.task import Entries
 
 MOST_LOS_ROWS = 2000
 N_DOUBLINGS = 3

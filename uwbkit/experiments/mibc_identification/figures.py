@@ -9,13 +9,13 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator, PercentFormatter
 from scipy.spatial import ConvexHull
 
-from uwbkit.benchmark.learners import classifiers
-from uwbkit.benchmark.task import looks
 from uwbkit.experiments import charts
 from uwbkit.experiments.mibc_identification.examples import Plane
 from uwbkit.experiments.mibc_identification.folds import CROSSOVER, ROC_GRID
 from uwbkit.plots.colors import LOS, NLOS, PAPER, REPAIRED, TRUTH
 from uwbkit.plots.style import legend_below, line_with_band, new_figure
+from uwbkit.tasks.learners import classifiers
+from uwbkit.tasks.task import looks
 
 LOOKS = looks(classifiers())
 FEATURE_LABELS = {

@@ -8,13 +8,13 @@ import pandas as pd
 from sklearn import config_context
 from sklearn.base import BaseEstimator, clone
 
-from uwbkit.benchmark.learners import UNTUNED, auc
 from uwbkit.benchmark.links import Links, Stream
-from uwbkit.benchmark.task import Entries
 from uwbkit.experiments.mibc_identification import Settings
 from uwbkit.experiments.mibc_identification.study import Lineup
 from uwbkit.features import FEATURES
 from uwbkit.montecarlo import run_tasks
+from uwbkit.tasks.learners import UNTUNED, auc
+from uwbkit.tasks.task import Entries
 
 CROSSOVER = 0.07  # the share of NLOS links accepted at which the paper's ROC curves cross
 ROC_GRID = (np.arange(100) + 0.5) / 100  # midpoints, so a mean over them is an area

@@ -3,13 +3,13 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from uwbkit.benchmark.learners import classifiers
 from uwbkit.experiments.controls import Choice, Panel, Slider
 from uwbkit.experiments.mibc_identification import examples
 from uwbkit.experiments.mibc_identification.figures import playground
 from uwbkit.experiments.mibc_identification.folds import los_accepted
 from uwbkit.experiments.mibc_identification.simulation import panel_links
 from uwbkit.features import FEATURES
+from uwbkit.tasks.learners import classifiers
 
 N_LOS = 500
 SHOWN = ["log_energy", "log_delay_spread"]

@@ -5,13 +5,13 @@ import pandas as pd
 from sklearn.base import clone
 from sklearn.metrics import brier_score_loss
 
-from uwbkit.benchmark.learners import UNTUNED, classifiers
 from uwbkit.benchmark.links import Links, Stream
-from uwbkit.benchmark.nlos_simulated import NlosSimulated, for_ranking, score_splits
-from uwbkit.benchmark.task import Entries, entries
 from uwbkit.experiments.mibc_identification import Settings
 from uwbkit.identification import NlosProbability
 from uwbkit.montecarlo import run_tasks
+from uwbkit.tasks.learners import UNTUNED, classifiers
+from uwbkit.tasks.nlos_simulated import NlosSimulated, for_ranking, score_splits
+from uwbkit.tasks.task import Entries, entries
 
 Lineup = dict[int, Entries]
 """For each number of NLOS rows, the methods compared there, each at its best penalty."""

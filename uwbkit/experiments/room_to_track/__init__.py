@@ -2,7 +2,7 @@
 
 from pydantic.dataclasses import dataclass
 
-from uwbkit.benchmark.parameters import CHECKED, Seed, TrialCount
+from uwbkit.tasks.parameters import CHECKED, Seed, TrialCount
 
 
 @dataclass(frozen=True, config=CHECKED)

@@ -9,9 +9,6 @@ import pandas as pd
 from sklearn.metrics import roc_auc_score
 
 from uwbkit import datasets
-from uwbkit.benchmark.learners import classifiers, fitted, regressors
-from uwbkit.benchmark.scores import ALL, score_table
-from uwbkit.benchmark.track_site import TrackSite, hear, nlos_probabilities, with_columns
 from uwbkit.datasets.apartment import load_apartment
 from uwbkit.datasets.factory import load_factory
 from uwbkit.experiments.room_to_track import Settings
@@ -22,6 +19,9 @@ from uwbkit.positioning import nonlinear_least_squares, position_bound_m
 from uwbkit.simulate.floor_plan import FloorPlan, Walk
 from uwbkit.simulate.stages import Stages
 from uwbkit.simulate.walls import trace
+from uwbkit.tasks.learners import classifiers, fitted, regressors
+from uwbkit.tasks.scores import ALL, score_table
+from uwbkit.tasks.track_site import TrackSite, hear, nlos_probabilities, with_columns
 from uwbkit.toa import estimate_toa
 from uwbkit.toa.leading_edge import LeadingEdge
 

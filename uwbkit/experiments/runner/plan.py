@@ -15,10 +15,10 @@ import yaml
 
 import uwbkit
 from uwbkit import datasets
-from uwbkit.benchmark.parameters import first_problem
 from uwbkit.experiments.claims import departures
 from uwbkit.montecarlo.fingerprint import library_versions
 from uwbkit.resources import DATA, NOTEBOOKS
+from uwbkit.tasks.parameters import first_problem
 
 
 @dataclasses.dataclass(frozen=True)

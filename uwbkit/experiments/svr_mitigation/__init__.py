@@ -5,8 +5,8 @@ from typing import Annotated
 from pydantic import Field
 from pydantic.dataclasses import dataclass
 
-from uwbkit.benchmark.parameters import CHECKED, TrialCount
 from uwbkit.experiments.entropy_toa import GridSettings
+from uwbkit.tasks.parameters import CHECKED, TrialCount
 
 MAX_TRAINING_ROWS = 200_000  # an SVR's fit grows faster than the square of its rows
 

@@ -3,11 +3,11 @@
 import pandas as pd
 from matplotlib.figure import Figure
 
-from uwbkit.benchmark.learners import regressors
-from uwbkit.benchmark.task import looks
 from uwbkit.experiments.entropy_toa import figures as toa
 from uwbkit.plots.colors import GREY, PAPER, REPAIRED, TRUTH
 from uwbkit.plots.style import legend_below, line_with_band, new_figure
+from uwbkit.tasks.learners import regressors
+from uwbkit.tasks.task import looks
 
 LOOKS = toa.LOOKS | looks(regressors())
 LOOKS["SVR without distance"] = {"color": PAPER, "linestyle": "--", "label": "SVR without distance"}

@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from uwbkit.benchmark.learners import regressors
-from uwbkit.benchmark.task import entries
 from uwbkit.experiments.controls import Panel, Slider
 from uwbkit.experiments.entropy_toa.study import RULES
 from uwbkit.experiments.svr_mitigation import study
 from uwbkit.experiments.svr_mitigation.figures import error_cdf
 from uwbkit.mitigation import paper_svr
+from uwbkit.tasks.learners import regressors
+from uwbkit.tasks.task import entries
 
 _MOST_TRAINING_ROWS, _TEST_ROWS = 1000, 400
 

@@ -9,9 +9,6 @@ import numpy as np
 import pandas as pd
 from sklearn.pipeline import Pipeline
 
-from uwbkit.benchmark.learners import fitted, regressors
-from uwbkit.benchmark.task import entries
-from uwbkit.benchmark.toa import scored_m
 from uwbkit.experiments.claims import variant_of, weakest
 from uwbkit.experiments.entropy_toa.errors import rmse_ratio
 from uwbkit.experiments.entropy_toa.study import RULES, paper_trial, snr_study
@@ -26,6 +23,9 @@ from uwbkit.metrics import (
 )
 from uwbkit.mitigation import RangeErrorRegressor, paper_svr
 from uwbkit.montecarlo import cached, run_tasks, run_trials
+from uwbkit.tasks.learners import fitted, regressors
+from uwbkit.tasks.task import entries
+from uwbkit.tasks.toa import scored_m
 from uwbkit.toa.features import WAVEFORM_FEATURES
 
 CORRECTIONS = ("no correction", "constant", "SVR", "RangeErrorRegressor")

@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import Field
 from pydantic.dataclasses import dataclass
 
-from uwbkit.benchmark.parameters import CHECKED, Models, Seed, SnrDb, TrialCount
+from uwbkit.tasks.parameters import CHECKED, Models, Seed, SnrDb, TrialCount
 
 
 @dataclass(frozen=True, config=CHECKED)

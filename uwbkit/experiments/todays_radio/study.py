@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from uwbkit.benchmark.task import entries
-from uwbkit.benchmark.toa_hrp import ToaHrp
 from uwbkit.channel import Rays, noise_sd, receive, render
 from uwbkit.experiments.todays_radio import Settings
 from uwbkit.metrics import bootstrap_estimate, median_absolute, p90_absolute, summarise
 from uwbkit.montecarlo import cached
 from uwbkit.simulate.links import HRP_BANDWIDTH_HZ, HrpLink
+from uwbkit.tasks.task import entries
+from uwbkit.tasks.toa_hrp import ToaHrp
 from uwbkit.toa import estimate_toa
 from uwbkit.toa.bounds import single_path_bound_m
 from uwbkit.toa.leading_edge import LeadingEdge

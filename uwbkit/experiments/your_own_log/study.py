@@ -13,7 +13,6 @@ import pandas as pd
 from pydantic import AfterValidator, ValidationError, model_validator
 from pydantic.dataclasses import dataclass
 
-from uwbkit.benchmark.parameters import CHECKED, Seed
 from uwbkit.io import logs
 from uwbkit.io.tables import open_text
 from uwbkit.logtrack import TrackResult
@@ -24,6 +23,7 @@ from uwbkit.output import check_output, write_table
 from uwbkit.resources import NOTEBOOKS
 from uwbkit.simulate.board import serial_capture
 from uwbkit.simulate.scenes import EXAMPLE, TAG_HEIGHT_M, simulate_run
+from uwbkit.tasks.parameters import CHECKED, Seed
 
 
 def _found(path: Path) -> Path:

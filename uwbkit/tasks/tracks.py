@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from pydantic.dataclasses import dataclass
 
-from uwbkit.benchmark.loop import Trial
-from uwbkit.benchmark.parameters import CHECKED
-from uwbkit.benchmark.task import Score, Task, parameter_names
 from uwbkit.metrics import SPREAD_COLUMNS, TrueTrack, resample_track, rmse
 from uwbkit.recordings import Run
+from uwbkit.tasks.loop import Trial
+from uwbkit.tasks.parameters import CHECKED
+from uwbkit.tasks.task import Score, Task, parameter_names
 
 _COLUMNS = ["time_s", "x_m", "y_m"]
 

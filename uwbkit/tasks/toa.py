@@ -12,12 +12,12 @@ import pandas as pd
 from pydantic import Field
 from pydantic.dataclasses import dataclass
 
-from uwbkit.benchmark.loop import Batch, Trial, seeded_batches
-from uwbkit.benchmark.parameters import CHECKED, DISTINCT, LISTED, Models, SnrDb, TrialCount
-from uwbkit.benchmark.task import Score, Task
 from uwbkit.channel import disturb, receive
 from uwbkit.pulse import YIN_PULSE, Doublet, Pulse
 from uwbkit.simulate.links import Arrival, Link, draw_arrival
+from uwbkit.tasks.loop import Batch, Trial, seeded_batches
+from uwbkit.tasks.parameters import CHECKED, DISTINCT, LISTED, Models, SnrDb, TrialCount
+from uwbkit.tasks.task import Score, Task
 from uwbkit.toa.entropy import THRESHOLD_FACTOR
 from uwbkit.toa.estimate import MIN_ENTROPY_FRAMES, Recording
 from uwbkit.toa.thresholds import Threshold

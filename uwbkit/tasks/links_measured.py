@@ -11,14 +11,14 @@ from pydantic import Field
 from pydantic.dataclasses import dataclass
 from sklearn.model_selection import GroupKFold, StratifiedGroupKFold
 
-from uwbkit.benchmark import learners
-from uwbkit.benchmark.loop import Batch, Trial
-from uwbkit.benchmark.parameters import CHECKED
-from uwbkit.benchmark.task import Score, Task
 from uwbkit.datasets.apartment import load_apartment
 from uwbkit.datasets.factory import DIAGNOSTICS, load_factory
 from uwbkit.features import cir_features
 from uwbkit.recordings import Captures
+from uwbkit.tasks import learners
+from uwbkit.tasks.loop import Batch, Trial
+from uwbkit.tasks.parameters import CHECKED
+from uwbkit.tasks.task import Score, Task
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from uwbkit.benchmark.task import Score
 from uwbkit.metrics import CONFIDENCE, N_RESAMPLES
+from uwbkit.tasks.task import Score
 
 ALL = "all"
 _TAILS = (1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2

@@ -10,12 +10,12 @@ import pandas as pd
 from pydantic import Field
 from pydantic.dataclasses import dataclass
 
-from uwbkit.benchmark.loop import Batch, Trial, run_methods, seeded_batches
-from uwbkit.benchmark.parameters import CHECKED, Models, TrialCount
-from uwbkit.benchmark.toa import Snrs, ToaTask, by_case, reception_of, toa_trial
 from uwbkit.channel import receive
 from uwbkit.montecarlo.trials import trial_rng
 from uwbkit.simulate.links import HRP_BANDWIDTH_HZ, HrpLink, draw_arrival
+from uwbkit.tasks.loop import Batch, Trial, run_methods, seeded_batches
+from uwbkit.tasks.parameters import CHECKED, Models, TrialCount
+from uwbkit.tasks.toa import Snrs, ToaTask, by_case, reception_of, toa_trial
 from uwbkit.toa.estimate import MIN_ENTROPY_FRAMES
 from uwbkit.toa.leading_edge import LeadingEdge
 from uwbkit.units import SPEED_OF_LIGHT_M_S

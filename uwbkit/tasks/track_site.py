@@ -9,11 +9,6 @@ import pandas as pd
 from pydantic import Field, ValidationError
 from pydantic.dataclasses import dataclass
 
-from uwbkit.benchmark.learners import classifiers
-from uwbkit.benchmark.loop import Batch
-from uwbkit.benchmark.parameters import CHECKED, TrialCount, first_problem
-from uwbkit.benchmark.track_measured import TrackMeasured
-from uwbkit.benchmark.tracks import TrackTask, track_trial
 from uwbkit.features import FEATURES, cir_features
 from uwbkit.identification import NlosProbability
 from uwbkit.identification.probability import N_FOLDS
@@ -22,6 +17,11 @@ from uwbkit.recordings import Run
 from uwbkit.simulate.floor_plan import EXAMPLE_SITE, FloorPlan, read_floor_plan
 from uwbkit.simulate.stages import Stages
 from uwbkit.simulate.walk import simulate_walk
+from uwbkit.tasks.learners import classifiers
+from uwbkit.tasks.loop import Batch
+from uwbkit.tasks.parameters import CHECKED, TrialCount, first_problem
+from uwbkit.tasks.track_measured import TrackMeasured
+from uwbkit.tasks.tracks import TrackTask, track_trial
 
 SimulatedRun = tuple[Run, pd.DataFrame]
 """A run, and its links with the features and the ``group`` of their CIRs."""

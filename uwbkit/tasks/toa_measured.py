@@ -12,11 +12,11 @@ import numpy as np
 import pandas as pd
 from pydantic.dataclasses import dataclass
 
-from uwbkit.benchmark.loop import Batch, Trial
-from uwbkit.benchmark.parameters import CHECKED
-from uwbkit.benchmark.toa import Reception, ToaTask, scored
 from uwbkit.datasets.apartment import load_apartment
 from uwbkit.recordings import TAP_S, Captures
+from uwbkit.tasks.loop import Batch, Trial
+from uwbkit.tasks.parameters import CHECKED
+from uwbkit.tasks.toa import Reception, ToaTask, scored
 from uwbkit.toa.align import align_frames
 from uwbkit.toa.thresholds import Threshold
 from uwbkit.units import SPEED_OF_LIGHT_M_S

@@ -8,14 +8,14 @@ import pandas as pd
 from pydantic import Field
 from pydantic.dataclasses import dataclass
 
-from uwbkit.benchmark.loop import Batch
-from uwbkit.benchmark.parameters import CHECKED
-from uwbkit.benchmark.tracks import TrackTask, track_trial
 from uwbkit.datasets import outdoor
 from uwbkit.datasets.labyrinth import load_labyrinth
 from uwbkit.datasets.trolley import N_TAGS, load_trolley
 from uwbkit.logtrack import track_log
 from uwbkit.recordings import Run
+from uwbkit.tasks.loop import Batch
+from uwbkit.tasks.parameters import CHECKED
+from uwbkit.tasks.tracks import TrackTask, track_trial
 from uwbkit.tracking.baselines import kalman_track, least_squares_track
 
 N_STRETCHES = 12  # errors last for seconds, so a trial is a whole stretch of a run

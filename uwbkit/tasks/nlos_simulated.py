@@ -12,14 +12,14 @@ from pydantic import Field
 from pydantic.dataclasses import dataclass
 from sklearn.pipeline import make_pipeline
 
-from uwbkit.benchmark import learners
-from uwbkit.benchmark.loop import Batch, Methods, Trial
-from uwbkit.benchmark.parameters import CHECKED, DISTINCT, LISTED, TrialCount
-from uwbkit.benchmark.task import Task, score_methods
 from uwbkit.features import cir_features
 from uwbkit.montecarlo import run_tasks
 from uwbkit.recordings import Captures
 from uwbkit.simulate.captures import simulate_links
+from uwbkit.tasks import learners
+from uwbkit.tasks.loop import Batch, Methods, Trial
+from uwbkit.tasks.parameters import CHECKED, DISTINCT, LISTED, TrialCount
+from uwbkit.tasks.task import Task, score_methods
 
 TRAINING_SHARE = 0.6  # of the links, where the others are kept unseen
 _LINKS_PER_BATCH = 250

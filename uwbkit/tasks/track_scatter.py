@@ -13,9 +13,6 @@ from pydantic import Field
 from pydantic.dataclasses import dataclass
 from sklearn.base import clone
 
-from uwbkit.benchmark.loop import Batch, Trial, run_methods, seeded_batches
-from uwbkit.benchmark.parameters import CHECKED, DISTINCT, LISTED, MAX_TRIALS, TrialCount
-from uwbkit.benchmark.tracks import TrackTask, track_trial
 from uwbkit.error_law import ErrorLaw
 from uwbkit.metrics import distance_m
 from uwbkit.montecarlo import run_tasks
@@ -33,6 +30,9 @@ from uwbkit.simulate.scatter import (
     station_distances_m,
     true_track_m,
 )
+from uwbkit.tasks.loop import Batch, Trial, run_methods, seeded_batches
+from uwbkit.tasks.parameters import CHECKED, DISTINCT, LISTED, MAX_TRIALS, TrialCount
+from uwbkit.tasks.tracks import TrackTask, track_trial
 from uwbkit.tracking import GameFilter, PrintedGameFilter, track_particles
 from uwbkit.tracking.particle import MIN_PARTICLES
 

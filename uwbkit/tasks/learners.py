@@ -11,9 +11,9 @@ from sklearn.dummy import DummyRegressor
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.utils.validation import has_fit_parameter
 
-from uwbkit.benchmark.task import Score
 from uwbkit.identification import LSSVM, MIBC, SVDD, balanced_boosting, balanced_logistic
 from uwbkit.mitigation import NoGainWarning, RangeErrorRegressor, paper_svr
+from uwbkit.tasks.task import Score
 
 AUC = Score("AUC", "A row without a score loses every comparison that it is in.", is_share=True)
 KERNEL_WIDTH = 5.0  # the MIBC paper's, in standard deviations of the features

@@ -8,10 +8,10 @@ from typing import Any, ClassVar
 import pandas as pd
 from pydantic.dataclasses import dataclass
 
-from uwbkit.benchmark.loop import Batch, Methods, run_methods
-from uwbkit.benchmark.parameters import CHECKED, Seed
 from uwbkit.montecarlo.trials import Rows
 from uwbkit.montecarlo.user_code import UserCode
+from uwbkit.tasks.loop import Batch, Methods, run_methods
+from uwbkit.tasks.parameters import CHECKED, Seed
 
 
 @dataclasses.dataclass(frozen=True)
