@@ -41,7 +41,7 @@ viewcode_follow_imported_members = False  # or a source page links back to ancho
 napoleon_use_ivar = True
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
-apidoc_modules = [{{"path": {package!r}, "destination": "api"}}]
+apidoc_modules = [{{"path": {package!r}, "destination": "api", "exclude_patterns": {hidden!r}}}]
 autodoc_default_options = {{
     "exclude-members": "set_fit_request, set_partial_fit_request, set_score_request"
 }}
@@ -49,6 +49,16 @@ apidoc_separate_modules = True
 apidoc_module_first = True
 apidoc_max_depth = 1
 apidoc_automodule_options = {{"members", "ignore-module-all"}}
+
+
+def keep_colons(app, what, name, item, options, lines):
+    # Napoleon reads "words: more words" on an attribute as a type and a description.
+    if what in ("attribute", "data", "property") and lines and lines[0]:
+        lines[0] = ": " + lines[0]
+
+
+def setup(app):
+    app.connect("autodoc-process-docstring", keep_colons, priority=0)
 """
 STYLE = """
 /* As wide as the code needs, if the two sidebars leave the room. */
@@ -83,6 +93,27 @@ def to_function(link: re.Match[str]) -> str:
     return f"[`{name}`](#{module}.{name})" if is_defined_there else link[0]
 
 
+def internal_files(pages: str) -> list[str]:
+    """The source files that get no API page.
+
+    A module has one if its package exports a name from it, or if the `pages` of the manual and the
+    notebooks import it or link to it.
+    """
+    public = {name.replace("/", ".") for name in re.findall(r"uwbkit(?:[./]\w+)+", pages)}
+    for package, names in re.findall(r"from (uwbkit[\w.]*) import ([\w, ]+)", pages):
+        public |= {f"{package}.{name}" for name in re.findall(r"\w+", names)}
+    for path in ROOT.glob("uwbkit/*/__init__.py"):
+        package = importlib.import_module(f"uwbkit.{path.parent.name}")
+        exported = (getattr(package, name) for name in getattr(package, "__all__", ()))
+        public |= {getattr(item, "__module__", "") for item in exported}
+    public = {name.removesuffix(".py") for name in public}
+    return [
+        str(path)
+        for path in ROOT.glob("uwbkit/**/[!_]*.py")
+        if ".".join(path.relative_to(ROOT).with_suffix("").parts) not in public
+    ]
+
+
 def stage(source: Path) -> None:
     """Copy the pages, keeping their relative places, and point links to code at its API page."""
     for folder in ("docs", "notebooks", "data"):
@@ -99,7 +130,9 @@ def stage(source: Path) -> None:
         + table_of_contents("Reference", ["API <api/uwbkit>"]),
         encoding="utf-8",
     )
-    for page in [*source.rglob("*.md"), *source.rglob("*.ipynb")]:
+    pages = [*source.rglob("*.md"), *source.rglob("*.ipynb")]
+    hidden = internal_files("\n".join(page.read_text(encoding="utf-8") for page in pages))
+    for page in pages:
         text = _SOURCE_LINK.sub(
             lambda link: f"]({link[1]}api/{link[2].replace('/', '.')}.rst)",
             _FUNCTION_LINK.sub(to_function, page.read_text(encoding="utf-8")),
@@ -108,7 +141,7 @@ def stage(source: Path) -> None:
         page.write_text(text.replace("../README.md", "../index.md"), encoding="utf-8")
     (source / "static").mkdir()
     (source / "static/wide.css").write_text(STYLE, encoding="utf-8")
-    configuration = CONFIGURATION.format(package=str(ROOT / "uwbkit"))
+    configuration = CONFIGURATION.format(package=str(ROOT / "uwbkit"), hidden=hidden)
     (source / "conf.py").write_text(configuration, encoding="utf-8")
 
 

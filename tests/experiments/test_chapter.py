@@ -32,7 +32,7 @@ def test_settings_typed_in_a_notebook_work_and_have_no_claims(chapter):
 
 def test_a_cached_figure_follows_its_data_and_the_users_settings(chapter, tmp_path, monkeypatch):
     def picture(table):
-        chapter.draw("f", charts.curves, table, "x", "y", {"a": {"color": "k", "label": "a"}})
+        chapter.figure("f", charts.lines(table, "x", "y"))
         return (tmp_path / "figures/f.png").read_bytes()
 
     first = picture(CURVE)
@@ -41,3 +41,22 @@ def test_a_cached_figure_follows_its_data_and_the_users_settings(chapter, tmp_pa
         assert picture(CURVE) != first
     monkeypatch.setattr(charts, "panels", None)  # so that drawing again would fail
     assert picture(CURVE) == first
+
+
+def test_a_chart_draws_any_name_in_a_look_of_its_own_and_a_bound_in_every_panel():
+    names = ["auto", "mine", "yours"]
+    curves = [CURVE.assign(method=name, case=case) for name in names for case in "AB"]
+    bound = pd.DataFrame({"method": "bound", "x": [1, 2], "y": [-100.0, 3]})
+    figure = charts.lines(pd.concat([*curves, bound]), "x", "y", panel="case").draw()
+    for axes in figure.axes:
+        assert [line.get_label() for line in axes.lines] == [*names, "bound"]
+        assert len({(line.get_color(), line.get_linestyle()) for line in axes.lines}) == 4
+        assert axes.get_ylim()[0] > 0
+
+
+@pytest.mark.parametrize(
+    ("column", "label"),
+    [("rmse_cm", "RMSE (cm)"), ("speed_sd_m_s", "speed sd (m/s)"), ("n_frames", "n frames")],
+)
+def test_an_axis_is_labelled_from_the_unit_in_its_columns_name(column, label):
+    assert charts.axis_label(column) == label
