@@ -7,7 +7,7 @@ import pandas as pd
 
 from tests.benchmark.small import TOA
 from uwbkit import benchmark
-from uwbkit.montecarlo import locations, run_tasks
+from uwbkit.montecarlo import fingerprint, run_tasks
 
 SOURCE = "DELAY_S = {}\ndef late(frames, **receiver):\n    return DELAY_S\n"
 
@@ -39,7 +39,7 @@ def test_a_closure_a_global_and_an_edit_all_count_on_any_number_of_jobs(tmp_path
 
 
 def test_an_installed_package_is_never_cached(tmp_path, monkeypatch):
-    monkeypatch.setattr(locations, "_LIBRARY_FOLDERS", (*locations._LIBRARY_FOLDERS, tmp_path))
+    monkeypatch.setattr(fingerprint, "LIBRARY_FOLDERS", (*fingerprint.LIBRARY_FOLDERS, tmp_path))
     for delay_s in (1e-8, 2e-8):
         module = written(tmp_path, "installed_method", delay_s, monkeypatch)
         assert run_tasks(module.late, [(0,)]) == [delay_s]

@@ -1,12 +1,20 @@
-"""A small study that worker processes can import."""
+"""A small study, defined as a notebook would define it, and a way to run more such cells."""
 
-import os
-import time
+
+def notebook(*cells, namespace=None):
+    """The globals that these cells leave."""
+    namespace = {"__name__": "__main__"} if namespace is None else namespace
+    for cell in cells:
+        exec(cell, namespace)
+    return namespace
+
+
+_STUDY = notebook("""
+import multiprocessing
+import threading
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
-
 
 @dataclass(frozen=True)
 class Cell:
@@ -14,14 +22,15 @@ class Cell:
     log: str = ""
     pause_s: float = 0.0
 
-
 def trial(cell, rng):
     if cell.log:
-        with Path(cell.log).open("a") as log:
-            print(os.getpid(), file=log)
-    time.sleep(cell.pause_s)
+        with open(cell.log, "a") as log:
+            print(multiprocessing.current_process().pid, file=log)
+    threading.Event().wait(cell.pause_s)
     matrix = rng.normal(size=(150, 150))
     return {"value": cell.scale * np.linalg.norm(matrix @ matrix.T)}
+""")
+Cell, trial = _STUDY["Cell"], _STUDY["trial"]
 
 
 def calls(log):

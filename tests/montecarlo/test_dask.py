@@ -83,7 +83,7 @@ def test_a_cluster_gives_the_same_bytes_even_when_a_worker_dies(cluster, tmp_pat
     problem = trials["problem"][0]
     assert problem.startswith("RuntimeError") and problem.split()[1] in calls(log)
 
-    monkeypatch.setattr("uwbkit.montecarlo.tasks._sources", lambda *_: [(frozenset(), "other")])
+    monkeypatch.setattr("uwbkit.montecarlo.tasks.running_source_hash", lambda: "other")
     with pytest.raises(ValueError, match="worker has other source"):
         run_trials(trial, [Cell(1)], n_trials=1, seed=0)
 

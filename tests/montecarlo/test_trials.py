@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -59,46 +60,31 @@ def test_a_damaged_entry_is_recomputed(damage, cache_folder, tmp_path):
     assert len(calls(tmp_path / "calls")) == 8
 
 
-def test_editing_a_called_function_invalidates_and_editing_another_does_not(tmp_path):
-    (tmp_path / "outer.py").write_text(
-        "import inner\ndef work(x):\n    print('ran')\n    return inner.scale(x)\n"
-    )
-    inner = tmp_path / "inner.py"
-    inner.write_text("def scale(x):\n    return 2 * x\n")
-    start = "import outer, pathlib, time; from uwbkit.montecarlo import run_tasks\n"
+def test_an_edit_of_the_package_or_its_data_recomputes(tmp_path):
+    for folder in ("uwbkit", "data"):
+        shutil.copytree(ROOT / folder, tmp_path / folder, ignore=shutil.ignore_patterns("__py*"))
+    start = "import time; from uwbkit import units; from uwbkit.montecarlo import cached\n"
+    work = "print(cached(lambda: print('ran') or getattr(units, 'ADDED', 1)))"
 
     def output(before=""):
-        script = f"{start}{before}\nprint(*run_tasks(outer.work, [(5,)]))"
-        command = [sys.executable, "-B", "-c", script]
+        command = [sys.executable, "-B", "-c", f"{start}{before}\n{work}"]
         return subprocess.check_output(command, cwd=tmp_path, text=True).split()
 
-    assert output() == ["ran", "10"]
-    (tmp_path / "unrelated.py").write_text("x = 1\n")
-    assert output() == ["10"]
+    assert output() == ["ran", "1"]
+    assert output() == ["1"]
     # An edit under a running kernel must not file the old code's answer under the new source.
-    edit = "pathlib.Path('inner.py').write_text('def scale(x):\\n    return 30 * x\\n')"
-    assert output(f"time.sleep(0.05); {edit}") == ["ran", "10"]
-    assert output() == ["ran", "150"]
+    edit = "with open('uwbkit/units.py', 'a') as file: file.write('ADDED = 2')"
+    assert output(f"time.sleep(0.05)\n{edit}") == ["ran", "1"]
+    assert output() == ["ran", "2"]
+    with (tmp_path / "data/channel_models.toml").open("a") as file:
+        file.write("# edited")
+    assert output() == ["ran", "2"]
 
 
-def test_a_trial_depends_on_the_package_modules_that_it_imports(monkeypatch):
-    from uwbkit.montecarlo.fingerprint import source_fingerprint
-
-    def fingerprint_with_edited(name):
-        read = Path.read_bytes
-        with monkeypatch.context() as patch:
-            patch.setattr(Path, "read_bytes", lambda p: read(p) + b"#" * p.match(name))
-            return source_fingerprint(["uwbkit.experiments.entropy_toa.study"])
-
-    unedited = fingerprint_with_edited("nothing")
-    assert fingerprint_with_edited("toa/ray_fit.py") != unedited
-    assert fingerprint_with_edited("channel_models.toml") != unedited
-    assert fingerprint_with_edited("plots/style.py") == unedited
-
-
-def test_code_without_a_file_is_never_cached(cache_folder):
-    assert [run_tasks(lambda x, k=k: k * x, [(5,)]) for k in (1, 2)] == [[5], [10]]
-    assert not cache_folder.exists()
+def test_without_a_writable_folder_everything_runs(tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("UWBKIT_CACHE", str(tmp_path / "file" / "cache"))
+    assert run_tasks(abs, [(-1,), (-2,)]) == [1, 2]
 
 
 def test_tables_are_keyed_by_content():

@@ -2,17 +2,13 @@
 
 import hashlib
 import os
-import pickle
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import platformdirs
 
-from uwbkit.io.output import replacing
-
 DEFAULT_LIMIT_MB = 2000
-_SUFFIX = ".uwbkit-task"  # only such files are ever deleted, whatever else shares the folder
+SUFFIX = ".uwbkit-task"  # only such files are ever deleted, whatever else shares the folder
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
@@ -29,33 +25,30 @@ def limit_bytes() -> int:
     return int(text) * 10**6
 
 
-def load(key: str) -> Any:
-    """The stored result. Raises KeyError if it is absent or damaged."""
-    path = folder() / f"{key}{_SUFFIX}"
-    try:
+def load(key: str) -> bytes:
+    """What was stored under `key`. Raises KeyError if it is absent or damaged."""
+    stored = b""
+    with suppress(OSError):
+        path = folder() / f"{key}{SUFFIX}"
         stored = path.read_bytes()
         os.utime(path)  # eviction goes by last use
-    except FileNotFoundError:
-        raise KeyError(key) from None
     checksum, payload = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
     if checksum != _checksum(key, payload):
         raise KeyError(key)
-    return pickle.loads(payload)
+    return payload
 
 
-def store(key: str, result: Any) -> None:
-    """Keep a result. A concurrent reader sees all of it or none."""
-    payload = pickle.dumps(result)
-    folder().mkdir(parents=True, exist_ok=True, mode=0o700)
-    # Another run may clear the folder mid-write, which only costs this entry.
-    with suppress(FileNotFoundError), replacing(folder() / f"{key}{_SUFFIX}") as scratch:
-        scratch.write_bytes(_checksum(key, payload) + payload)
+def store(key: str, payload: bytes) -> None:
+    """Keep `payload`, if the folder can be written. A half-written entry fails its checksum."""
+    with suppress(OSError):
+        folder().mkdir(parents=True, exist_ok=True, mode=0o700)
+        (folder() / f"{key}{SUFFIX}").write_bytes(_checksum(key, payload) + payload)
 
 
 def shrink(to_bytes: int) -> int:
     """Delete the least recently used entries until the rest fit. Returns the bytes left."""
     entries = []
-    for path in folder().glob(f"*{_SUFFIX}"):
+    for path in folder().glob(f"*{SUFFIX}"):
         with suppress(FileNotFoundError):
             status = path.stat()
             entries.append((status.st_mtime, status.st_size, path))

@@ -1,22 +1,24 @@
-"""Deterministic calls, run in parallel and remembered."""
+"""Deterministic calls, run in parallel and cached."""
 
-import sys
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
-from functools import lru_cache
+import hashlib
+import io
+import pickle
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext, suppress
 from typing import Any, TypeVar
 
-import joblib
-from threadpoolctl import ThreadpoolController
+import cloudpickle
 
-from uwbkit.montecarlo import cache
-from uwbkit.montecarlo.fingerprint import modules_named_by, source_fingerprint
+from uwbkit.montecarlo import cache, isolation, workers
+from uwbkit.montecarlo.fingerprint import running_source_hash
+from uwbkit.montecarlo.keys import Hasher
 from uwbkit.montecarlo.progress import with_progress
-from uwbkit.montecarlo.user_code import UserCode
-from uwbkit.montecarlo.workers import scheduler_address, workers
+from uwbkit.montecarlo.user_code import own_modules_by_value, pack
 
 Result = TypeVar("Result")
-_Source = tuple[frozenset[str], str]  # modules, and their fingerprint
+_Call = tuple[Callable[..., Any], tuple[Any, ...], bytes | None]  # function, arguments and key
+_Outcome = tuple[Any, isolation.Stamps]  # the result, and the files that were read for it
+_Classes = dict[bytes, type]
 
 
 def run_tasks(
@@ -28,48 +30,45 @@ def run_tasks(
 ) -> list[Result]:
     """``[function(*arguments) for arguments in tasks]``, in parallel and through the cache.
 
-    The result must depend on the arguments and the source alone. Each is stored as soon as it
-    is finished, so a killed run resumes. Code that has no file of its own, such as a function
-    typed in a notebook, runs every time. So does code of another installed package, and a task
-    that holds a `UserCode`. With `here`, all run in this process and show no progress.
+    Each result is stored as soon as it is finished, so a killed run resumes. It is recomputed
+    when the arguments, the package or a file that it read have changed. Code typed in a notebook
+    counts by value, with every global that it reaches. A task runs every time if it reaches a
+    module of your own, another installed package, the clock, a random generator or a `UserCode`.
+    With `here`, all run in this process and show no progress.
     """
-    limit_bytes = cache.limit_bytes()
-    sources = _sources(function, tasks)
-    keys = [
-        joblib.hash((source[1], function, arguments), "sha1")
-        if source and UserCode.__module__ not in source[0]
-        else None
-        for source, arguments in zip(sources, tasks, strict=True)
-    ]
-    results: dict[int, Result] = {}
-    for index, key in enumerate(keys):
-        try:
-            if key:
-                results[index] = cache.load(key)
-        except KeyError:
-            continue
-    missing = [index for index in range(len(tasks)) if index not in results]
-    if missing:
-        remote = not here and scheduler_address() is not None
-        with nullcontext(joblib.Parallel(1)) if here else workers(len(missing)) as pool:
-            # Arguments travel inside one tuple, since Dask would scatter bare arrays to a
-            # single worker and lose them with it.
-            finished = pool(
-                joblib.delayed(_execute)(index, function, tuple(tasks[index]), sources[index])
-                for index in missing
-            )
-            finished = finished if here else with_progress(finished, len(missing), label)
-            for index, result, same_source in finished:
-                if remote and not same_source:
-                    raise ValueError(
-                        "a Dask worker has other source or library versions than this process: "
-                        "install the same on the cluster and restart its workers"
-                    )
-                results[index] = result
-                if same_source and (key := keys[index]):
-                    cache.store(key, result)
-        cache.shrink(limit_bytes)
-    return [results[index] for index in range(len(tasks))]
+    limit_bytes, source, hasher = cache.limit_bytes(), running_source_hash(), Hasher()
+    calls = {
+        i: (function, tuple(task), hasher.key((function, task))) for i, task in enumerate(tasks)
+    }
+    entries = {
+        index: hashlib.sha256(source.encode() + key).hexdigest()
+        for index, (_, _, key) in calls.items()
+        if source and key
+    }
+    outcomes: dict[int, _Outcome] = {}
+    for index, entry in entries.items():
+        with suppress(KeyError):
+            outcome = _load_outcome(cache.load(entry), hasher.classes)
+            if isolation.unchanged(outcome[1]):
+                outcomes[index] = outcome
+    if missing := {index: call for index, call in calls.items() if index not in outcomes}:
+        if here or not (
+            workers.scheduler_address() or min(workers.default_n_jobs(), len(missing)) > 1
+        ):
+            finished = _in_this_process(missing)
+        else:
+            finished = _on_workers(missing, hasher.classes, source)
+        shown = finished if here else with_progress(finished, len(missing), label)
+        for index, outcome, source_that_ran in shown:
+            outcomes[index] = outcome
+            if index in entries and source_that_ran == source:
+                with suppress(pickle.PicklingError, TypeError):  # a result that cannot be stored
+                    cache.store(entries[index], _dump_outcome(outcome, hasher.classes))
+        with suppress(OSError):
+            cache.shrink(limit_bytes)
+    for _, stamps in outcomes.values():
+        isolation.pass_to_caller(stamps)
+    return [outcomes[index][0] for index in calls]
 
 
 def cached(function: Callable[..., Result], *arguments: Any) -> Result:
@@ -77,28 +76,54 @@ def cached(function: Callable[..., Result], *arguments: Any) -> Result:
     return run_tasks(function, [arguments], here=True)[0]
 
 
-def _sources(
-    function: Callable[..., Any], tasks: Sequence[tuple[Any, ...]]
-) -> list[_Source | None]:
-    named = [modules_named_by((function, arguments)) for arguments in tasks]
-    known = {
-        modules: (modules, fingerprint)
-        for modules in set(named)
-        if modules and (fingerprint := source_fingerprint(modules))
-    }
-    return [known.get(modules) if modules else None for modules in named]
+def _in_this_process(calls: dict[int, _Call]) -> Iterator[tuple[int, _Outcome, str | None]]:
+    for index, call in calls.items():
+        yield index, isolation.call(*call), running_source_hash()
 
 
-def _execute(
-    index: int, function: Callable[..., Result], arguments: tuple[Any, ...], source: _Source | None
-) -> tuple[int, Result, bool]:
-    # A threaded BLAS sums in another order, which changes last digits.
-    with _thread_pools(len(sys.modules)).limit(limits=1):
-        result = function(*arguments)
-    return index, result, source is None or source_fingerprint(source[0]) == source[1]
+def _on_workers(
+    calls: dict[int, _Call], classes: _Classes, source: str | None
+) -> Iterator[tuple[int, _Outcome, str | None]]:
+    required = (source or "edited") if workers.scheduler_address() else None
+    # Only a task without a key can reach a module of the user's.
+    with nullcontext() if all(key for _, _, key in calls.values()) else own_modules_by_value():
+        packed = ((i, pack((call, classes)), required) for i, call in calls.items())
+        for index, outcome, source_that_ran in workers.as_finished(_work, packed):
+            yield index, _load_outcome(outcome, classes), source_that_ran
 
 
-@lru_cache(maxsize=1)
-def _thread_pools(_n_modules: int) -> ThreadpoolController:
-    """The search takes as long as a small task, and only an import can bring another pool."""
-    return ThreadpoolController()
+def _work(index: int, packed: bytes, required: str | None) -> tuple[int, bytes, str | None]:
+    """A worker's side of one task. On a cluster, its source hash must be the `required` one."""
+    if required and required != running_source_hash():
+        raise ValueError(
+            "a Dask worker has other source or library versions than this process: install the "
+            "same on the cluster, and after an edit restart both its workers and this process"
+        )
+    call, classes = pickle.loads(packed)
+    return index, _dump_outcome(isolation.call(*call), classes), running_source_hash()
+
+
+def _dump_outcome(outcome: _Outcome, classes: _Classes) -> bytes:
+    """A pickle in which a notebook's class is only a hash.
+
+    If cloudpickle carried the class back, it would replace the methods of the notebook's own
+    class by copies, which no longer see the notebook's globals.
+    """
+    hashes = {id(each): digest for digest, each in classes.items()}
+
+    class Pickler(cloudpickle.Pickler):
+        def persistent_id(self, item: Any) -> bytes | None:
+            return hashes.get(id(item))
+
+    file = io.BytesIO()
+    (Pickler if classes else cloudpickle.Pickler)(file).dump(outcome)  # the hook is slow
+    return file.getvalue()
+
+
+def _load_outcome(packed: bytes, classes: _Classes) -> _Outcome:
+    class Unpickler(pickle.Unpickler):
+        def persistent_load(self, digest: bytes) -> type:
+            return classes[digest]
+
+    outcome: _Outcome = Unpickler(io.BytesIO(packed)).load()
+    return outcome

@@ -1,16 +1,20 @@
 """Other people's code: never cached, and sent to workers as it is at this moment."""
 
+import io
 import pickle
 import sys
-from contextlib import ExitStack
-from functools import cached_property
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 import cloudpickle
 
 import uwbkit
-from uwbkit.montecarlo.locations import is_installed
+from uwbkit.montecarlo.fingerprint import is_installed, saved_since_import
+
+_CACHED_FUNCTION: Any = type(cache(abs))
 
 
 class UserCode:
@@ -30,15 +34,40 @@ class UserCode:
     @cached_property
     def packed(self) -> bytes:
         """A pickle that holds the code itself wherever a worker might import other code."""
-        with ExitStack() as stack:
-            for name, module in list(sys.modules.items()):
-                if _may_differ_on_a_worker(name, module):
-                    cloudpickle.register_pickle_by_value(module)
-                    stack.callback(cloudpickle.unregister_pickle_by_value, module)
-            return cloudpickle.dumps(self.value)
+        with own_modules_by_value():
+            return pack(self.value)
 
     def __getstate__(self) -> dict[str, bytes]:
         return {"packed": self.packed}
+
+
+def pack(value: Any) -> bytes:
+    """A pickle of `value` that holds any code typed in a notebook."""
+    file = io.BytesIO()
+    _Pickler(file).dump(value)
+    return file.getvalue()
+
+
+class _Pickler(cloudpickle.Pickler):
+    """Adds the two decorators of functools that cloudpickle cannot carry."""
+
+    def reducer_override(self, item: Any) -> Any:
+        if isinstance(item, cached_property):
+            return cached_property, (item.func,), {"attrname": item.attrname}
+        if isinstance(item, _CACHED_FUNCTION) and item.__module__ == "__main__":
+            return cache, (item.__wrapped__,)
+        return super().reducer_override(item)
+
+
+@contextmanager
+def own_modules_by_value() -> Iterator[None]:
+    """Within the block, cloudpickle packs the code of the user's modules, not just its name."""
+    with ExitStack() as stack:
+        for name, module in list(sys.modules.items()):
+            if _may_differ_on_a_worker(name, module):
+                cloudpickle.register_pickle_by_value(module)
+                stack.callback(cloudpickle.unregister_pickle_by_value, module)
+        yield
 
 
 def _may_differ_on_a_worker(name: str, module: Any) -> bool:
@@ -49,4 +78,4 @@ def _may_differ_on_a_worker(name: str, module: Any) -> bool:
         return False
     if path.suffix != ".py" or name in cloudpickle.list_registry_pickle_by_value():
         return False
-    return not is_installed(path) or (path.exists() and path.stat().st_mtime > uwbkit.IMPORTED_AT_S)
+    return not is_installed(path) or (path.exists() and saved_since_import(path))

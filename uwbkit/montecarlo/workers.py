@@ -1,7 +1,7 @@
 """Where tasks run: this machine's cores, or a Dask cluster."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -12,6 +12,7 @@ JOBS_VARIABLE = "UWBKIT_JOBS"
 SCHEDULER_VARIABLE = "UWBKIT_SCHEDULER"
 MAX_JOBS = 1024
 _CONNECT_TIMEOUT_S = 4
+_WORKER_TIMEOUT_S = 10
 _CHOSEN = ContextVar[tuple[int | None, str | None]]("workers", default=(None, None))
 
 
@@ -49,21 +50,24 @@ def connect(address: str) -> Any:
     return client
 
 
-@contextmanager
-def workers(n_tasks: int) -> Iterator[joblib.Parallel]:
-    """A joblib pool that yields results as they finish."""
-    options = {"return_as": "generator_unordered", "batch_size": 1}
-    if address := scheduler_address():
-        with connect(address), joblib.parallel_config(backend="dask") as config:
-            # Told that the cluster has one thread, joblib would run everything in this process.
-            n_threads = config["backend"].effective_n_jobs
-            config["backend"].effective_n_jobs = lambda n_jobs: max(2, n_threads(n_jobs))
-            yield joblib.Parallel(n_jobs=-1, pre_dispatch="4 * n_jobs", **options)
-    else:
-        # Without max_nbytes, large arguments would turn into read-only memory maps.
-        yield joblib.Parallel(
-            n_jobs=default_n_jobs() if n_tasks > 1 else 1, max_nbytes=None, **options
-        )
+def as_finished(function: Callable[..., Any], calls: Iterable[tuple[Any, ...]]) -> Iterator[Any]:
+    """``function(*call)`` for each call, on the workers, in the order in which they finish."""
+    if not (address := scheduler_address()):
+        pool = joblib.Parallel(default_n_jobs(), return_as="generator_unordered", batch_size=1)
+        yield from pool(joblib.delayed(function)(*call) for call in calls)
+        return
+    with connect(address) as client:
+        from distributed import as_completed
+
+        client.wait_for_workers(1, timeout=_WORKER_TIMEOUT_S)
+        # Enough to keep every worker busy, without holding all the arguments in memory at once.
+        n_ahead = 4 * sum(client.nthreads().values())
+        running = as_completed(loop=client.loop)
+        for call in calls:
+            running.add(client.submit(function, *call, pure=False))
+            if running.count() >= n_ahead:
+                yield next(running).result()
+        yield from (future.result() for future in running)
 
 
 def default_n_jobs() -> int:

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Callable, Mapping
+from functools import wraps
 from pathlib import Path
 from typing import Any, ParamSpec
 
@@ -43,7 +44,14 @@ Arguments = ParamSpec("Arguments")
 
 def styled(draw: Callable[Arguments, Figure]) -> Callable[Arguments, Figure]:
     """Draw in our style, and leave the user's matplotlib settings as they were."""
-    return mpl.rc_context(_STYLE)(draw)
+
+    # Used as a decorator, rc_context would hold a generator, which cannot be hashed or pickled.
+    @wraps(draw)
+    def in_style(*arguments: Arguments.args, **options: Arguments.kwargs) -> Figure:
+        with mpl.rc_context(_STYLE):
+            return draw(*arguments, **options)
+
+    return in_style
 
 
 class _StyledFigure(Figure):

@@ -13,12 +13,11 @@ import nbformat
 import pydantic
 import yaml
 
-import uwbkit
 from uwbkit import datasets
 from uwbkit.benchmark.parameters import first_problem
 from uwbkit.experiments.claims import departures
-from uwbkit.montecarlo.fingerprint import library_versions
-from uwbkit.resources import DATA, NOTEBOOKS
+from uwbkit.montecarlo.fingerprint import source_hash
+from uwbkit.resources import NOTEBOOKS
 
 
 @dataclasses.dataclass(frozen=True)
@@ -136,10 +135,4 @@ def _as_json(value: Any) -> Any:
 
 def _source_hash(notebook: nbformat.NotebookNode) -> str:
     cells = [cell.source for cell in notebook.cells]
-    digest = hashlib.sha256(repr((cells, library_versions())).encode())
-    for root, pattern in ((Path(uwbkit.__file__).parent, "*.py"), (DATA, "*.toml")):
-        for path in sorted(root.rglob(pattern)):
-            # Editors leave hidden copies, such as JupyterLab's checkpoints.
-            if not any(part.startswith(".") for part in path.relative_to(root).parts):
-                digest.update(path.read_bytes())
-    return digest.hexdigest()
+    return hashlib.sha256(repr((cells, source_hash())).encode()).hexdigest()
