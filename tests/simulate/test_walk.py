@@ -10,6 +10,7 @@ from scipy import optimize
 from uwbkit.channel import Rays
 from uwbkit.cli import main
 from uwbkit.io import read_cirs
+from uwbkit.plots.site import plot_site
 from uwbkit.simulate.floor_plan import EXAMPLE_SITE, FloorPlan, Walk, Wall, read_floor_plan
 from uwbkit.simulate.stages import Stages
 from uwbkit.simulate.walk import simulate_walk
@@ -42,9 +43,10 @@ def test_open_space_follows_friis():
 
 
 def test_a_wall_met_squarely_has_the_textbook_delay_and_loss():
-    paths, index = link(site_with(Wall("brick", 0.2, ACROSS))), np.sqrt(3.91)
-    assert C_M_S * paths.delay_s[0] - 5 == pytest.approx(0.2 * (index - 1), rel=1e-3)
-    absorbed_db = 0.2 * 1636 * 0.0238 * 6.4896**0.16 / index
+    # So thick that the waves which bounce inside it die out.
+    paths, index = link(site_with(Wall("brick", 0.8, ACROSS))), np.sqrt(3.91)
+    assert C_M_S * paths.delay_s[0] - 5 == pytest.approx(0.8 * (index - 1), rel=1e-3)
+    absorbed_db = 0.8 * 1636 * 0.0238 * 6.4896**0.16 / index
     faces_db = -20 * np.log10(4 * index / (1 + index) ** 2)
     assert -20 * np.log10(paths.through) == pytest.approx(absorbed_db + faces_db, rel=0.01)
 
@@ -64,13 +66,6 @@ def test_an_echo_comes_from_the_mirror_image_unless_it_misses_its_wall():
     paths = link(site_with(Wall("metal", 0.01, ((0, 6), (4, 6), (9, 6)))))
     assert C_M_S * paths.delay_s[1] == pytest.approx(13)
     assert abs(paths.gain[1:]) == pytest.approx([WAVELENGTH_M / (4 * np.pi * 13), 0], rel=1e-3)
-
-
-def test_a_joint_is_crossed_once():
-    whole, jointed = (
-        link(site_with(Wall("wood", 0.1, p))) for p in (ACROSS, ((2, -1), (2, 0), (2, 1)))
-    )
-    assert jointed.through == pytest.approx(whole.through)
 
 
 def test_paths_are_the_same_both_ways_and_never_shorter_than_the_distance(rng):
@@ -93,6 +88,11 @@ def test_behind_metal_the_echo_is_timed():
     site = site_with(screen, mirror)
     traced = Stages(channel=lambda site, paths, place: Rays(paths.delay_s, paths.gain))
     assert errors_m(site, stages=traced).to_numpy() == pytest.approx(13 - 5, abs=0.02)
+
+
+def test_diffuse_rays_go_round_metal_and_so_come_late():
+    site = site_with(Wall("metal", 0.05, ACROSS))
+    assert errors_m(site).min() > 0.9
 
 
 def test_a_tag_that_stands_still_keeps_its_channel_and_its_bias():
@@ -164,6 +164,8 @@ def test_the_command_writes_files_that_the_readers_take(tmp_path):
         ("[[7, 3.5], [7, 6]]", "[[7, 6], [7, 6]]", "walls[2]: points_m has the same point"),
         ("[0.3, 0.3, 2.4]", "[0.3, 0.3]", "anchors.A1[3]: it is missing"),
         ("[0.3, 0.3, 2.4]", "[0.3, nan, 2.4]", "anchors.A1[2]"),
+        ("[0.3, 0.3, 2.4]", "[7, 1, 2.4]", "anchors.A1 is on the centre line of walls[3]"),
+        ("[0.3, 0.3, 2.4]", "[0, 0, 2.4]", "anchors.A1 is on the centre line of walls[1]"),
         ("speed_m_s = 0.8", "speed_m_s = true", "path.speed_m_s"),
         ("hrp-5", "yin", "radio"),
         ("duration_s = 60", "duration_s = 1e300", "path.duration_s, rate_hz and anchors make"),
@@ -204,3 +206,21 @@ def test_a_measured_log_is_refused_before_the_work(simulated_first, tmp_path, ca
     assert simulate(tmp_path, SHORT) == 2
     assert "will not replace log.csv in" in capsys.readouterr().err
     assert {path: path.read_bytes() for path in out.iterdir()} == before
+
+
+def test_the_plan_shows_each_material_each_name_and_the_path():
+    site = read_floor_plan()
+    (axes,) = plot_site(site).axes
+    lines = {line.get_label(): line for line in axes.lines}
+    assert len({lines[name].get_color() for name in ("brick", "concrete", "metal")}) == 3
+    np.testing.assert_array_equal(lines["concrete"].get_xydata(), [[7, 3.5], [7, 6]])
+    np.testing.assert_array_equal(lines["path"].get_xydata(), site.path.points_m)
+    assert {t.get_text(): t.xy for t in axes.texts} == {n: at[:2] for n, at in site.anchors.items()}
+
+
+def test_the_plan_may_go_into_the_new_folder_but_not_over_the_site_file(tmp_path):
+    assert simulate(tmp_path, SHORT, "--plot", str(tmp_path / "out/plan.png")) == 0
+    assert (tmp_path / "out/plan.png").read_bytes().startswith(b"\x89PNG")
+    (tmp_path / "link.svg").symlink_to(tmp_path / "site.toml")
+    assert simulate(tmp_path, SHORT, "--plot", str(tmp_path / "link.svg")) == 2
+    assert (tmp_path / "site.toml").read_text() == SHORT

@@ -2,6 +2,9 @@
 
 import argparse
 from pathlib import Path
+from typing import Any
+
+from uwbkit.cli import files
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -10,6 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("site", type=Path, metavar="SITE.toml", help="such as data/example/site.toml")
     add("--out", type=Path, required=True, metavar="DIR", help="the folder for the CSV files")
     add("--captures", action="store_true", help="also write each range's CIR, with its label")
+    add("--plot", type=Path, metavar="FILE", help="draw the floor plan (.png, .pdf or .svg)")
     add("--seed", type=int, default=0, metavar="N", help="draws the multipath and the noise")
 
 
@@ -26,10 +30,20 @@ def run(arguments: argparse.Namespace) -> int:
     site, out = read_floor_plan(arguments.site), arguments.out
     names = ["log.csv", "anchors.csv", "truth.csv", *["captures.csv"] * arguments.captures]
     check_folder(out, names)
+    if arguments.plot and arguments.plot.resolve().parent == out.resolve():
+        out.mkdir(parents=True, exist_ok=True)
+    files.check_outputs(None, arguments.plot, [arguments.site, out])
     walk = simulate_walk(site, np.random.default_rng(arguments.seed))
     if walk.links.empty:
         raise ValueError("no anchor was heard along the path: check that all lengths are in metres")
-    with writing_into(out, names, stale={"captures.csv"} - set(names)) as new:
+
+    def draw() -> Any:
+        from uwbkit.plots.site import plot_site  # matplotlib is slow to import
+
+        return plot_site(site)
+
+    stale = [] if arguments.captures else ["captures.csv"]
+    with files.with_picture(arguments.plot, draw), writing_into(out, names, stale) as new:
         for name, path in new.items():
             table = (
                 walk.capture_table()

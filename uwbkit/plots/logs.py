@@ -62,13 +62,18 @@ def draw_plan(axes: Axes, result: TrackResult, truth: pd.DataFrame | None = None
     draw_anchors(axes, result.anchors)
 
 
-def draw_anchors(axes: Axes, anchors: pd.DataFrame, *, named: bool = True) -> None:
-    """Mark the anchors on a plan, and give it equal axes."""
-    axes.plot(anchors["x_m"], anchors["y_m"], "^", color=TRUTH, markersize=7, label="anchor")
+def draw_anchors(
+    axes: Axes, anchors: pd.DataFrame, *, named: bool = True, out_pt: float = 12
+) -> None:
+    """Mark the anchors on a plan, and give it equal axes.
+
+    Each name stands `out_pt` points farther from the anchors' centre than its anchor does.
+    """
+    axes.plot(anchors["x_m"], anchors["y_m"], "^", color=TRUTH, ms=9, mec="white", label="anchor")
     place_m = anchors[["x_m", "y_m"]].to_numpy()
     for name, at_m in zip(anchors["anchor"], place_m, strict=True) if named else []:
-        angle = np.arctan2(*(at_m - place_m.mean(axis=0))[::-1])  # outwards, so that none collide
-        away = 12 * np.cos(angle), 11 * np.sin(angle)
+        angle = np.arctan2(*(at_m - place_m.mean(axis=0))[::-1])
+        away = out_pt * np.cos(angle), out_pt * np.sin(angle)
         text = axes.annotate(label_of(name), tuple(at_m), away, textcoords="offset points")
         text.set(ha="center", va="center", parse_math=False)
     axes.margins(0.08)

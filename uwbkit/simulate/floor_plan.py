@@ -16,6 +16,7 @@ from uwbkit.resources import DATA
 EXAMPLE_SITE = DATA / "example/site.toml"
 MAX_RANGES = 200_000  # some minutes of work, and 320 MB of CIRs
 MAX_SEGMENTS = 200  # an echo off each is tested against all the others
+ON_WALL_M = 1e-3  # a point this near to a wall's centre line is on neither side of it
 _MAX_BYTES = 1_000_000
 _TURN_S = np.linspace(-0.5, 0.5, 21)  # a walker rounds a corner in about a second
 
@@ -29,7 +30,7 @@ Material = Literal["concrete", "brick", "plasterboard", "wood", "glass", "metal"
 
 @dataclass(frozen=True, config=_CHECKED)
 class Wall:
-    """Straight pieces through `points_m`, from floor to ceiling."""
+    """Straight pieces from floor to ceiling, whose centre line goes through `points_m`."""
 
     material: Material
     thickness_m: Annotated[_Number, Field(gt=0, le=2)]
@@ -76,16 +77,34 @@ class FloorPlan:
     offset_sd_m: Annotated[_Number, Field(ge=0, le=10)] = 0.03
 
     @model_validator(mode="after")
-    def _has_a_sane_size(self) -> Self:
+    def _can_be_simulated(self) -> Self:
         n_ranges = self.path.duration_s * self.rate_hz * len(self.anchors)
         if not 1 <= n_ranges <= MAX_RANGES:
             raise ValueError(
                 f"path.duration_s, rate_hz and anchors make {n_ranges:.3g} ranges, and there "
                 f"must be 1 to {MAX_RANGES:,}"
             )
-        if sum(len(wall.points_m) - 1 for wall in self.walls) > MAX_SEGMENTS:
+        if len(pieces := self.pieces()[0]) > MAX_SEGMENTS:
             raise ValueError(f"walls may have {MAX_SEGMENTS} straight pieces in all")
+        for anchor, piece in np.argwhere(self.touches(self.anchor_m[:, :2] @ [1, 1j])):
+            raise ValueError(
+                f"anchors.{list(self.anchors)[anchor]} is on the centre line of "
+                f"walls[{self.walls.index(pieces[piece]) + 1}]: move it to the side where it hangs"
+            )
         return self
+
+    def pieces(self) -> tuple[list[Wall], np.ndarray, np.ndarray]:
+        """For each straight piece: its wall, its start and the step to its end, both as x + iy."""
+        walls = [wall for wall in self.walls for _ in wall.points_m[1:]]
+        ends_m = [ends for wall in self.walls for ends in pairwise(wall.points_m)]
+        start, end = (np.reshape(ends_m, (-1, 2, 2)) @ [1, 1j]).T
+        return walls, start, end - start
+
+    def touches(self, points: np.ndarray) -> np.ndarray:
+        """Whether each point (n,), given as x + iy, is on each piece: (n, n_pieces)."""
+        _, start, span = self.pieces()
+        offset = points[:, None] - start
+        return abs(offset - (offset / span).real.clip(0, 1) * span) < ON_WALL_M
 
     @property
     def anchor_m(self) -> np.ndarray:

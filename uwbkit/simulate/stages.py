@@ -22,6 +22,7 @@ TRANSMITTED_DBM = -14.3  # the limit of -41.3 dBm in each of 500 MHz
 NOISE_DBM = -125.0  # thermal noise, a noise figure of 10 dB, and the sum over that preamble
 _MODEL_CARRIER_HZ, _ANTENNAS_DB = 5e9, 3.0  # what the models' loss laws assume, and leave out
 _DIFFUSE_SHARE = 0.5  # of the walls' loss in dB: an assumption, as diffuse rays also use doors
+_DETOUR_M = 1.0  # what going round the walls adds to the diffuse rays: an assumption too
 _CLOCK_PPM = 20.0  # the standard's tolerance
 _FAINTEST = 0.03  # of the noise's amplitude: a weaker ray is not worth rendering
 
@@ -53,7 +54,8 @@ def add_multipath(site: FloorPlan, paths: Paths, place: Place) -> Rays:
     turns = bearing @ place.tag_m[:2] * carrier_hz / SPEED_OF_LIGHT_M_S
     gain = size * diffuse.gain * np.exp(2j * np.pi * turns)
     # They follow the direct path or, if the walls all but stop that, go round them.
-    after_s = min(paths.delay_s[0], (paths.distance_m + 1) / SPEED_OF_LIGHT_M_S)
+    detour_s = (paths.distance_m + _DETOUR_M) / SPEED_OF_LIGHT_M_S
+    after_s = min(paths.delay_s[0], detour_s) if paths.through else detour_s
     delay_s = np.r_[paths.delay_s, after_s + diffuse.first_ray_delay_s + diffuse.delay_s[1:]]
     gain = np.r_[shadowing[0] * paths.gain, shadowing[1] * gain[1:]]
     order = delay_s.argsort()

@@ -1,12 +1,11 @@
 """Notebook 11's figures."""
 
-import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from uwbkit.experiments.charts import dots, panels
-from uwbkit.plots.colors import BEST, GREY, LOS, NLOS, PAPER, PURPLE, REPAIRED, SKY, TRUTH
+from uwbkit.plots.colors import BEST, GREY, LOS, NLOS, PAPER, PURPLE, REPAIRED, SKY
+from uwbkit.plots.site import draw_site
 from uwbkit.plots.style import legend_below, new_figure
 from uwbkit.simulate.floor_plan import FloorPlan
 
@@ -25,28 +24,16 @@ _MAPS = {  # fixed scales, in cm, so that a moved anchor shows
 }
 
 
-def _draw_plan(axes: Axes, site: FloorPlan) -> None:
-    for wall in site.walls:
-        axes.plot(*np.transpose(wall.points_m), color=TRUTH, linewidth=1 + 10 * wall.thickness_m)
-    axes.plot(*site.anchor_m[:, :2].T, "^", color=PAPER, markersize=9, markeredgecolor="white")
-    axes.set(aspect="equal", xlabel="x (m)", ylabel="y (m)")
-    axes.grid(False)
-
-
 def walk(links: pd.DataFrame, site: FloorPlan, anchor: str) -> Figure:
     """The floor plan with the tag's path, and one anchor's range errors along it."""
     figure, (plan, errors) = new_figure(1, 2, height_in=3.5)
-    _draw_plan(plan, site)
-    for name, (x_m, y_m, _) in site.anchors.items():
-        plan.annotate(
-            name, (x_m, y_m), (0, 8 if y_m < 4 else -15), textcoords="offset points", ha="center"
-        )
+    draw_site(plan, site)
     for is_nlos, rows in links[links["anchor"] == anchor].groupby("is_nlos"):
         color, label = (NLOS, "blocked") if is_nlos else (LOS, "clear")
         plan.plot(*site.path.position_m(rows["time_s"].to_numpy())[:, :2].T, ".", color=color)
         errors.plot(rows["time_s"], rows["error_m"], ".", color=color, label=f"{label} to {anchor}")
     errors.set(xlabel="Time (s)", ylabel="Range error (m)")
-    legend_below(figure)
+    legend_below(figure, n_columns=6)
     return figure
 
 
@@ -78,8 +65,8 @@ def bound_maps(bounds: pd.DataFrame, site: FloorPlan) -> Figure:
         mesh = axes.pcolormesh(
             grid_cm.columns, grid_cm.index, grid_cm, vmin=low, vmax=high, rasterized=True
         )
-        _draw_plan(axes, site)
-        axes.set_title(title)
+        draw_site(axes, site, named=False)
+        axes.set(title=title, adjustable="box", ymargin=0)
         axes.label_outer()
         figure.colorbar(mesh, label="Bound on the RMSE (cm)", extend="max", shrink=0.85)
     return figure

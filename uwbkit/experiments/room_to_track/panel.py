@@ -22,6 +22,7 @@ def draw(anchor: str, x_m: float, y_m: float) -> Figure:
 PANEL = Panel(
     draw,
     anchor=Choice("anchor to move", list(_SITE.anchors), "A3"),
-    x_m=Slider("its x (m)", 0.3, 11.7, 0.1, 9.5),
-    y_m=Slider("its y (m)", 0.3, 7.7, 0.1, 4.0),
+    # The stops fall between the walls' centre lines, on which an anchor would be refused.
+    x_m=Slider("its x (m)", 0.25, 11.75, 0.1, 9.45),
+    y_m=Slider("its y (m)", 0.25, 7.75, 0.1, 4.05),
 )
