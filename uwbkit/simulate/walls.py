@@ -104,8 +104,9 @@ class _Pieces:
         joint lies on one side of the leg for all the pieces that meet there, so it has no gap.
         """
         step, to_start = end - begin, self.start - begin
-        straddles = (_cross(self.span, to_start) > 0) != (_cross(self.span, to_start - step) > 0)
-        first, last = _cross(step, to_start), _cross(step, to_start + self.span)
+        begin_side, first = _cross(self.span, to_start), _cross(step, to_start)
+        change = _cross(step, self.span)  # of both sides, from one end of a segment to the other
+        straddles, last = (begin_side > 0) != (begin_side > -change), first + change
         margin = _SIDESTEP_M * abs(step)
         return [straddles & ((first > side) != (last > side)) for side in (margin, -margin)]
 
@@ -150,4 +151,4 @@ class _Pieces:
 
 def _cross(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """The cross product of vectors on the floor, positive if `second` points left of `first`."""
-    return first.real * second.imag - first.imag * second.real
+    return (first.conj() * second).imag
