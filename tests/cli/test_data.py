@@ -94,12 +94,13 @@ def test_only_the_named_set_is_fetched():
         datasets.folder("a")
 
 
-def test_a_damaged_file_is_fetched_again():
+def test_a_changed_file_is_fetched_again_and_the_users_version_is_kept():
     main(["data", "a"])
     (datasets.folder("a") / "LICENCE").write_bytes(b"free")
     assert not datasets.is_present("a")
     assert main(["data", "a"]) == 0
-    assert stored("a") == FILES
+    (kept,) = datasets.folder("a").glob("LICENCE.changed-*")
+    assert stored("a") == FILES | {kept.name: b"free"}
 
 
 @pytest.mark.parametrize(("content", "message"), [(b"9,9,9\n", "differs"), (None, "404")])

@@ -1,6 +1,7 @@
 """Fetching the measured sets from their authors. Nothing else in the package uses the internet."""
 
 import hashlib
+import uuid
 from pathlib import Path
 from urllib.parse import quote
 
@@ -21,6 +22,7 @@ def download(dataset: Dataset, folder: Path) -> None:
     """Fetch each file that `folder` lacks or that fails its checksum.
 
     A file takes its place only once it is whole and checked, so a second run resumes the first.
+    A file that fails its checksum may hold the user's edits, so it is kept under another name.
     """
     total_bytes = sum(file.size_bytes for file in dataset.files)
     with (
@@ -34,6 +36,8 @@ def download(dataset: Dataset, folder: Path) -> None:
             if not (target.exists() and _is_published(target.read_bytes(), file)):
                 content = _fetch(session, dataset.address + quote(file.path), file)
                 target.parent.mkdir(parents=True, exist_ok=True)
+                if target.exists():
+                    target.rename(f"{target}.changed-{uuid.uuid4().hex[:8]}")
                 with replacing(target) as scratch:
                     scratch.write_bytes(content)
             bar.update(file.size_bytes)
