@@ -28,7 +28,10 @@ def align_frames(frames: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     spectra = fft.fft(samples)
     turn = 2j * np.pi * fft.fftfreq(n_samples)
     # A frame of middling energy is neither a failed reception nor a burst of interference.
-    reference = spectra[np.argsort(np.linalg.norm(samples, axis=1))[len(samples) // 2]]
+    # Frames may be scaled to equal energy, so take the first that ties with the median.
+    sizes = np.linalg.norm(samples, axis=1)
+    middling = np.isclose(sizes, np.sort(sizes)[len(sizes) // 2], rtol=1e-6, atol=0)
+    reference = spectra[middling.argmax()]
     for _ in range(_N_PASSES):
         delays = np.array([_peak_lag(spectrum * reference.conj()) for spectrum in spectra])
         shifted = spectra * np.exp(turn * delays[:, None])

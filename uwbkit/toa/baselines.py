@@ -6,6 +6,12 @@ from uwbkit.compiling import compiled
 
 BIN_S = 4e-9
 NORMALISED_THRESHOLD = 0.6  # eq. 20
+_TIED = 1 - 1e-12  # values in this ratio differ only by rounding error
+
+
+def first_highest(sizes: np.ndarray) -> int:
+    """Like `argmax`, but rounding error cannot break a tie. Integer samples often give ties."""
+    return int(np.argmax(sizes >= _TIED * sizes.max()))
 
 
 def bin_edges(n_samples: int, n_guard: int, sample_rate_hz: float) -> np.ndarray:
@@ -31,13 +37,13 @@ def bin_energies(frames: np.ndarray, edges: np.ndarray) -> np.ndarray:
 
 def max_energy(energies: np.ndarray, edges: np.ndarray) -> float:
     """The centre of the strongest bin."""
-    return _centre(edges, int(energies.argmax()))
+    return _centre(edges, first_highest(energies))
 
 
 def normalised_threshold(energies: np.ndarray, edges: np.ndarray) -> float:
     """The centre of the first bin that lies 60% of the way from the weakest to the strongest."""
     threshold = energies.min() + NORMALISED_THRESHOLD * np.ptp(energies)
-    return _centre(edges, int(np.argmax(energies >= threshold)))
+    return _centre(edges, int(np.argmax(energies >= _TIED * threshold)))
 
 
 def matched_filter(frame: np.ndarray, template: np.ndarray) -> np.ndarray:
@@ -49,7 +55,7 @@ def matched_filter(frame: np.ndarray, template: np.ndarray) -> np.ndarray:
 
 def correlation_peak(average_frame: np.ndarray, n_guard: int, template: np.ndarray) -> float:
     """Where the matched filter's output is highest."""
-    return float(n_guard + np.abs(matched_filter(average_frame[n_guard:], template)).argmax())
+    return float(n_guard + first_highest(np.abs(matched_filter(average_frame[n_guard:], template))))
 
 
 @compiled

@@ -7,7 +7,7 @@ from scipy import special
 
 from uwbkit.toa.baselines import matched_filter
 from uwbkit.toa.onset import checked_start
-from uwbkit.toa.ray_fit import earliest_ray
+from uwbkit.toa.ray_fit import earliest_ray, energy_quantiles
 
 FALSE_ALARM_RATE = 1e-6  # for each call. One false alarm costs metres, so they must be very rare
 DYNAMIC_RANGE_DB = 45  # weaker than this, under the strongest path, is taken for its ringing
@@ -34,8 +34,7 @@ def first_path(
     """The sample, with its fraction, at which the first pulse starts. NaN if there is none."""
     if template is None:
         return _energy_edge(frame, n_guard, false_alarm_rate)
-    energy_share = np.cumsum(np.abs(template) ** 2) / np.sum(np.abs(template) ** 2)
-    lead, last = np.searchsorted(energy_share, [_TEMPLATE_TAIL, 1 - _TEMPLATE_TAIL])
+    lead, last = energy_quantiles(template, _TEMPLATE_TAIL, 1 - _TEMPLATE_TAIL)
     template = template[lead : last + 1]
     template = template / np.linalg.norm(template)
     if _is_undersampled(template):

@@ -18,6 +18,7 @@ _BURST_OVER_MEDIAN = 30  # Gaussian power passes this once in 1e9 (complex) or 4
 _BURST_SHARE = 0.0015  # of the guard's samples
 _SOFT_LIMIT = 6  # power over the local median at which a sample's weight halves
 _SAME_LEVEL = 1e-6  # of the whole swing: the rounding of single precision
+_ROUNDING = 1e-12  # of the whole swing: samples closer than this are equal
 _NEAR_STEPS = 4  # of the converter: under a round peak, they hold more samples than the top one
 _CHANCE_SDS = 3
 _MIN_FRAMES_FOR_MEDIAN, _FRAMES_FOR_MEDIAN = 5, 32
@@ -77,8 +78,8 @@ def is_clipped(frames: np.ndarray, n_guard: int, span: slice, n_at_top: int) -> 
     noise for that, `n_at_top` samples of each frame may share the highest.
     """
     some = _some(frames)
-    levels = np.unique(some[0].real)
-    step = np.diff(levels).min() if levels.size > 1 else 0.0
+    gaps = np.diff(np.sort(some[0].real))
+    step = gaps.min(where=gaps > _ROUNDING * gaps.sum(), initial=gaps.sum())  # of the converter
     parts = (some.real, some.imag, np.abs(some)) if np.iscomplexobj(some) else (some,)
     for values in (*parts, *(-part for part in parts[:2])):
         top, guard = values.max(), values[:, :n_guard]

@@ -8,7 +8,7 @@ factor, because each has the rays of the next and one more.
 import numpy as np
 from scipy import linalg
 
-from uwbkit.toa.ray_fit import delayed_pulses
+from uwbkit.toa.ray_fit import FLANK_ENERGY, delayed_pulses, energy_quantiles
 
 # Lengths are in widths of the matched filter's peak: 2.2 ns for the pulse of IEEE 802.15.4.
 _STEPS = 8  # candidates in a width
@@ -38,7 +38,7 @@ def checked_start(
     guard and first passes `threshold` at `crossing`.
     """
     width = 2 / np.linalg.norm(np.diff(template, prepend=0, append=0))
-    early, peak, late = np.searchsorted(np.cumsum(np.abs(template) ** 2), [0.025, 0.5, 0.975])
+    early, peak, late = energy_quantiles(template, FLANK_ENERGY, 0.5, 1 - FLANK_ENERGY)
     begin, end = max(0, int(min(crossing, fitted) - _BEFORE * width)), fitted + _AFTER * width
     sample = np.arange(begin + early, min(frame.size, end + peak), dtype=int)
     if late - early > _MAX_BODY * width or not sample.size or begin >= power.size:

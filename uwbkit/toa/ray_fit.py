@@ -18,13 +18,14 @@ _PADDING = 2  # samples of zero on each side of the template, so that it starts 
 _MAX_RAYS = 8
 _MAX_STEPS = 12
 _TEMPLATE_ACCURACY_DB = 25  # a ray this far under its strongest neighbour may be template error
-_FLANK_ENERGY = 0.025  # a pulse's body lies between two flanks, each with this share of its energy
+FLANK_ENERGY = 0.025  # a pulse's body lies between two flanks, each with this share of its energy
 _OVER_FLANKS = 4  # in energy: a real pulse's flanks may be twice the size of the template's
 _OVER_MISFIT = 12  # in energy: a ray has a pulse's shape and silence before it, and ringing has not
 _THRESHOLD_OVER_NOISE = 15  # in power, or more, at any useful false-alarm rate
 _FRONT_ENERGY = 0.15  # a pulse's front is where this share of its energy has come
 _SHOWN = 0.6  # of the front's fitted amplitude
 _RIDGE = 1e-4  # keeps two nearly equal delays from cancelling each other with huge gains
+_TIE_MARGIN = 1e-5  # far above rounding error, even in single precision, and far below a sample
 
 
 def earliest_ray(frame: np.ndarray, template: np.ndarray, crossing: int, threshold: float) -> float:
@@ -36,8 +37,7 @@ def earliest_ray(frame: np.ndarray, template: np.ndarray, crossing: int, thresho
     begin = max(0, crossing - length // 2 - _PADDING)
     window = frame[begin : crossing + 2 * length + _PADDING].astype(complex)
     table = _upsampled(template.astype(complex).tobytes())
-    share = np.cumsum(np.abs(template) ** 2)
-    body_begin, body_end = np.searchsorted(share, [_FLANK_ENERGY, 1 - _FLANK_ENERGY])
+    body_begin, body_end = energy_quantiles(template, FLANK_ENERGY, 1 - FLANK_ENERGY)
     start, _, explained = _first_ray(window, table, threshold)
     # Template error hides a weak ray only where the strong ones lie. So look again ahead of them,
     # for a ray that outweighs their flanks there.
@@ -52,6 +52,16 @@ def earliest_ray(frame: np.ndarray, template: np.ndarray, crossing: int, thresho
             break
         window, start, explained = window[:end], earlier, explained[:end] + more
     return float(begin + start)
+
+
+def energy_quantiles(pulse: np.ndarray, *shares: float) -> np.ndarray:
+    """For each share, the first sample by which clearly more than that share of energy has come.
+
+    Exact ties are common: a symmetric pulse with an even number of samples has exactly half of its
+    energy on each side. Without a margin, rounding error would choose between two samples.
+    """
+    energy = np.cumsum(np.abs(pulse) ** 2)
+    return np.searchsorted(energy, [energy[-1] * s * (1 + _TIE_MARGIN * (1 - s)) for s in shares])
 
 
 def delayed_pulses(template: np.ndarray, delays: np.ndarray, n_samples: int) -> np.ndarray:
