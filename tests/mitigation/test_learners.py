@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.svm import SVR
 
@@ -44,3 +45,13 @@ def test_last_digits_do_not_change_the_forest(rng):
     nudged = errors * (1 + 1e-15 * rng.normal(size=1800))
     one, other = (learners.fit_forest(features, values, 0) for values in (errors, nudged))
     np.testing.assert_array_equal(one["threshold"], other["threshold"])
+
+
+@pytest.mark.parametrize("tolerance_m", [0.001, 0.1])
+def test_last_digits_do_not_change_the_papers_svr(tolerance_m, rng):
+    table = rng.normal(size=(500, 9))
+    table[:, 0] += table[:, 1] * table[:, 2]
+    nudged = table * (1 + 1e-15 * rng.normal(size=table.shape))
+    svr = paper_svr(penalty=100).set_params(svr__tol=tolerance_m)
+    one, other = (svr.fit(t[:, 1:], t[:, 0]).predict(t[:, 1:]) for t in (table, nudged))
+    np.testing.assert_allclose(one, other, atol=1e-9, rtol=0)

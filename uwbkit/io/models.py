@@ -23,6 +23,7 @@ TRUSTED_TYPES = (
     "uwbkit.identification.mibc.MIBC",
     "uwbkit.identification.moments.Moments",
     "uwbkit.identification.probability.NlosProbability",
+    "uwbkit.mitigation.paper.RepeatableSVR",
     "uwbkit.mitigation.regressor.RangeErrorRegressor",
     "uwbkit.positioning.svr.SVRPositioner",
 )

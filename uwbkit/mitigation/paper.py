@@ -1,8 +1,29 @@
 """The mitigation step of Yin et al. (2015), doi:10.3390/s150511701."""
 
-from sklearn.pipeline import Pipeline, make_pipeline
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import MinMaxScaler
 from sklearn.svm import SVR
+
+GRID_STEP = 2.0**-16  # 0.015 mm in a label, and as small a share of a scaled feature's span
+
+
+class RepeatableSVR(SVR):
+    """scikit-learn's SVR, trained on features and labels that are rounded to `GRID_STEP`.
+
+    LIBSVM improves one pair of rows at a time, and stops anywhere within `tol` of the optimum.
+    Each step leaves its two rows tied, so the last bit of the data chooses later pairs, and with
+    them the stopping point. Rounding removes those bits. On a binary grid the kernel's dot products
+    are also exact in any order, so every processor takes the same steps.
+    """
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Learn from features `X` that are scaled to [0, 1], and labels `y` in metres."""
+        rounded = (np.round(np.asarray(a, float) / GRID_STEP) * GRID_STEP for a in (X, y))
+        return super().fit(*rounded, sample_weight)
 
 
 def paper_svr(gamma: float = 2.0, epsilon_m: float = 0.003, penalty: float = 1.0) -> Pipeline:
@@ -11,4 +32,5 @@ def paper_svr(gamma: float = 2.0, epsilon_m: float = 0.003, penalty: float = 1.0
     The defaults are the paper's; `penalty` is its C. Features arrive already logged, and labels
     are range errors in metres.
     """
-    return make_pipeline(MinMaxScaler(), SVR(gamma=gamma, epsilon=epsilon_m, C=penalty))
+    svr = RepeatableSVR(gamma=gamma, epsilon=epsilon_m, C=penalty)
+    return Pipeline([("minmaxscaler", MinMaxScaler()), ("svr", svr)])
