@@ -71,6 +71,8 @@ def test_an_edit_of_the_package_or_its_data_recomputes(tmp_path):
         return subprocess.check_output(command, cwd=tmp_path, text=True).split()
 
     assert output() == ["ran", "1"]
+    (tmp_path / "data/.ipynb_checkpoints").mkdir()  # an editor's copies are not source
+    (tmp_path / "data/.ipynb_checkpoints/models-checkpoint.toml").touch()
     assert output() == ["1"]
     # An edit under a running kernel must not file the old code's answer under the new source.
     edit = "with open('uwbkit/units.py', 'a') as file: file.write('ADDED = 2')"

@@ -1,8 +1,10 @@
 """Checked types that the settings of tasks and of notebooks share."""
 
-from typing import Annotated, Any
+import ast
+from typing import Annotated, Any, get_origin
 
 import numpy as np
+import yaml
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationError
 
 from uwbkit.channel.models import ModelName
@@ -10,12 +12,32 @@ from uwbkit.channel.models import ModelName
 MAX_TRIALS = 100_000  # a thousand times the papers' scale
 
 
-def _listed(value: Any) -> Any:
-    return value.split(",") if isinstance(value, str) else np.ravel(value).tolist()
+def parse_value(value: Any, kind: Any = Any) -> Any:
+    """What the VALUE of ``-p NAME VALUE`` means for a parameter of the type `kind`.
+
+    A tuple is written ``a,b``, or ``["a", "b,c"]`` if an item holds a comma. Where the type is
+    known, the result is text for pydantic to convert, so ``true`` cannot pass for the number 1.
+    Where it is not, as in a user's method, the result is the Python literal that the text spells.
+    """
+    if kind is Any:
+        try:
+            return ast.literal_eval(value)
+        except (ValueError, SyntaxError, TypeError):
+            return value
+    if (get_origin(kind) or kind) is not tuple:
+        return value if value is None else str(value)
+    if not isinstance(value, str):
+        return [str(item) for item in np.ravel(np.array(value, dtype=object))]
+    if not value.strip().startswith("["):
+        return [item.strip() for item in value.split(",") if item.strip()]
+    try:
+        return list(yaml.load(value, yaml.BaseLoader))  # this loader makes only text
+    except yaml.YAMLError:
+        raise ValueError(f'{value} is not a list such as a,b or ["a", "b,c"]') from None
 
 
 # One value, a list or ``a,b`` all give a tuple, sorted and without repeats.
-LISTED = BeforeValidator(_listed)
+LISTED = BeforeValidator(lambda value: parse_value(value, tuple))
 DISTINCT = AfterValidator(lambda values: tuple(sorted(set(values))))
 
 CHECKED = ConfigDict(extra="forbid", allow_inf_nan=False, validate_default=True)

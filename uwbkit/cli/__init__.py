@@ -8,6 +8,7 @@ import sys
 from collections.abc import Mapping, Sequence
 
 import uwbkit
+from uwbkit.cli.trials import shielded
 
 _COMMANDS = ("reproduce", "compare", "track", "anchors", "simulate", "data", "cache")
 _BAD_INPUT = 2
@@ -32,7 +33,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         module.add_arguments(command)
         command.set_defaults(run=module.run, flags=getattr(module, "FLAGS", {}))
-    arguments = parser.parse_args(argv)
+    arguments = parser.parse_args(shielded(sys.argv[1:] if argv is None else argv))
     try:
         return arguments.run(arguments)
     except (ValueError, OSError) as error:

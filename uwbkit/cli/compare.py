@@ -1,8 +1,6 @@
 """Score your own method beside the built-in ones, and write a figure and a table for a paper."""
 
 import argparse
-import ast
-import re
 import runpy
 import sys
 from pathlib import Path
@@ -15,8 +13,6 @@ FLAGS = trials.FLAGS | {"built_in": "--built-in", "sweep": "--sweep"}
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the command's arguments."""
-    # argparse would take the list -10,0,10 for an option.
-    parser._negative_number_matcher = re.compile(r"-\.?\d")
     add = parser.add_argument
     add("task", nargs="?", metavar="TASK", help="such as toa-yin")
     add("--list", action="store_true", help="show the tasks, or one, with their settings")
@@ -29,13 +25,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a function or scikit-learn estimator in a file, which is run; may be repeated",
     )
     trials.add_arguments(parser, "the task or of your methods")
-    add("--sweep", nargs=2, metavar=("NAME", "V1,V2,..."), help="as -p, at each value in turn")
+    add(
+        "--sweep",
+        nargs=2,
+        type=trials.unshielded,
+        metavar=("NAME", "V1,V2,..."),
+        help="as -p, at each value in turn",
+    )
     add("--built-in", action="append", metavar="NAME", help="only this one; may be repeated")
 
 
 def run(arguments: argparse.Namespace) -> int:
     """Check everything, compare, write the files and print the scores."""
     from uwbkit import benchmark
+    from uwbkit.benchmark.parameters import parse_value
     from uwbkit.benchmark.result import FILES
     from uwbkit.io.output import check_folder
 
@@ -51,25 +54,17 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.out is None:
         raise ValueError("give --out DIR, the folder for the results")
     check_folder(arguments.out, FILES)
-    parameters = {name: _value(text) for name, text in arguments.parameters}
+    parameters = {name: parse_value(text) for name, text in arguments.parameters}
     options = {name: getattr(arguments, name) for name in ("built_in", "jobs", "scheduler")}
     if arguments.sweep:
         name, values = arguments.sweep
-        options["sweep"] = {name: [_value(text) for text in values.split(",")]}
+        options["sweep"] = {name: [parse_value(text) for text in parse_value(values, tuple)]}
     if reserved := set(parameters) & {*options, "sweep", "task", "methods"}:
         raise ValueError(f"-p cannot set {min(reserved)}: see uwbkit compare --help")
     result = benchmark.run(arguments.task, _methods(arguments.method), **options, **parameters)
     result.save(arguments.out)
     print(f"{result}\nThe scores, the figure and the table are in {arguments.out}")
     return 0
-
-
-def _value(text: str) -> Any:
-    """A number, a list or None where the text spells one, and otherwise the text."""
-    try:
-        return ast.literal_eval(text)
-    except (ValueError, SyntaxError, TypeError):
-        return text
 
 
 def _methods(addresses: list[str]) -> dict[str, Any]:

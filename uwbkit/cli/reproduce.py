@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from uwbkit.cli import trials
-from uwbkit.experiments.runner.collector import collect_less
+from uwbkit.experiments.runner import collect_less
 
 FLAGS = trials.FLAGS
 
@@ -15,6 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the command's arguments."""
     add = parser.add_argument
     add("notebooks", nargs="*", metavar="NOTEBOOK", help="such as 01 02 (default: all)")
+    add("--figure", metavar="NAME", help="only this figure and its table, from the cells it needs")
     add("--out", type=Path, default=Path("results"), metavar="DIR", help="default: results")
     add("--quick", action="store_true", help="few trials: every figure, but no verdicts")
     trials.add_arguments(parser, "each notebook that has it")
@@ -26,9 +27,9 @@ def run(arguments: argparse.Namespace) -> int:
     """Check everything, then run."""
     collect_less()  # before the heavy imports
     from uwbkit.experiments.runner.execute import NotebookError
-    from uwbkit.experiments.runner.plan import Request
-    from uwbkit.experiments.runner.record import read_parameter_file, read_record
-    from uwbkit.experiments.runner.reproduce import reproduce, runnable_jobs
+    from uwbkit.experiments.runner.plan import Request, plan, read_parameter_file
+    from uwbkit.experiments.runner.reproduce import reproduce
+    from uwbkit.experiments.runner.results import read_record
 
     records = read_record(arguments.repeat) if arguments.repeat else {}
     from_file = read_parameter_file(arguments.params) if arguments.params else {}
@@ -37,7 +38,7 @@ def run(arguments: argparse.Namespace) -> int:
         quick=arguments.quick,
         overrides={**from_file, **dict(arguments.parameters)},
     )
-    jobs = runnable_jobs(arguments.notebooks or list(records), request)
+    jobs = plan(arguments.notebooks or list(records), request, arguments.figure)
     for job in jobs:
         if job.name in records and records[job.name].source != job.source:
             print(

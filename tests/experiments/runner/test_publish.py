@@ -2,14 +2,18 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 from uwbkit.cli import main
+from uwbkit.experiments.runner.plan import Request, plan
+from uwbkit.experiments.runner.reproduce import reproduce as reproduce_jobs
 from uwbkit.resources import NOTEBOOKS
 
 NOTEBOOK = "notebooks/01_channel_model.ipynb"
@@ -23,7 +27,7 @@ def kernels(monkeypatch):
             (folder / file).parent.mkdir(parents=True)
             (folder / file).write_text(f"seed {job.parameters['seed']}")
 
-    monkeypatch.setattr("uwbkit.experiments.runner.lanes.execute", execute)
+    monkeypatch.setattr("uwbkit.experiments.runner.reproduce.execute", execute)
 
 
 @pytest.fixture
@@ -41,45 +45,68 @@ def contents(folder):
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
 
 
-@pytest.mark.parametrize("has_checksums", [True, False])
+def earlier_results(capsys):
+    return Path(capsys.readouterr().out.partition("The earlier results are in ")[2].split("\n")[0])
+
+
 @pytest.mark.parametrize(
     "file", [NOTEBOOK, "figures/01_channel_model.png", "claims.csv", "run.json"]
 )
-def test_every_edit_survives_reruns_and_its_place_is_told(file, has_checksums, out, capsys):
+def test_every_edit_survives_reruns_and_its_place_is_told(file, out, capsys):
     places = {}
     for n_spaces in (1, 2):
         edited = (out / file).read_bytes() + b" " * n_spaces
         (out / file).write_bytes(edited)
-        if not has_checksums:
-            (out / ".checksums").unlink()
         assert reproduce(out, "01") == 0
-        (note,) = [
-            line
-            for line in capsys.readouterr().out.splitlines()
-            if "Kept in" in line and file in line
-        ]
-        places[Path(note.removeprefix("Kept in ").partition(", as")[0], file)] = edited
+        places[earlier_results(capsys) / file] = edited
         assert reproduce(out, "01") == 0
-        assert "Kept in" not in capsys.readouterr().out
     assert len(places) == 2
     assert {place: place.read_bytes() for place in places} == places
 
 
-def test_an_edit_stays_in_place_until_its_notebook_is_displaced(out, capsys):
+def test_current_results_stay_and_the_earlier_folder_is_kept_whole(out, capsys):
     (out / NOTEBOOK).write_text("my notes")
+    (out / "figures/02_entropy_toa.png").write_text("no run wrote this")
+    before = contents(out)
     assert reproduce(out, "02") == 0
+    assert contents(earlier_results(capsys)) == before
     assert (out / NOTEBOOK).read_text() == "my notes"
+    assert len(json.loads((out / "run.json").read_bytes())["notebooks"]) == 2
+
     assert reproduce(out, "02", "-p", "seed", "7") == 0
-    assert f"changed them: {NOTEBOOK}\n" in capsys.readouterr().out
+    assert (earlier_results(capsys) / NOTEBOOK).read_text() == "my notes"
+    assert not (out / NOTEBOOK).exists()
 
 
-def test_equal_reruns_do_not_pile_up_and_edits_under_previous_are_kept_too(out):
-    for _ in range(3):
-        assert reproduce(out, "01") == 0
-    (folder,) = (out / "previous").iterdir()
-    (folder / NOTEBOOK).write_text("my notes")
+def test_equal_results_are_kept_once_and_edits_under_previous_are_kept_too(out):
+    def alternate():
+        for seed in (7, 0):
+            assert reproduce(out, "01", "-p", "seed", seed) == 0
+
+    record = (out / "run.json").read_text()
+    (out / "run.json").write_text(re.sub(r'"finished": "\d+', '"finished": "1999', record))
     assert reproduce(out, "01") == 0
-    assert (folder / NOTEBOOK).read_text() == "my notes"
+    assert not (out / "previous").exists()
+    alternate()
+    alternate()
+    folders = list((out / "previous").iterdir())
+    assert len(folders) == 2
+    for folder in folders:
+        (folder / NOTEBOOK).write_text("my notes")
+    alternate()
+    notebooks = sorted(path.read_text() for path in out.glob(f"previous/*/{NOTEBOOK}"))
+    assert notebooks == ["my notes", "my notes", "seed 0", "seed 7"]
+
+
+def test_two_runs_at_once_give_one_record(tmp_path):
+    def run(word):
+        reproduce_jobs(plan([word], Request()), Request(), tmp_path)
+
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(run, ["01", "02"]))
+    records = json.loads((tmp_path / "run.json").read_bytes())["notebooks"]
+    assert len(records) == 2
+    assert all((tmp_path / file).exists() for each in records.values() for file in each["files"])
 
 
 @pytest.mark.parametrize("end", [0, 1], ids=["leaving", "arriving"])
@@ -104,17 +131,6 @@ def test_a_file_that_cannot_be_renamed_leaves_both_runs_whole(held, end, out, mo
     assert (record["seed"], new[NOTEBOOK]) == (7, b"seed 7")
 
 
-def test_a_run_is_kept_even_if_none_of_its_files_can_be_renamed(out, monkeypatch):
-    def replace(source, target):
-        raise PermissionError(13, "in use by another program", str(source))
-
-    before = contents(out)
-    monkeypatch.setattr(Path, "replace", replace)
-    assert reproduce(out, "01", "-p", "seed", "7") == 2
-    assert contents(out).items() > before.items()
-    assert (out / "unpublished/01_channel_model" / NOTEBOOK).read_text() == "seed 7"
-
-
 def test_an_interrupt_while_files_move_puts_them_back(out, monkeypatch):
     def replace(source, target, replace=Path.replace):
         replace(source, target)
@@ -124,7 +140,7 @@ def test_an_interrupt_while_files_move_puts_them_back(out, monkeypatch):
     before = contents(out)
     monkeypatch.setattr(Path, "replace", replace)
     assert reproduce(out, "01", "-p", "seed", "7") == 130
-    assert contents(out).items() > before.items()
+    assert contents(out) == before
 
 
 @pytest.mark.parametrize("has_record", [False, True])
@@ -144,7 +160,7 @@ def test_another_clones_notebooks_are_not_taken_for_results(has_record, out, tmp
 
 def test_a_killed_runs_folder_is_deleted_and_a_live_runs_is_not(out):
     script = (
-        "import pathlib, sys; from uwbkit.experiments.runner.staging import staging_folder\n"
+        "import pathlib, sys; from uwbkit.experiments.runner.results import staging_folder\n"
         "with staging_folder(pathlib.Path(sys.argv[1])) as folder:\n"
         "    print(folder, flush=True); input()"
     )
@@ -173,5 +189,6 @@ def test_a_record_of_format_1_still_repeats_in_its_own_folder(tmp_path, monkeypa
     assert list(repeated) == list(released)
     for name, record in released.items():
         assert repeated[name]["parameters"].items() >= record["parameters"].items()
-        (folder,) = tmp_path.glob(f"previous/{name}-*")
-        assert set(contents(folder)) == {"run.json", *record["files"]}
+    (folder,) = tmp_path.glob("previous/*")
+    files = {file: b"released" for record in released.values() for file in record["files"]}
+    assert contents(folder) == files | {"run.json": RELEASED_RECORD.read_bytes()}

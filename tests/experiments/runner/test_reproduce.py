@@ -15,8 +15,7 @@ import pytest
 from nbformat.v4 import new_code_cell, new_notebook
 
 from uwbkit.cli import main
-from uwbkit.experiments.runner.plan import Request, notebook_names, plan_one
-from uwbkit.experiments.runner.reproduce import runnable_jobs
+from uwbkit.experiments.runner.plan import Request, notebook_names, plan, plan_one
 from uwbkit.resources import NOTEBOOKS
 
 CHAPTER = """
@@ -26,7 +25,8 @@ from uwbkit.experiments.{topic} import Settings
 from uwbkit.metrics import Estimate
 from uwbkit.plots.style import new_figure
 chapter = Chapter(Settings, globals())
-chapter.figure(f"{topic}_{{seed}}", new_figure()[0], pd.DataFrame({{"n_trials": [n_trials]}}))
+
+chapter.figure(f"{topic}_{{seed}}", new_figure()[0], table=pd.DataFrame({{"n_trials": [n_trials]}}))
 chapter.claims({{"{claim}": Estimate(2.1, 2, 2.2)}})
 """
 CLAIMS = {"01_channel_model": "yin-pulse-centre", "02_entropy_toa": "yin-best-factor"}
@@ -41,7 +41,7 @@ def write_notebook(tmp_path, monkeypatch):
     def write(name, *more):
         real = nbformat.read(NOTEBOOKS / f"{name}.ipynb", 4)
         cells = [cell for cell in real.cells if "parameters" in cell.metadata.get("tags", [])]
-        sources = [CHAPTER.format(topic=name[3:], claim=CLAIMS.get(name)), *more]
+        sources = [*CHAPTER.format(topic=name[3:], claim=CLAIMS.get(name)).split("\n\n"), *more]
         notebook = new_notebook(cells=cells + list(map(new_code_cell, sources)))
         notebook.metadata = real.metadata
         nbformat.write(notebook, folder / f"{name}.ipynb")
@@ -87,17 +87,39 @@ def test_a_folder_holds_only_what_its_record_describes_and_loses_nothing(write_n
 
     assert reproduce(out, "01", "-p", "seed", "7") == 0
     set_aside = {path.name for path in out.glob("previous/*/figures/*.png")}
-    assert set_aside == {"channel_model_0.png", "channel_model_7.png", "entropy_toa_0.png"}
+    assert set_aside == {"channel_model_0.png", "entropy_toa_0.png"}
 
 
-def test_an_editors_checkpoints_do_not_count_as_source(tmp_path, monkeypatch):
-    monkeypatch.setattr("uwbkit.experiments.runner.plan.DATA", tmp_path)
-    before = plan_one("01_channel_model", Request()).source
-    (tmp_path / ".ipynb_checkpoints").mkdir()
-    (tmp_path / ".ipynb_checkpoints/models-checkpoint.toml").write_text("a = 1")
-    assert plan_one("01_channel_model", Request()).source == before
-    (tmp_path / "models.toml").write_text("a = 1")
-    assert plan_one("01_channel_model", Request()).source != before
+def test_one_figure_runs_its_cells_alone_and_joins_current_results(write_notebook, out, tmp_path):
+    ran = tmp_path / "ran"
+    more = [
+        f"open({str(ran)!r}, 'w').close()",
+        "table = pd.DataFrame({'n_trials': [n_trials]})\n"
+        "chapter.figure('other', new_figure()[0], table=table)",
+        "chapter.figure('wanted', new_figure()[0], table=table)",
+    ]
+    write_notebook("02_entropy_toa", *more)
+
+    def recorded():
+        (record,) = json.loads((out / "run.json").read_text())["notebooks"].values()
+        present = [*out.glob("figures/*"), *out.glob("tables/*"), *out.glob("notebooks/*")]
+        assert {out / file for file in record["files"]} == set(present)
+        return record["files"]
+
+    assert reproduce(out, "--figure", "wanted", "-p", "n_trials", "7") == 0
+    assert recorded() == ["figures/wanted.pdf", "figures/wanted.png", "tables/wanted.csv"]
+    assert (out / "tables/wanted.csv").read_text() == "n_trials\n7\n"
+    assert not ran.exists()
+
+    assert reproduce(out, "02") == 0
+    whole = contents(out)
+    assert reproduce(out, "--figure", "wanted") == 0
+    assert contents(out) == whole
+
+    assert reproduce(out, "--figure", "wanted", "-p", "seed", "7") == 0
+    assert len(recorded()) == 3
+    assert verdicts(out) == ["not run", "not run"]
+    assert set(whole.values()) <= set(contents(out).values())
 
 
 def test_a_study_gets_no_verdicts_and_its_record_repeats_it(write_notebook, out, tmp_path):
@@ -124,7 +146,7 @@ def test_a_failure_names_the_cell_and_leaves_earlier_results_whole(write_noteboo
     before = contents(out)
     write_notebook("02_entropy_toa", "share = 1 / 0")
     assert reproduce(out) == 1
-    assert "02_entropy_toa failed in cell In [3] (share = 1 / 0)" in capsys.readouterr().err
+    assert "02_entropy_toa failed in cell In [4] (share = 1 / 0)" in capsys.readouterr().err
     assert contents(out) == before
 
 
@@ -138,13 +160,6 @@ def test_no_event_loop_is_left_open(write_notebook, out, monkeypatch):
     monkeypatch.setattr(asyncio, "new_event_loop", new_event_loop)
     assert reproduce(out, "01") == 0
     assert {loop.is_closed() for loop in loops} == {True}
-
-
-def test_a_full_disk_is_named_though_a_library_hides_it(write_notebook, out, capsys):
-    hiding = "try:\n    raise OSError(28, 'No space left on device')\nfinally:\n    None.pos"
-    write_notebook("01_channel_model", hiding)
-    assert reproduce(out, "01") == 1
-    assert "(try:): OSError: [Errno 28] No space left on device\n" in capsys.readouterr().err
 
 
 def test_a_number_names_one_notebook(write_notebook, tmp_path):
@@ -181,6 +196,9 @@ def test_a_list_is_split_at_commas_alone(text, items):
         (["02", "-p", "snr_min_db", "30"], "must not be above snr_max_db"),
         (["03", "-p", "n_trials", "5000"], "training rows"),
         (["01", "-p", "example_model", "__import__('os')"], "example_model"),
+        (["02", "-p", "snr_min_db", "-1e3"], "snr_min_db = '-1e3'"),
+        (["--figure", "yin_fig6_rmse_vs_snr"], "nearest are yin_fig06_rmse_vs_snr"),
+        (["--figure", "yin_fig06_rmse_vs_snr", "-p", "dataset", "5"], "no chosen notebook"),
         (["99"], "no notebook '99'; there are 01_channel_model"),
         (["--jobs", "0"], "--jobs"),
         (["--params", __file__], "YAML"),
@@ -205,12 +223,12 @@ def test_results_never_replace_the_sources_or_another_programs_record(tmp_path, 
 
 def test_absent_data_leaves_a_notebook_out_unless_it_was_asked_for(tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("UWBKIT_DATA", str(tmp_path))
-    names = [job.name[:2] for job in runnable_jobs([], Request())]
+    names = [job.name[:2] for job in plan([], Request())]
     assert names == ["01", "02", "03", "04", "05", "08", "09", "10", "11"]
     assert "06_measured_links: left out" in capsys.readouterr().out
     for words, overrides in ((["06"], {}), ([], {"dataset": "apartment"})):
         with pytest.raises(ValueError, match="make data"):
-            runnable_jobs(words, Request(overrides=overrides))
+            plan(words, Request(overrides=overrides))
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])

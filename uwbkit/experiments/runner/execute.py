@@ -2,7 +2,6 @@
 
 import logging
 import os
-import re
 from collections.abc import Mapping
 from contextlib import closing, suppress
 from pathlib import Path
@@ -16,12 +15,12 @@ from jupyter_core.utils import ensure_event_loop
 from nbclient.exceptions import DeadKernelError
 from traitlets.config import Config
 
-from uwbkit.experiments.runner import OUTPUT_VARIABLE, collector
+from uwbkit.experiments.runner import OUTPUT_VARIABLE
 from uwbkit.experiments.runner.plan import Job
 
 _KERNEL_ARGUMENTS = [
     "--IPKernelApp.log_level=CRITICAL",
-    f"--IPKernelApp.code_to_run=import {collector.__name__} as _c; _c.collect_less()",
+    f"--IPKernelApp.code_to_run=import {__package__} as _runner; _runner.collect_less()",
 ]
 
 
@@ -56,7 +55,8 @@ def execute(job: Job, folder: Path, variables: Mapping[str, str]) -> None:
     except papermill.PapermillExecutionError as error:
         first_line = error.source.strip().partition("\n")[0]
         raise NotebookError(
-            f"{job.name} failed in cell In [{error.exec_count}] ({first_line}): {_cause(error)}"
+            f"{job.name} failed in cell In [{error.exec_count}] ({first_line}): "
+            f"{error.ename}: {error.evalue}"
         ) from None
     except DeadKernelError:
         raise NotebookError(f"{job.name}: the kernel died, perhaps for lack of memory") from None
@@ -72,13 +72,6 @@ def kill_kernels(under: Path) -> None:
                 for process in [*child.children(recursive=True), child]:
                     with suppress(psutil.NoSuchProcess):
                         process.kill()
-
-
-def _cause(error: papermill.PapermillExecutionError) -> str:
-    """The system's error, if the traceback has one: Matplotlib hides a full disk under another."""
-    plain = re.sub(r"\x1b\[[\d;]*m", "", "\n".join(error.traceback))
-    system_error = re.search(r"^OSError: \[Errno .*", plain, re.MULTILINE)
-    return system_error[0] if system_error else f"{error.ename}: {error.evalue}"
 
 
 def _without_run_details(notebook: nbformat.NotebookNode) -> nbformat.NotebookNode:

@@ -1,6 +1,7 @@
 """From the user's words to checked parameters for each notebook, before any of them starts."""
 
 import dataclasses
+import difflib
 import hashlib
 import importlib
 import json
@@ -14,10 +15,13 @@ import pydantic
 import yaml
 
 from uwbkit import datasets
-from uwbkit.benchmark.parameters import first_problem
+from uwbkit.benchmark.parameters import first_problem, parse_value
 from uwbkit.experiments.claims import departures
+from uwbkit.experiments.runner.cells import figure_cells, needed_cells
 from uwbkit.montecarlo.fingerprint import source_hash
 from uwbkit.resources import NOTEBOOKS
+
+_N_NEAR_MATCHES = 5
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,6 +44,7 @@ class Job:
     departures: list[str]
     absent_data: list[str]
     source: str  # a hash of everything but the parameters that decides the outputs
+    figure: str | None = None  # if given, `notebook` has only the cells that this figure needs
 
 
 def notebook_names(words: Sequence[str] = ()) -> list[str]:
@@ -52,28 +57,54 @@ def notebook_names(words: Sequence[str] = ()) -> list[str]:
     return sorted({spellings[Path(word).stem] for word in words}) or names
 
 
-def plan(names: Sequence[str], request: Request) -> list[Job]:
-    """Jobs for these notebooks. Raises ValueError for a parameter that none of them accepts."""
-    jobs = [plan_one(name, request) for name in names]
+def plan(words: Sequence[str], request: Request, figure: str | None = None) -> list[Job]:
+    """The jobs for the notebooks that `words` name, or for all that have their data.
+
+    With `figure`, the one job that makes it. Raises ValueError for a request that cannot be met.
+    """
+    if figure is None:
+        jobs = [plan_one(name, request) for name in notebook_names(words)]
+    else:
+        jobs = [_plan_figure(figure, notebook_names(words), request)]
     valid = sorted({name for job in jobs for name in job.parameters})
     if unknown := sorted(set(request.overrides) - set(valid)):
         raise ValueError(
             f"no chosen notebook has the parameter {', '.join(map(repr, unknown))}; "
             f"valid names: {', '.join(valid)}"
         )
-    return jobs
+    for job in jobs:
+        if job.absent_data:
+            sets = ", ".join(job.absent_data)
+            lack = f"measured data ({sets}); `make data` or `uwbkit data` brings it"
+            # Without measured data a notebook is optional, unless the user's words led to it.
+            if words or figure or plan_one(job.name, Request()).absent_data != job.absent_data:
+                raise ValueError(f"{job.name} needs {lack}")
+            print(f"{job.name}: left out, since it needs {lack}")
+    return [job for job in jobs if not job.absent_data]
+
+
+def _plan_figure(figure: str, names: Sequence[str], request: Request) -> Job:
+    homes = {each: name for name in names for each in figure_cells(_read(name))}
+    if figure not in homes:
+        near = [each for each in homes if figure.lower() in each]
+        near = near or difflib.get_close_matches(figure, homes, _N_NEAR_MATCHES, cutoff=0)
+        raise ValueError(f"there is no figure {figure!r}; the nearest are {', '.join(near)}")
+    job = plan_one(homes[figure], request)
+    needed = needed_cells(job.notebook, figure_cells(job.notebook)[figure])
+    job.notebook.cells = [job.notebook.cells[index] for index in needed]
+    return dataclasses.replace(job, figure=figure)
 
 
 def plan_one(name: str, request: Request) -> Job:
     """The job that `request` makes of one notebook."""
-    notebook = nbformat.read(NOTEBOOKS / f"{name}.ipynb", as_version=4)
+    notebook = _read(name)
     experiment = importlib.import_module(f"uwbkit.experiments.{name[3:]}")
     types = typing.get_type_hints(experiment.Settings)
     in_cell = cell_values(notebook)
     asked = {
         **request.recorded.get(name, {}),
         **(experiment.QUICK if request.quick else {}),
-        **{key: _as_typed(v, types[key]) for key, v in request.overrides.items() if key in types},
+        **{key: parse_value(v, types[key]) for key, v in request.overrides.items() if key in types},
     }
     settings = _checked(name, experiment.Settings, {**in_cell, **asked})
     parameters = _as_json(dataclasses.asdict(settings))
@@ -101,23 +132,20 @@ def cell_values(notebook: nbformat.NotebookNode) -> dict[str, Any]:
     return values
 
 
-def _as_typed(value: Any, field_type: Any) -> Any:
-    """Text for pydantic to convert. As text, ``true`` cannot pass for the number 1."""
-    if typing.get_origin(field_type) is not tuple:
-        return value if value is None else str(value)
-    if not isinstance(value, list | tuple):
-        value = _items(str(value).strip())
-    return [str(item) for item in value]
+def read_parameter_file(path: Path) -> dict[str, Any]:
+    """Names and values from a YAML or JSON file."""
+    try:
+        content = yaml.safe_load(path.read_bytes())
+    except yaml.YAMLError as error:
+        raise ValueError(f"{path} is not YAML or JSON: {' '.join(str(error).split())}") from None
+    if not isinstance(content, dict):
+        raise ValueError(f"{path} must hold lines such as 'n_trials: 500'")
+    return {str(name): value for name, value in content.items()}
 
 
-def _items(text: str) -> list[Any]:
-    """The items of ``a,b``, or of ``["a", "b,c"]``, in which an item can hold a comma."""
-    if text.startswith("["):
-        try:
-            return list(yaml.load(text, yaml.BaseLoader))  # this loader makes only text
-        except yaml.YAMLError:
-            raise ValueError(f'{text} is not a list such as a,b or ["a", "b,c"]') from None
-    return [item.strip() for item in text.split(",") if item.strip()]
+def _read(name: str) -> nbformat.NotebookNode:
+    notebook: nbformat.NotebookNode = nbformat.read(NOTEBOOKS / f"{name}.ipynb", as_version=4)
+    return notebook
 
 
 def _checked(name: str, settings_type: type, values: dict[str, Any]) -> Any:

@@ -1,32 +1,24 @@
-"""A whole run: plan, execute, publish."""
+"""A whole run: execute the planned notebooks, and publish what they leave."""
 
+import threading
+import time
 from collections.abc import Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from datetime import UTC, datetime
 from pathlib import Path
 
-from uwbkit.experiments.runner.lanes import run_jobs
-from uwbkit.experiments.runner.plan import Job, Request, notebook_names, plan, plan_one
-from uwbkit.experiments.runner.publish import check_folder, publish
-from uwbkit.experiments.runner.record import NotebookRecord
-from uwbkit.experiments.runner.staging import staging_folder
+from tqdm import tqdm
+
+from uwbkit.experiments.runner.execute import NotebookError, execute, kill_kernels
+from uwbkit.experiments.runner.plan import Job, Request, notebook_names, plan_one
+from uwbkit.experiments.runner.results import NotebookRecord, check_folder, publish, staging_folder
 from uwbkit.montecarlo import workers
+from uwbkit.montecarlo.progress import PROGRESS_FILE_VARIABLE, RemoteBar
 
-
-def runnable_jobs(words: Sequence[str], request: Request) -> list[Job]:
-    """The jobs for the notebooks that `words` name, or for all that have their data."""
-    jobs = []
-    for job in plan(notebook_names(words), request):
-        # Without measured data a notebook is optional, unless the user's words led to it.
-        asked_for = words or plan_one(job.name, Request()).absent_data != job.absent_data
-        lack = (
-            f"measured data ({', '.join(job.absent_data)}); `make data` or `uwbkit data` brings it"
-        )
-        if not job.absent_data:
-            jobs.append(job)
-        elif asked_for:
-            raise ValueError(f"{job.name} needs {lack}")
-        else:
-            print(f"{job.name}: left out, since it needs {lack}")
-    return jobs
+_POLL_S = 0.1
+_REUSES_TRIALS_OF = {"03_svr_mitigation": "02_entropy_toa"}
+# They go last, so that neither lane waits long for the other.
+_SHORT = ("01_channel_model", "08_your_own_log", "10_todays_radio")
 
 
 def reproduce(
@@ -37,7 +29,7 @@ def reproduce(
     scheduler: str | None = None,
 ) -> None:
     """Run the jobs. `out` changes only if all of them succeed."""
-    check_folder(out, [job.name for job in jobs])
+    check_folder(out, [job.name for job in jobs if not job.figure])
     with workers.chosen(n_jobs, scheduler):
         n_jobs, scheduler = workers.default_n_jobs(), workers.scheduler_address()
     out.mkdir(parents=True, exist_ok=True)
@@ -50,9 +42,82 @@ def reproduce(
         return (job.source, job.parameters) == (record.source, record.parameters)
 
     with staging_folder(out) as staging:
-        finished = run_jobs(jobs, staging, n_jobs, scheduler)
-        notes = publish(out, staging, finished, is_current)
-    for note in notes:
-        print(note)
-    n_figures = sum(file.endswith(".png") for record in finished.values() for file in record.files)
-    print(f"{n_figures} figures, their tables and claims.csv are in {out}")
+        finished = _run_jobs(jobs, staging, n_jobs, scheduler)
+        aside = publish(out, staging, finished, is_current)
+    if aside:
+        print(f"The earlier results are in {aside}")
+    if jobs and jobs[0].figure:
+        print(*(out / file for file in finished[jobs[0].name].files), sep="\n")
+    else:
+        files = [file for record in finished.values() for file in record.files]
+        n_figures = sum(file.endswith(".png") for file in files)
+        print(f"{n_figures} figures, their tables and claims.csv are in {out}")
+
+
+def _run_jobs(
+    jobs: Sequence[Job], staging: Path, n_jobs: int, scheduler: str | None
+) -> dict[str, NotebookRecord]:
+    """Run each job into its own folder under `staging`. A failure or Ctrl-C stops them all.
+
+    Two notebooks run at a time, each in a lane, so that one computes while the other draws.
+    """
+    chains: dict[str, list[Job]] = {}
+    for job in sorted(jobs, key=lambda job: job.name in _SHORT):
+        chains.setdefault(_REUSES_TRIALS_OF.get(job.name, job.name), []).append(job)
+    n_lanes = min(2, n_jobs, len(chains))
+    bars = {job.name: RemoteBar(staging / f"{job.name}.progress", job.name[:2]) for job in jobs}
+    unstarted = set(bars)
+    finished: dict[str, NotebookRecord] = {}
+    stopping = threading.Event()
+
+    def run_chain(chain: list[Job]) -> None:
+        for job in chain:
+            if stopping.is_set():
+                return
+            unstarted.discard(job.name)
+            # The other lane falls idle during the last notebook, which so takes every core.
+            variables = {
+                workers.JOBS_VARIABLE: str(n_jobs // n_lanes if unstarted else n_jobs),
+                workers.SCHEDULER_VARIABLE: scheduler or "",
+                PROGRESS_FILE_VARIABLE: str(bars[job.name].path),
+            }
+            finished[job.name] = _run(job, staging / job.name, variables)
+
+    # In threads, papermill also leaves Ctrl-C to us. Its own handler waits for the running cell.
+    with ThreadPoolExecutor(n_lanes) as lanes:
+        running = {lanes.submit(run_chain, chain) for chain in chains.values()}
+        try:
+            while running:
+                done, running = wait(running, _POLL_S, FIRST_EXCEPTION)
+                for bar in bars.values():
+                    bar.update()
+                for lane in done:
+                    lane.result()
+        finally:
+            stopping.set()
+            while running:
+                kill_kernels(staging)
+                _, running = wait(running, _POLL_S)
+            for bar in bars.values():
+                bar.close()
+    return finished
+
+
+def _run(job: Job, folder: Path, variables: dict[str, str]) -> NotebookRecord:
+    tqdm.write(f"{job.name}: running")
+    start_s = time.perf_counter()
+    execute(job, folder, variables)
+    duration_s = round(time.perf_counter() - start_s, 1)
+    tqdm.write(f"{job.name}: done in {duration_s:.0f} s")
+    # The cells that one figure needs may draw others on the way.
+    files = [path for path in folder.glob("*/*") if job.figure in (None, path.stem)]
+    if not files:
+        raise NotebookError(f"{job.name} does not draw {job.figure} with these parameters")
+    return NotebookRecord(
+        parameters=job.parameters,
+        departures=job.departures,
+        source=job.source,
+        finished=datetime.now(UTC).isoformat(timespec="seconds"),
+        duration_s=duration_s,
+        files=sorted(path.relative_to(folder).as_posix() for path in files),
+    )
