@@ -1,4 +1,4 @@
-"""What the tests and nbval share: an empty trial cache, and the rule on measured data."""
+"""What the tests and nbval share: an empty trial cache, and the rules on digits and data."""
 
 import os
 import tempfile
@@ -21,7 +21,12 @@ def pytest_configure(config):
 
 
 def pytest_collection_modifyitems(items):
-    for path in {item.path for item in items if item.path.suffix == ".ipynb"}:
+    for index, item in enumerate(items):
+        if item.path.suffix == ".ipynb":
+            from tests.rounding import RoundingCell
+
+            items[index] = RoundingCell.in_place_of(item)
+    for path in {item.path for item in items if item.path.match("[0-9][0-9]_*.ipynb")}:
         from uwbkit.experiments.runner.plan import Request, plan_one
 
         absent = plan_one(path.stem, Request()).absent_data
