@@ -12,14 +12,19 @@ _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 
 
-def compiled(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
-    """Compile at the first call, and keep the result on disk."""
-    return njit(cache=True, error_model="numpy")(_named_by_sources(function))
+def compiled(
+    function: Callable[_Arguments, _Result], inline: str = "never"
+) -> Callable[_Arguments, _Result]:
+    """Compile at the first call, and keep the result on disk if there is a folder for it."""
+    try:
+        return njit(cache=True, error_model="numpy", inline=inline)(_named_by_sources(function))
+    except RuntimeError:  # numba can write neither beside the source nor in the user's cache
+        return njit(error_model="numpy", inline=inline)(function)
 
 
 def inlined(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
     """The same, for a small step of a hot loop."""
-    return njit(cache=True, error_model="numpy", inline="always")(_named_by_sources(function))
+    return compiled(function, inline="always")
 
 
 def _named_by_sources(function: Any) -> Any:
