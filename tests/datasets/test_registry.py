@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from uwbkit.datasets import folder
+from uwbkit.datasets import credit, folder
 from uwbkit.datasets.registry import dataset, registry
 
 
@@ -19,3 +19,13 @@ def test_the_checksums_are_those_of_the_files(need_data, name):
     root = folder(name)
     for file in dataset(name).files:
         assert hashlib.sha256((root / file.path).read_bytes()).hexdigest() == file.sha256
+
+
+def test_a_set_with_a_licence_comes_with_its_text():
+    for described in registry().values():
+        has_text = any(re.search("LICEN[CS]E", file.path) for file in described.files)
+        assert has_text or described.licence.startswith("no licence stated"), described.name
+
+
+def test_the_outdoor_credit_names_its_makers():
+    assert "ADIP laboratory, Hanyang University" in credit("outdoor")
