@@ -10,7 +10,7 @@ from uwbkit.io import load_model, save_model
 LEARNERS = [
     MIBC(),
     MIBC("rbf"),
-    MIBC("modified-gaussian", penalty=10),
+    MIBC("modified-gaussian"),
     LSSVM(),
     SVDD(),
     NlosProbability(),
@@ -21,7 +21,10 @@ LEARNERS = [
 def test_scikit_learns_checks(learner):
     results = check_estimator(learner, on_fail=None, on_skip=None)
     assert len(results) > 40
-    assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}
+    failed = {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
+    # This check labels its classes "one" and "two", which do not say which of them is NLOS.
+    assert "greater label is taken as NLOS" in str(failed.pop("check_classifiers_classes"))
+    assert failed == {}
 
 
 @pytest.mark.parametrize("learner", LEARNERS, ids=repr)
@@ -49,7 +52,22 @@ def test_a_saved_mibc_takes_more_batches(draw, tmp_path):
     np.testing.assert_allclose(resumed.coef_, MIBC().fit(X, y).coef_, atol=1e-7)
 
 
-@pytest.mark.parametrize("words", [("clear", "blocked"), ("los", "NLOS")])
-def test_words_that_would_invert_the_classes_are_refused(words, rng):
+@pytest.mark.parametrize("learner", LEARNERS, ids=repr)
+@pytest.mark.parametrize(
+    "words", [("clear", "blocked"), ("los", "NLOS"), ("line-of-sight", "blocked link"), ("a", "b")]
+)
+def test_words_that_could_invert_the_classes_are_refused(draw, learner, words):
+    X, y = draw()
     with pytest.raises(ValueError, match="greater label is taken as NLOS"):
-        MIBC().fit(rng.normal(size=(20, 2)), list(words) * 10)
+        clone(learner).fit(X, np.array(words)[y])
+    with pytest.raises(ValueError, match="greater label is taken as NLOS"):
+        MIBC().partial_fit(X, np.array(words)[y])
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("learner", LEARNERS, ids=repr)
+@pytest.mark.parametrize("words", [("LOS", "NLOS"), ("line of sight", "non-line-of-sight"), "01"])
+def test_known_words_score_like_numbers_and_nothing_warns(draw, learner, words):
+    X, y = draw()
+    found = clone(learner).fit(X, np.array(list(words))[y]).decision_function(X)
+    np.testing.assert_array_equal(found, clone(learner).fit(X, y).decision_function(X))

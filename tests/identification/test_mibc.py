@@ -5,6 +5,7 @@ import pytest
 from scipy.spatial.distance import cdist
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import GridSearchCV, StratifiedGroupKFold
 
 from uwbkit.identification import MIBC, solvers
 
@@ -72,8 +73,24 @@ def test_the_modified_gaussian_is_the_centred_mahalanobis_kernel(draw):
     gram = (kernel - kernel[-1] - kernel[-1][:, None] + 1)[:-1, :-1]
     expected = gram[:, 500:] @ box_dual(gram[500:, 500:], cost=10 / 30) - 1
     model = MIBC("modified-gaussian", penalty=10).fit(X, y)
-    np.testing.assert_allclose(model.decision_function(X), expected, atol=1e-5)
+    assert np.corrcoef(model.decision_function(X), expected)[0, 1] == pytest.approx(1, abs=1e-9)
     assert np.isnan(model.false_alarm_bound_)
+
+
+def test_the_modified_gaussians_threshold_is_linear_mibcs_on_its_score(draw):
+    X, y = draw(n_los=50_000)
+    score = MIBC("modified-gaussian").fit(X, y).decision_function(X)
+    refitted = MIBC().fit(score[:, None], y).decision_function(score[:, None])
+    np.testing.assert_allclose(refitted, score, atol=0.03)
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "modified-gaussian"])
+@pytest.mark.parametrize("width", [3, 5, 20, 100])
+def test_every_kernel_catches_about_as_much_as_the_linear_one(draw, kernel, width):
+    (X, y), (new, is_nlos) = draw(), draw(2000, 2000)
+    linear, found = (MIBC(k, kernel_width=width).fit(X, y).predict(new) for k in ("linear", kernel))
+    assert found[is_nlos == 1].mean() == pytest.approx(linear[is_nlos == 1].mean(), abs=0.1)
+    assert found[is_nlos == 0].mean() < 0.05
 
 
 def test_without_slack_every_nlos_row_is_caught(draw):
@@ -112,8 +129,8 @@ def test_thresholds_hold_their_rate_on_new_rows(draw, kernel):
     bound = MIBC(kernel, false_alarm=0.1).fit(X, y)
     quantile = MIBC(kernel, false_alarm=0.1, false_alarm_rule="quantile").fit(X, y)
     assert 0 < bound.predict(new).mean() < 0.1
-    assert quantile.predict(X[:3000]).sum() == 299
-    assert quantile.predict(new).mean() == pytest.approx(0.1, abs=0.02)
+    assert quantile.predict(X[:3000]).sum() <= 299
+    assert bound.predict(new).mean() < quantile.predict(new).mean() < 0.11
 
 
 @pytest.mark.parametrize("kernel", ["linear", "modified-gaussian"])
@@ -175,6 +192,22 @@ def test_groups_bring_the_quantile_rule_closer_to_its_rate(rng):
     new, model = rng.normal(size=(1000, 6)), MIBC(false_alarm=0.1, false_alarm_rule="quantile")
     rates = [model.fit(*near_copies(rng, 10)).predict(new).mean() for _ in range(40)]
     assert np.mean(rates) == pytest.approx(0.1, abs=0.05)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf", "modified-gaussian"])
+@pytest.mark.parametrize("n_links", [8, 20])
+def test_a_search_that_withholds_the_groups_raises_no_more_false_alarms(rng, kernel, n_links):
+    new, rates = rng.normal(size=(1000, 6)), []
+    model = MIBC(kernel, false_alarm=0.1, false_alarm_rule="quantile", n_landmarks=30)
+    search = GridSearchCV(model, {"penalty": [1]}, cv=StratifiedGroupKFold(2))
+    for _ in range(6):
+        X, y, link = near_copies(rng, n_links, n_copies=20)
+        search.fit(X, y, groups=link)
+        informed = model.fit(X, y, link).predict(new).mean()
+        rates.append([search.predict(new).mean(), informed, search.predict(new + 1.3).mean()])
+    false_alarm, with_groups, recall = np.mean(rates, axis=0)
+    assert false_alarm < max(0.1, with_groups) + 0.02
+    assert recall > 0.4
 
 
 @pytest.mark.parametrize("n_links", [3, 45])

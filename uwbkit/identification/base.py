@@ -11,8 +11,8 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 BATCH_ROWS = 2048  # bounds the memory of kernel matrices
-_LOS_WORDS = {"los", "clear", "direct", "open", "visible", "unblocked", "unobstructed"}
-_NLOS_WORDS = {"nlos", "non-los", "blocked", "obstructed", "occluded"}
+_LOS_WORDS = {"0", "false", "los", "line-of-sight", "clear", "direct", "open"}
+_NLOS_WORDS = {"1", "true", "nlos", "non-line-of-sight", "non-los", "obstructed", "occluded"}
 
 
 class Identifier(ClassifierMixin, BaseEstimator):
@@ -55,11 +55,12 @@ def two_classes(labels: np.ndarray) -> np.ndarray:
             f"Only binary classification is supported: merge the {len(classes)} labels into LOS "
             "and NLOS"
         )
-    lesser, greater = (str(label).strip().casefold() for label in classes)
-    if lesser in _NLOS_WORDS or greater in _LOS_WORDS:
+    # A sorted pair of unknown words has an even chance of being the wrong way round.
+    lesser, greater = (str(label).strip().casefold().replace(" ", "-") for label in classes)
+    if isinstance(classes[0], str) and not (lesser in _LOS_WORDS and greater in _NLOS_WORDS):
         raise ValueError(
-            f"the greater label is taken as NLOS, and that is '{classes[1]}': use True or 1 for "
-            "NLOS, and False or 0 for LOS"
+            f"the labels are '{classes[0]}' and '{classes[1]}', and the greater label is taken as "
+            "NLOS: use False and True, 0 and 1, or 'LOS' and 'NLOS'"
         )
     return classes
 

@@ -1,6 +1,7 @@
 """The moment-based imbalanced binary classifier of doi:10.1155/2018/1580147."""
 
-from typing import Literal, Self
+from copy import copy
+from typing import Literal, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,13 +19,14 @@ from uwbkit.identification.base import (
     gaussian_kernel,
     two_classes,
 )
-from uwbkit.identification.links import checked_groups, deal_folds, evident_links, nearest_links
+from uwbkit.identification.groups import checked_groups, clustered_links, deal_folds, nearest_links
 from uwbkit.identification.moments import Moments, whitener
 from uwbkit.identification.solvers import SOLVERS
 
 KERNELS = ("linear", "rbf", "modified-gaussian")
 # Rows on the margin count as NLOS, as in the paper, and rounding must not tip them over.
 _MARGIN = 1 - 1e-7
+_PAPERS_WIDTH = 5.0
 _SMALLEST_DIRECTION = 1e-12  # of the landmarks' largest eigenvalue
 
 
@@ -51,15 +53,16 @@ class MIBC(Identifier):
     kernel_width
         The Gaussian's standard deviation, in standard deviations of the features.
     ridge
-        Added to the covariance after the ``"rbf"`` map, where it is otherwise singular.
+        Added to the covariance after the ``"rbf"`` map, where it is otherwise singular. For a
+        kernel wider than the paper's 5 it is scaled by (5 / `kernel_width`)^2.
     n_landmarks
         The most rows of each class that span a kernel map.
     false_alarm
         The share of LOS links that may be called NLOS. None keeps the paper's threshold.
     false_alarm_rule
         ``"bound"`` holds that share for every distribution with the LOS moments. ``"quantile"``
-        holds it on the LOS training rows, and catches more NLOS links. Where the links are known,
-        both allow for how much further a held-out link lies than those that were fitted.
+        holds it on the LOS training rows, and catches more NLOS links. Both allow for how much
+        further a held-out link lies than those that were fitted.
     solver
         ``"dual"`` is fast. ``"cvxpy"`` solves the primal as it is written.
     random_state
@@ -78,6 +81,7 @@ class MIBC(Identifier):
         The same for each LOS link, or for 20 sets of links. Empty if the links are unknown.
     """
 
+    projection_: np.ndarray
     # Models saved without it fall back on this, which is never changed in place.
     link_moments_: dict[str, Moments] = {}  # noqa: RUF012
 
@@ -107,17 +111,16 @@ class MIBC(Identifier):
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Learn from features `X` (n, n_features) and labels `y` (n,), the greater being NLOS.
 
-        `groups` (n,) names each row's link. Without it, rows are taken as independent, unless the
-        ``"bound"`` rule is in use and the LOS rows fall into a few clusters, taken for links.
+        `groups` (n,) names each row's link. Without it, clusters of LOS rows stand in for the links
+        when `false_alarm` is set: always under the ``"quantile"`` rule, which has no slack to
+        spare, and under the ``"bound"`` rule if there are a few distinct clusters.
         """
         self._check_parameters()
         rows, is_nlos = self._training_rows(X, y)
         los_rows = rows.compress(~is_nlos, axis=0)
-        if groups is not None:
-            links: np.ndarray | None = checked_groups(groups, len(rows))[~is_nlos]
-        else:
-            is_bounded = self.false_alarm is not None and self.false_alarm_rule == "bound"
-            links = evident_links(los_rows) if is_bounded else None
+        links = None if groups is None else checked_groups(groups, len(rows))[~is_nlos]
+        if self.false_alarm is not None and links is None:
+            links = clustered_links(los_rows, always=self.false_alarm_rule == "quantile")
         if self.false_alarm is not None and links is not None and (links == links[0]).all():
             raise ValueError("false_alarm needs two or more LOS groups: record another LOS link")
         self.los_moments_, self.nlos_rows_ = Moments.of(los_rows), rows[is_nlos]
@@ -197,8 +200,9 @@ class MIBC(Identifier):
         centre, covariance = self._learn_map(los_rows)
         weights, self.n_iter_ = self._weights(centre, covariance)
         variance = max(float(weights @ covariance @ weights), 0.0)
-        # The modified Gaussian uses no LOS moments after its map, so it has none to hold out.
-        n_links = len(self.link_moments_) if self.kernel != "modified-gaussian" else 0
+        # Holding out a link of the modified Gaussian takes its rows, and serves only a threshold.
+        is_held_out = self.kernel != "modified-gaussian" or self.false_alarm is not None
+        n_links = len(self.link_moments_) if is_held_out else 0
         if n_links > 1:
             variance = max(variance, self._held_out_variance(by_link))
         # A variance from few links is itself unsure, which gives a new one Student's tails.
@@ -227,18 +231,32 @@ class MIBC(Identifier):
 
     def _held_out_variance(self, by_link: list[np.ndarray]) -> float:
         """The mean square score of each link, about the LOS mean of a fit to the others."""
-        links, ridge = list(self.link_moments_.values()), 0.0
+        links, ridge = list(self.link_moments_.values()), np.zeros(1)
         if self.kernel == "rbf":
-            links, ridge = [self._mapped_moments(rows) for rows in by_link], self.ridge
+            links = [self._mapped_moments(rows) for rows in by_link]
+            ridge = self._ridge()
         squares = []
         for index, link in enumerate(links):
             first, *others = links[:index] + links[index + 1 :]
             rest = sum(others, first)
-            weights, _ = self._weights(rest.mean, rest.covariance + ridge * np.eye(len(rest.mean)))
+            model, centre, covariance = self, rest.mean, rest.covariance + ridge
+            if self.kernel == "modified-gaussian":  # its map is made from the LOS moments
+                model = copy(self)
+                model.los_moments_ = rest
+                centre, covariance = model._learn_map(by_link[index][:0])
+                link = model._mapped_moments(by_link[index])
+            weights, _ = model._weights(centre, covariance)
             squares.append(
-                weights @ link.covariance @ weights + (weights @ (link.mean - rest.mean)) ** 2
+                weights @ link.covariance @ weights + (weights @ (link.mean - centre)) ** 2
             )
         return float(np.mean(squares))
+
+    def _ridge(self) -> np.ndarray:
+        """A wide kernel's features have variances of order 1 / width^2. A ridge that did not
+        shrink with them would swamp the covariance, and no row would reach the margin.
+        """
+        shrinkage = min(1.0, _PAPERS_WIDTH / self.kernel_width) ** 2
+        return self.ridge * shrinkage * np.eye(self.projection_.shape[1])
 
     def _mapped_moments(self, rows: np.ndarray) -> Moments:
         first, *others = (Moments.of(self._mapped(batch)) for batch in _batches(rows))
@@ -259,11 +277,33 @@ class MIBC(Identifier):
             self.scaling_ = np.diag(1 / feature_scale(np.vstack([los_rows, self.nlos_rows_])))
             self._span(np.vstack([some(los_rows), some(self.nlos_rows_)]))
             mapped = self._mapped_moments(los_rows)
-            return mapped.mean, mapped.covariance + self.ridge * np.eye(len(mapped.mean))
+            return mapped.mean, mapped.covariance + self._ridge()
         self.scaling_ = whitener(los.covariance)
         self._span(np.vstack([los.mean, some(self.nlos_rows_)]))
         centre = self._mapped(los.mean[None])[0]
-        return centre, np.eye(len(centre))
+        # The centred kernel gives the direction, but no threshold: it takes the LOS rows for one
+        # point, and its scale shrinks as 1 / width^2. So the map keeps that direction alone, and
+        # the usual problem is solved on this one feature, with its own LOS mean and variance.
+        self.projection_ = self.projection_ @ self._weights(centre, np.eye(len(centre)))[0][:, None]
+        return self._moments_if_gaussian()
+
+    def _moments_if_gaussian(self) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and covariance after the map, if the whitened LOS rows z are Gaussian.
+
+        For a coordinate of variance v, E exp(-(z - l)^2 / (2 s)) = exp(-l^2 / (2 (s + v))) /
+        sqrt(1 + v / s). The product of two kernels is a kernel with half that s at their midpoint.
+        """
+        marks, width = cast(np.ndarray, self.landmarks_), self.kernel_width
+        variance = np.diag(self.scaling_.T @ self.los_moments_.covariance @ self.scaling_)
+
+        def expected(points: np.ndarray, s: float) -> np.ndarray:
+            return np.exp(-(points**2 / (s + variance) + np.log1p(variance / s)).sum(axis=-1) / 2)
+
+        mean = expected(marks, width**2)
+        products = expected((marks + marks[:, None]) / 2, width**2 / 2)
+        products *= gaussian_kernel(marks, marks, np.sqrt(2) * width)
+        covariance = products - np.outer(mean, mean)
+        return mean @ self.projection_, abs(self.projection_.T @ covariance @ self.projection_)
 
     def _span(self, landmarks: np.ndarray) -> None:
         """Nystroem's map, without the directions that a wide kernel leaves to rounding error."""

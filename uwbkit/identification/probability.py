@@ -5,6 +5,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy.optimize import minimize
 from scipy.special import expit, logit
 from sklearn.base import BaseEstimator, clone
 from sklearn.ensemble import HistGradientBoostingClassifier
@@ -14,7 +15,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from uwbkit.identification.base import Identifier, check_between
-from uwbkit.identification.links import checked_groups
+from uwbkit.identification.groups import checked_groups
 
 N_FOLDS = 5
 MAX_GROUPS = 200  # more are merged, which keeps the folds quick to deal and splits no group
@@ -117,12 +118,15 @@ def _log_likelihood_ratio(scores: np.ndarray, is_nlos: np.ndarray) -> tuple[floa
     # Platt's soft labels keep the slope finite when the scores separate the classes.
     target = np.where(is_nlos, (n_nlos + 1) / (n_nlos + 2), 1 / (n_los + 2))
     centre, scale = scores.mean(), scores.std() or 1.0
-    sigmoid = LogisticRegression(C=np.inf, solver="newton-cholesky").fit(
-        np.tile((scores - centre) / scale, 2)[:, None],
-        np.repeat([1, 0], len(scores)),
-        sample_weight=np.concatenate([target, 1 - target]),
-    )
-    slope = float(sigmoid.coef_[0, 0] / scale)
+    design = np.column_stack([(scores - centre) / scale, np.ones(len(scores))])
+
+    def loss_and_gradient(line: np.ndarray) -> tuple[float, np.ndarray]:
+        log_odds = design @ line
+        cross_entropy = np.mean(np.logaddexp(0, log_odds) - target * log_odds)
+        return cross_entropy, (expit(log_odds) - target) @ design / len(design)
+
+    line = minimize(loss_and_gradient, np.zeros(2), jac=True, tol=1e-9).x
+    slope = float(line[0] / scale)
     if slope <= 0:  # on held-out groups the score told nothing, so only the prior is left
         return 0.0, 0.0
-    return slope, float(sigmoid.intercept_[0] - slope * centre - np.log(n_nlos / n_los))
+    return slope, float(line[1] - slope * centre - np.log(n_nlos / n_los))

@@ -1,4 +1,7 @@
-"""LOS rows by link. Rows of one link are near copies, and say little about the next link."""
+"""Which rows belong to one link: the user's `groups`, or clusters that stand in for them.
+
+Rows of one link are near copies and say little about the next link, so they are held out together.
+"""
 
 import zlib
 
@@ -36,8 +39,12 @@ def deal_folds(names: np.ndarray, folds: list[str]) -> tuple[list[str], np.ndarr
     return folds, np.array(fold_of_link, dtype=int)[codes]
 
 
-def evident_links(rows: np.ndarray) -> np.ndarray | None:
-    """A label for each row, if the rows fall into a few clusters that lie well apart."""
+def clustered_links(rows: np.ndarray, *, always: bool) -> np.ndarray | None:
+    """A stand-in for each row's link: its cluster, if the rows fall into a few distinct ones.
+
+    If they do not, the answer is None, or with `always` the finest cut, into ten clusters.
+    Near copies then still stay together, so a held-out cluster is about as new as a new link.
+    """
     points = rows / feature_scale(rows)
     some = points[:: -(-len(points) // _ROWS_INSPECTED)]
     counts = range(2, min(_MAX_EVIDENT_LINKS, len(some) // _MIN_ROWS_A_LINK) + 1)
@@ -52,7 +59,9 @@ def evident_links(rows: np.ndarray) -> np.ndarray | None:
 
     labels = max((hierarchy.fcluster(tree, count, "maxclust") for count in counts), key=clarity)
     if clarity(labels) < _CLEAR_SILHOUETTE:
-        return None
+        if not always:
+            return None
+        labels = hierarchy.fcluster(tree, counts[-1], "maxclust")
     return cdist(points, pd.DataFrame(some).groupby(labels).mean()).argmin(axis=1)
 
 
