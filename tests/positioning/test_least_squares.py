@@ -59,7 +59,7 @@ def test_nearly_collinear_anchors_do_not_trap_the_descent(rng):
     ranges = np.linalg.norm(anchors - [1, 4], axis=-1) + rng.normal(0, 0.5, (300, 4))
     grid = np.mgrid[-8:8:0.1, -8:8:0.1].reshape(2, -1).T
     for position, near, measured in zip(
-        nonlinear_least_squares(anchors, ranges), anchors, ranges, strict=True
+        nonlinear_least_squares(anchors, ranges, side_odds=1), anchors, ranges, strict=True
     ):
         costs = ((cdist(np.vstack([position, grid]), near) - measured) ** 2).sum(axis=1)
         assert costs.argmin() == 0
@@ -89,6 +89,7 @@ def test_bias_correction_weights_scattered_ranges_by_their_length(rng):
         (ROOM * np.nan, ROOM_RANGES, {}, "finite"),
         (ROOM[:, :2], ROOM_RANGES, {"height_m": 1.0}, "heights"),
         (ROOM, ROOM_RANGES, {"sd_m": 0.0}, "positive"),
+        (ROOM, ROOM_RANGES, {"side_odds": 0.5}, "1 or more"),
     ],
 )
 def test_bad_input_is_refused(anchors, ranges, options, message):

@@ -3,6 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from uwbkit.positioning.layout import coordinates, in_anchor_order
+
 _SINGULAR = 1e-12  # of the largest eigenvalue: rounding, where a direction is not seen at all
 
 
@@ -14,7 +16,7 @@ def position_bound_m(
     Parameters
     ----------
     anchor_m
-        Shape (n_anchors, 2) or (n_anchors, 3).
+        Shape (n_anchors, 2) or (n_anchors, 3), or the table that `uwbkit.io.read_anchors` returns.
     position_m
         Where the tag is, (..., 2) or (..., 3). The result has the shape (...), and is infinite
         where the anchors leave a direction open.
@@ -24,6 +26,7 @@ def position_bound_m(
     height_m
         The tag's known height, if positions have two coordinates and anchors three.
     """
+    anchor_m, sd_m = coordinates(anchor_m), in_anchor_order(sd_m, anchor_m, "sd_m")
     anchors_m, tag_m, sds_m = (np.asarray(each, float) for each in (anchor_m, position_m, sd_m))
     n_solved = tag_m.shape[-1] if tag_m.ndim else 0
     if height_m is not None and n_solved:

@@ -22,8 +22,8 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from uwbkit.error_law import FLOOR_SHARE, RESOLUTION_M, ErrorLaw
-from uwbkit.positioning.labels import in_anchor_order
-from uwbkit.positioning.least_squares import linear_least_squares
+from uwbkit.positioning.layout import SIDE_ODDS, Plane, checked_odds, in_anchor_order
+from uwbkit.positioning.least_squares import Fixes
 
 _FIRST_CELLS_A_SIDE = 16
 _SPLITS_A_ROUND = {2: 64, 3: 256}  # by dimension; enough to follow a ridge or several peaks
@@ -64,6 +64,7 @@ def posterior_position(
     nlos_probability: ArrayLike | None = None,
     height_m: ArrayLike | None = None,
     bounds_m: ArrayLike | None = None,
+    side_odds: float = SIDE_ODDS,
 ) -> Posterior:
     """Posterior mean and covariance of each fix, for a flat prior.
 
@@ -73,10 +74,11 @@ def posterior_position(
     Parameters
     ----------
     anchor_m
-        Shape (n_anchors, 2 or 3), or one such set for each fix.
+        Shape (n_anchors, 2 or 3), one such set for each fix, or the table that
+        `uwbkit.io.read_anchors` returns.
     range_m
         Raw ranges, shape (..., n_anchors), with NaN where an anchor was not heard. Pandas labels
-        are matched to the index of the anchors' DataFrame.
+        are matched to the anchors' ids.
     law
         The law of the error: of all ranges, or of the LOS ones if `nlos_law` is given.
     nlos_law, nlos_probability
@@ -84,39 +86,47 @@ def posterior_position(
     height_m
         The tag's known height, or one for each fix. Only x and y are then solved for.
     bounds_m
-        The lowest and highest corner of the box that the tag is in. Without it, a fix whose heard
-        anchors leave a mirror image, being too few or in a line or plane, is NaN.
+        The lowest and highest corner of the box that the tag is in. Anchors in or near one line
+        or plane leave a mirror image, and the fix is NaN unless the ranges or this box rule it out.
+    side_odds
+        The odds that a fix needs for its side of such anchors. With 1 every fix answers, and its
+        mean may lie between the two sides.
     """
-    closed_form = linear_least_squares(anchor_m, range_m, height_m=height_m)  # checks the shapes
-    ranges = np.asarray(in_anchor_order(range_m, anchor_m, "range_m"), dtype=float)
+    checked_odds(side_odds)
+    fixes = Fixes.checked(anchor_m, range_m, 1.0, height_m)
+    *batch_shape, n_solved = fixes.result_shape
+    is_heard = fixes.weight > 0
     if nlos_probability is not None:
         nlos_probability = in_anchor_order(nlos_probability, anchor_m, "nlos_probability")
-    n_solved = closed_form.shape[-1]
-    anchors = np.broadcast_to(anchor_m, (*ranges.shape, np.shape(anchor_m)[-1])).astype(float)
-    rise = np.zeros(ranges.shape)
-    if height_m is not None:
-        rise += np.asarray(height_m)[..., None] - anchors[..., 2]
     laws = [each for each in (law, nlos_law) if each is not None]
-    shares = _checked_shares(ranges, nlos_law, nlos_probability)
+    shares = _checked_shares(
+        is_heard.reshape(*batch_shape, is_heard.shape[1]), nlos_law, nlos_probability
+    )
     bounds = None if bounds_m is None else _checked_bounds(bounds_m, n_solved)
+    per_range = (
+        fixes.anchor_m,
+        fixes.rise_m,
+        fixes.range_m,
+        shares.reshape(*is_heard.shape, len(laws)),
+    )
+    is_solvable = np.isfinite(fixes.linear_solution()[:, 0]) if bounds is None else is_heard.any(1)
 
-    mean = np.full(closed_form.shape, np.nan)
-    covariance = np.full((*closed_form.shape, n_solved), np.nan)
+    mean = np.full((len(is_heard), n_solved), np.nan)
+    covariance = np.full((*mean.shape, n_solved), np.nan)
     faults: Counter[str] = Counter()
-    for index in np.ndindex(ranges.shape[:-1]):
-        heard = np.isfinite(ranges[index])
-        if not heard.any() or (bounds is None and np.isnan(closed_form[index]).any()):
-            continue
-        per_range = (anchors[..., :n_solved], rise, ranges, shares)
-        fit = _best_fit(_Fix(laws, bounds, *(values[index][heard] for values in per_range)))
+    for index in np.flatnonzero(is_solvable):
+        fix = _Fix(laws, bounds, *(each[index, is_heard[index]] for each in per_range))
+        fit = _best_fit(fix, side_odds)
         if isinstance(fit, str):
             faults[fit] += 1
         else:
             mean[index], covariance[index] = fit.mean_m, fit.covariance_m2
     for fault, count in faults.items():
-        message = f"{count} of {mean.size // n_solved} fixes are NaN, since {fault}"
+        message = f"{count} of {len(mean)} fixes are NaN, since {fault}"
         warnings.warn(message, NoFixWarning, stacklevel=2)
-    return Posterior(mean, covariance)
+    return Posterior(
+        mean.reshape(fixes.result_shape), covariance.reshape(*fixes.result_shape, n_solved)
+    )
 
 
 @dataclass(frozen=True)
@@ -127,9 +137,10 @@ class _Fit:
     covariance_m2: np.ndarray
     log_evidence: float
     mean_log_likelihood: float
+    mirror_probability: float
 
 
-def _best_fit(fix: "_Fix") -> _Fit | str:
+def _best_fit(fix: "_Fix", side_odds: float) -> _Fit | str:
     """The posterior that the ranges bear out, or why there is none."""
     fit = fix.fit()
     shortfall = fix.typical_log_likelihood() - fit.mean_log_likelihood
@@ -153,6 +164,8 @@ def _best_fit(fix: "_Fix") -> _Fit | str:
             return "no position fits the ranges: check their unit, their order and the anchors"
     if best:
         fit = fix.widened(_WIDENINGS[best]).fit()
+    if fit.mirror_probability * (1 + side_odds) > 1:
+        return "the tag's mirror image in the anchors fits too: give height_m, or bounds_m"
     about_mean_m2 = [
         rival.covariance_m2 + np.outer(gap_m := rival.mean_m - fit.mean_m, gap_m)
         for rival in rivals
@@ -239,7 +252,21 @@ class _Fix:
             (offsets.T * mass) @ offsets + np.diag(mass @ sides**2 / 12),
             special.logsumexp(log_mass),
             mass @ log_likelihood,
+            self._mirror_probability(centres, mass, centres[log_likelihood.argmax()]),
         )
+
+    def _mirror_probability(
+        self, cells_m: np.ndarray, mass: np.ndarray, mode_m: np.ndarray
+    ) -> float:
+        """The probability of the less likely side of the anchors' plane, beyond their thickness.
+
+        It is 0 if the layout has no sides, or the box shuts out the mirror image of the mode.
+        """
+        plane = Plane.through(self.anchor_m, np.ones(len(self.range_m)))
+        height_m, image_m, box_m = plane.height_m(cells_m), plane.mirrored(mode_m), self.box_m()
+        lesser = min(mass @ (side * height_m > plane.thickness_m) for side in (-1, 1))
+        is_allowed = ((box_m[0] < image_m) & (image_m < box_m[1])).all()
+        return lesser if plane.has_sides and is_allowed else 0.0
 
     def _log_mass(self, centres_m: np.ndarray, sides_m: np.ndarray) -> np.ndarray:
         density = self._density(centres_m, sides_m) + self.wild_per_m
@@ -260,18 +287,18 @@ def _lattice(steps: np.ndarray, n_dimensions: int) -> np.ndarray:
 
 
 def _checked_shares(
-    ranges: np.ndarray, nlos_law: ErrorLaw | None, nlos_probability: ArrayLike | None
+    is_heard: np.ndarray, nlos_law: ErrorLaw | None, nlos_probability: ArrayLike | None
 ) -> np.ndarray:
     """Each range's probability of following each law, shape (..., n_anchors, n_laws)."""
     if (nlos_law is None) != (nlos_probability is None):
         raise ValueError("give nlos_law and nlos_probability together, or neither")
     if nlos_probability is None:
-        return np.ones((*ranges.shape, 1))
+        return np.ones((*is_heard.shape, 1))
     try:
-        nlos = np.broadcast_to(np.asarray(nlos_probability, dtype=float), ranges.shape)
+        nlos = np.broadcast_to(np.asarray(nlos_probability, dtype=float), is_heard.shape)
     except ValueError:
         raise ValueError("give one nlos_probability for each range, or one for all") from None
-    if not ((nlos >= 0) & (nlos <= 1))[np.isfinite(ranges)].all():
+    if not ((nlos >= 0) & (nlos <= 1))[is_heard].all():
         raise ValueError("nlos_probability must lie between 0 and 1 for every heard range")
     return np.stack([1 - nlos, nlos], axis=-1)
 

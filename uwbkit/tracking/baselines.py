@@ -41,6 +41,10 @@ def least_squares_track(
     fix_m = nonlinear_least_squares(anchor_m, latest_m, height_m=0.0)[:, :2]
     middle = np.minimum(np.arange(len(fix_m)) * length + length // 2, row[-1])
     solved = ~np.isnan(fix_m[:, 0])
+    if not solved.any():
+        raise ValueError(
+            "no round gives a fix: too few anchors are heard, or they lie near one line"
+        )
     return _track(time_s, interpolate(time_s, time_s[middle[solved]], fix_m[solved]))
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from uwbkit.error_law import ErrorLaw
-from uwbkit.positioning.labels import in_anchor_order
+from uwbkit.positioning.layout import coordinates, in_anchor_order
 from uwbkit.tracking.cloud import Cloud
 from uwbkit.tracking.mirror import Mirror, mirror_of
 
@@ -90,7 +90,7 @@ class ParticleFilter:
 
     def update(self, time_s: float, anchor_m: ArrayLike, range_m: ArrayLike) -> ParticleFix:
         """Take one range and its anchor's position, or ranges (k,) and positions (k, 2 or 3)."""
-        anchors = np.atleast_2d(np.asarray(anchor_m, dtype=float))
+        anchors = np.atleast_2d(np.asarray(coordinates(anchor_m), dtype=float))
         ranges = np.array(in_anchor_order(range_m, anchor_m, "range_m"), dtype=float, ndmin=1)
         _check_ranges(anchors, ranges, self._height_m, self._side_m)
         if not (np.isfinite(time_s) and time_s >= self._time_s):
@@ -191,6 +191,7 @@ def track_particles(
     `time_s` and `range_m` have shape (n,). `anchor_m`, of shape (n, 2 or 3), is the position of
     each range's anchor. Anchors that leave a mirror image are refused, unless `side_m` is given.
     """
+    anchor_m = coordinates(anchor_m)
     times, anchors, ranges = (np.asarray(a, dtype=float) for a in (time_s, anchor_m, range_m))
     tracker = ParticleFilter(
         law, rng, height_m=height_m, side_m=side_m, n_particles=n_particles, recover=recover

@@ -1,5 +1,7 @@
 """The whole chain in the factory: diagnostics, NLOS probability, error likelihood, position."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -87,12 +89,14 @@ def _leave_out(factory: pd.DataFrame, position: int, settings: Settings) -> pd.D
         anchor_m = here[["anchor_x_m", "anchor_y_m", "anchor_z_m"]].to_numpy()[rows]
         range_m = here["range_m"].to_numpy()[rows]
         by_class = {"nlos_law": nlos_law, "nlos_probability": nlos_probability[rows]}
+        # Every stage must answer every fix, or its mean error would leave out the hardest ones.
+        given: dict[str, Any] = {"height_m": height_m, "side_odds": 1}
         estimates: tuple[np.ndarray | Posterior, ...] = (
-            nonlinear_least_squares(anchor_m, range_m, height_m=height_m),
-            nonlinear_least_squares(anchor_m, range_m - predicted_m[rows], height_m=height_m),
-            cauchy_least_squares(anchor_m, range_m, height_m=height_m),
-            posterior_position(anchor_m, range_m, law, height_m=height_m),
-            posterior_position(anchor_m, range_m, los_law, height_m=height_m, **by_class),
+            nonlinear_least_squares(anchor_m, range_m, **given),
+            nonlinear_least_squares(anchor_m, range_m - predicted_m[rows], **given),
+            cauchy_least_squares(anchor_m, range_m, **given),
+            posterior_position(anchor_m, range_m, law, **given),
+            posterior_position(anchor_m, range_m, los_law, **given, **by_class),
         )
         cell: dict[str, int | str] = {"position": position, "anchors": str(n_anchors or "all")}
         for stage, estimate in zip(STAGES, estimates, strict=True):
