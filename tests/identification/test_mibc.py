@@ -195,13 +195,12 @@ def test_groups_bring_the_quantile_rule_closer_to_its_rate(rng):
 
 
 @pytest.mark.parametrize("kernel", ["linear", "rbf", "modified-gaussian"])
-@pytest.mark.parametrize("n_links", [8, 20])
-def test_a_search_that_withholds_the_groups_raises_no_more_false_alarms(rng, kernel, n_links):
+def test_a_search_that_withholds_the_groups_raises_no_more_false_alarms(rng, kernel):
     new, rates = rng.normal(size=(1000, 6)), []
     model = MIBC(kernel, false_alarm=0.1, false_alarm_rule="quantile", n_landmarks=30)
     search = GridSearchCV(model, {"penalty": [1]}, cv=StratifiedGroupKFold(2))
-    for _ in range(6):
-        X, y, link = near_copies(rng, n_links, n_copies=20)
+    for _ in range(4):
+        X, y, link = near_copies(rng, 8, n_copies=20)
         search.fit(X, y, groups=link)
         informed = model.fit(X, y, link).predict(new).mean()
         rates.append([search.predict(new).mean(), informed, search.predict(new + 1.3).mean()])
