@@ -19,9 +19,9 @@ def page(tmp_path):
 
 
 @pytest.mark.browser
-def test_the_slider_cell_runs_alone_and_redraws_the_picture(page):
-    page.locator(".jp-CodeCell .cm-content", has_text="Chapter.sliders").click()
-    start(page, "notebook:run-cell")
+def test_a_slider_redraws_the_picture(page):
+    start(page, "notebook:run-all-cells")
+    finish(page)
     before = page.locator(".widget-output img").get_attribute("src")
     handle = page.locator(".noUi-handle").first
     handle.hover()
@@ -49,8 +49,36 @@ def test_progress_shows_and_leaves_nothing_in_a_reopened_notebook(page, tmp_path
     with_widgets = [
         cell.source for cell in saved.cells if "widget-view" in str(cell.get("outputs"))
     ]
-    assert [source.splitlines()[-1] for source in with_widgets] == ["Chapter.sliders(PANEL)"]
+    assert [source.splitlines()[-1] for source in with_widgets] == ["chapter.sliders(one_link)"]
     page.reload()
     page.locator(".widget-output img").wait_for()
     expect(page.get_by_text("model not found")).to_have_count(0)
     expect(page.get_by_text("chunk/s")).to_have_count(0)
+
+
+@pytest.mark.browser
+def test_an_edit_to_the_method_in_notebook_02_changes_its_result(tmp_path):
+    notebook = nbformat.read(NOTEBOOKS / "02_entropy_toa.ipynb", 4)
+    last = next(k for k, cell in enumerate(notebook.cells) if "chapter.agreement(" in cell.source)
+    del notebook.cells[last + 1 :]
+    for cell in notebook.cells:
+        cell.get("outputs", []).clear()
+    nbformat.write(notebook, path := tmp_path / "02.ipynb")
+    method = next(cell.source for cell in notebook.cells if "def threshold_of" in cell.source)
+
+    def run_and_read():
+        start(page, "notebook:run-all-cells")
+        finish(page)
+        picture = page.locator(".jp-OutputArea img").last.get_attribute("src")
+        return picture, page.locator(".jp-OutputArea table").last.inner_text()
+
+    with opened(path) as page:
+        before = run_and_read()
+        expect(page.get_by_text("on this page agrees with")).to_have_count(1)
+        page.locator(".jp-CodeCell .cm-content", has_text="def threshold_of").click()
+        page.keyboard.press("Control+a")
+        page.keyboard.insert_text(method.replace("return a * sigma", "return 0.1 * a * sigma"))
+        after = run_and_read()
+        assert before[0] != after[0] and before[1] != after[1]
+        expect(page.get_by_text("on this page differs from")).to_have_count(1)
+        expect(page.locator("[data-mime-type='application/vnd.jupyter.stderr']")).to_have_count(0)
