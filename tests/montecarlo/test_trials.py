@@ -88,6 +88,13 @@ def test_without_a_writable_folder_everything_runs(tmp_path, monkeypatch):
     monkeypatch.setenv("UWBKIT_CACHE", str(tmp_path / "file" / "cache"))
     assert run_tasks(abs, [(-1,), (-2,)]) == [1, 2]
 
+    def no_home(name):
+        raise RuntimeError("could not determine the home directory")
+
+    monkeypatch.delenv("UWBKIT_CACHE")
+    monkeypatch.setattr("platformdirs.user_cache_path", no_home)
+    assert run_tasks(Path.read_text, [(tmp_path / "file",)]) == [""]
+
 
 def test_tables_are_keyed_by_content():
     sums = [run_tasks(np.sum, [(pd.Series([1, x], index=["a", "b"]),)]) for x in (2, 3, 2)]

@@ -14,7 +14,12 @@ _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 def folder() -> Path:
     """``UWBKIT_CACHE``, or the user's cache folder."""
-    return Path(os.environ.get("UWBKIT_CACHE") or platformdirs.user_cache_path("uwbkit") / "trials")
+    if chosen := os.environ.get("UWBKIT_CACHE"):
+        return Path(chosen)
+    try:
+        return platformdirs.user_cache_path("uwbkit") / "trials"
+    except RuntimeError:  # a user with no home, as in some containers
+        return Path(os.devnull)  # nothing can be stored under it
 
 
 def limit_bytes() -> int:
