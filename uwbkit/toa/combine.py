@@ -6,6 +6,7 @@ import numpy as np
 
 from uwbkit.toa.align import align_frames
 from uwbkit.toa.baselines import mean_power
+from uwbkit.toa.guard import without_drift
 from uwbkit.toa.interference import without_bursts, without_offset, without_tones
 
 _MIN_ITERATIONS, _MAX_ITERATIONS = 2, 30
@@ -21,11 +22,15 @@ _GUARD_BLOCKS = 8
 
 
 def combine_frames(frames: np.ndarray, n_guard: int) -> np.ndarray:
-    """One frame: cleaned of tones and bursts, then summed with each frame's own phase and gain.
+    """One frame: cleaned of drift, tones and bursts, then summed with each one's phase and gain.
 
     Frames are also shifted, if their sum would otherwise lose signal. The median one stays put.
     """
-    with_bursts = without_tones(without_offset(frames, n_guard), n_guard)
+    centred = without_offset(frames, n_guard)
+    level = without_drift(centred, n_guard)  # before tones, since drift would pass for a slow one
+    with_bursts = without_tones(level, n_guard)
+    if with_bursts is not level:  # a tone can hide drift, or bias its fit
+        with_bursts = without_drift(with_bursts, n_guard, always=level is not centred)
     frames = without_bursts(with_bursts, n_guard)
     if len(frames) == 1:
         return frames[0]
@@ -40,8 +45,10 @@ def combine_frames(frames: np.ndarray, n_guard: int) -> np.ndarray:
                 "between them, or they are out of step and too faint to align. Give frames of "
                 "one still link, or one frame a call"
             )
-    # A tone too weak to see in one frame can survive the sum.
-    return without_tones(combined[None], n_guard)[0]
+    # Drift or a tone too weak to see in one frame can survive the sum. The sum also shows faint
+    # signal that biased each frame's baseline, so a second fit corrects the first.
+    combined = without_drift(combined[None], n_guard, always=level is not centred)
+    return without_tones(combined, n_guard)[0]
 
 
 def _aligned_sum(frames: np.ndarray, n_guard: int, max_loss: float) -> np.ndarray | None:

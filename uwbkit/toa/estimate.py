@@ -11,6 +11,7 @@ from uwbkit.toa import baselines, entropy
 from uwbkit.toa.combine import combine_frames
 from uwbkit.toa.entropy_series import EntropySeries, entropy_series
 from uwbkit.toa.first_path import FALSE_ALARM_RATE, first_path
+from uwbkit.toa.guard import recorded_span, without_drift
 from uwbkit.toa.interference import is_clipped, without_offset
 
 METHODS = (
@@ -49,6 +50,7 @@ def estimate_toa(
         Samples a second.
     guard_s
         How long each frame holds no signal at its start. The noise is measured there.
+        ``"auto"`` and ``"entropy"`` skip padding in it, and refuse a guard that is mostly padding.
     method
         ``"auto"`` needs no advice. ``"entropy"`` is Yin's rule with the first-drop repair.
         ``"entropy-printed"``, ``"max-energy"``, ``"normalised-threshold"`` and
@@ -72,7 +74,7 @@ class Recording:
         self._samples = _checked_frames(frames)
         self._n_guard = _guard_samples(self._samples.shape[1], sample_rate_hz, guard_s)
         self._rate_hz, self._guard_s = sample_rate_hz, guard_s
-        self._series: dict[float, EntropySeries] = {}
+        self._series: dict[tuple[object, ...], EntropySeries] = {}
 
     def toa_s(
         self,
@@ -91,6 +93,10 @@ class Recording:
         samples, n_guard, rate_hz = self._samples, self._n_guard, self._rate_hz
         if isinstance(pulse, Pulse):
             pulse = pulse.template(rate_hz)
+        first = 0
+        if method in ("auto", "entropy"):
+            first = self._span.start
+            samples, n_guard = samples[:, self._span], n_guard - first
         template = None if pulse is None else _checked_pulse(pulse, n_guard, samples.shape[1])
 
         if method == "auto":
@@ -98,9 +104,11 @@ class Recording:
             if template is not None and not math.isnan(start):
                 _refuse_clipped(samples, n_guard, template, start)
         elif method == "entropy":
-            start = entropy.first_drop(self._entropy(threshold_factor), rate_hz, false_alarm_rate)
+            series = self._entropy(samples, n_guard, threshold_factor, remove_drift=True)
+            start = entropy.first_drop(series, rate_hz, false_alarm_rate)
         elif method == "entropy-printed":
-            start = entropy.largest_step(self._entropy(threshold_factor))
+            series = self._entropy(samples, n_guard, threshold_factor, remove_drift=False)
+            start = entropy.largest_step(series)
         elif method == "max-energy":
             start = baselines.max_energy(*self._bins)
         elif method == "normalised-threshold":
@@ -109,29 +117,37 @@ class Recording:
             raise ValueError("the correlation-peak method needs the pulse")
         else:
             start = baselines.correlation_peak(samples.mean(axis=0), n_guard, template)
-        return float(start / rate_hz - self._guard_s)
+        return float((first + start) / rate_hz - self._guard_s)
+
+    @cached_property
+    def _span(self) -> slice:
+        return recorded_span(self._samples, self._n_guard)
 
     @cached_property
     def _combined(self) -> np.ndarray:
-        return combine_frames(self._samples, self._n_guard)
+        recorded = np.ascontiguousarray(self._samples[:, self._span])
+        return combine_frames(recorded, self._n_guard - self._span.start)
 
     @cached_property
     def _bins(self) -> tuple[np.ndarray, np.ndarray]:
         edges = baselines.bin_edges(self._samples.shape[1], self._n_guard, self._rate_hz)
         return baselines.bin_energies(self._samples, edges), edges
 
-    def _entropy(self, threshold_factor: float) -> EntropySeries:
-        if len(self._samples) < MIN_ENTROPY_FRAMES:
+    def _entropy(
+        self, frames: np.ndarray, n_guard: int, threshold_factor: float, *, remove_drift: bool
+    ) -> EntropySeries:
+        if len(frames) < MIN_ENTROPY_FRAMES:
             raise ValueError(
                 f"the entropy methods need {MIN_ENTROPY_FRAMES} frames or more, not "
-                f'{len(self._samples)}; method="auto" takes any number'
+                f'{len(frames)}; method="auto" takes any number'
             )
-        if threshold_factor not in self._series:
-            centred = without_offset(self._samples, self._n_guard)
-            self._series[threshold_factor] = entropy_series(
-                centred, self._n_guard, threshold_factor
-            )
-        return self._series[threshold_factor]
+        centred = without_offset(np.ascontiguousarray(frames), n_guard)
+        level = without_drift(centred, n_guard) if remove_drift else centred
+        # On sound frames the printed rule and the corrected one share their series.
+        key = threshold_factor, frames.shape, level is centred
+        if key not in self._series:
+            self._series[key] = entropy_series(level, n_guard, threshold_factor)
+        return self._series[key]
 
 
 def _refuse_clipped(frames: np.ndarray, n_guard: int, template: np.ndarray, start: float) -> None:

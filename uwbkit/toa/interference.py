@@ -18,7 +18,7 @@ _BURST_OVER_MEDIAN = 30  # Gaussian power passes this once in 1e9 (complex) or 4
 _BURST_SHARE = 0.0015  # of the guard's samples
 _SOFT_LIMIT = 6  # power over the local median at which a sample's weight halves
 _SAME_LEVEL = 1e-6  # of the whole swing: the rounding of single precision
-_ROUNDING = 1e-12  # of the whole swing: samples closer than this are equal
+ROUNDING = 1e-12  # of the whole swing: samples closer than this are equal
 _NEAR_STEPS = 4  # of the converter: under a round peak, they hold more samples than the top one
 _CHANCE_SDS = 3
 _MIN_FRAMES_FOR_MEDIAN, _FRAMES_FOR_MEDIAN = 5, 32
@@ -26,8 +26,8 @@ _MIN_FRAMES_FOR_MEDIAN, _FRAMES_FOR_MEDIAN = 5, 32
 
 def without_offset(frames: np.ndarray, n_guard: int) -> np.ndarray:
     """Subtract a constant, such as an unsigned converter's midpoint or the mean of magnitudes."""
-    guards = _some(frames)[:, :n_guard]
-    if abs(guards.mean()) ** 2 <= _OFFSET_SHARE * _power(guards).mean():
+    guards = inspected(frames)[:, :n_guard]
+    if abs(guards.mean()) ** 2 <= _OFFSET_SHARE * sample_power(guards).mean():
         return frames
     return frames - frames[:, :n_guard].mean()
 
@@ -39,8 +39,8 @@ def without_tones(frames: np.ndarray, n_guard: int) -> np.ndarray:
     window = np.hanning(n_guard)
     floor = None
     for _ in range(_MAX_TONES):
-        guards = _some(frames)[:, :n_guard]
-        spectrum = _power(fft.fft(guards * window)).mean(axis=0)
+        guards = inspected(frames)[:, :n_guard]
+        spectrum = sample_power(fft.fft(guards * window)).mean(axis=0)
         floor = floor or _TONE_FLOOR * spectrum.max()
         around = ndimage.median_filter(spectrum, _SPECTRUM_NEIGHBOURS, mode="wrap")
         tones = np.flatnonzero(spectrum > np.maximum(_TONE_OVER_NEIGHBOURS * around, floor))
@@ -56,15 +56,15 @@ def without_bursts(frames: np.ndarray, n_guard: int) -> np.ndarray:
 
     The peers are the same sample of the other frames or, with few frames, its neighbours in time.
     """
-    guard_power = _power(_some(frames)[:, :n_guard])
+    guard_power = sample_power(inspected(frames)[:, :n_guard])
     noise = _median(guard_power.ravel())
     n_bursts = np.count_nonzero(guard_power > _BURST_OVER_MEDIAN * noise)
     if n_bursts <= max(1, _BURST_SHARE * guard_power.size):
         return frames
     if len(frames) >= _MIN_FRAMES_FOR_MEDIAN:
-        usual = _median(_power(frames[:: max(1, len(frames) // _FRAMES_FOR_MEDIAN)]))[None]
+        usual = _median(sample_power(frames[:: max(1, len(frames) // _FRAMES_FOR_MEDIAN)]))[None]
     else:
-        usual = ndimage.median_filter(_power(frames), (1, _MIN_FRAMES_FOR_MEDIAN))
+        usual = ndimage.median_filter(sample_power(frames), (1, _MIN_FRAMES_FOR_MEDIAN))
     limit = _SOFT_LIMIT * np.maximum(usual, noise)
     if not limit.all():  # coarse quantisation, not bursts: most samples are exactly zero
         return frames
@@ -77,9 +77,9 @@ def is_clipped(frames: np.ndarray, n_guard: int, span: slice, n_at_top: int) -> 
     Noise and rounding spread an unclipped peak over several levels. Where there is too little
     noise for that, `n_at_top` samples of each frame may share the highest.
     """
-    some = _some(frames)
+    some = inspected(frames)
     gaps = np.diff(np.sort(some[0].real))
-    step = gaps.min(where=gaps > _ROUNDING * gaps.sum(), initial=gaps.sum())  # of the converter
+    step = gaps.min(where=gaps > ROUNDING * gaps.sum(), initial=gaps.sum())  # of the converter
     parts = (some.real, some.imag, np.abs(some)) if np.iscomplexobj(some) else (some,)
     for values in (*parts, *(-part for part in parts[:2])):
         top, guard = values.max(), values[:, :n_guard]
@@ -100,11 +100,13 @@ def is_clipped(frames: np.ndarray, n_guard: int, span: slice, n_at_top: int) -> 
     return False
 
 
-def _some(frames: np.ndarray) -> np.ndarray:
+def inspected(frames: np.ndarray) -> np.ndarray:
+    """A few evenly spaced frames: enough to see a fault, at little cost."""
     return frames[:: max(1, len(frames) // _FRAMES_INSPECTED)]
 
 
-def _power(values: np.ndarray) -> np.ndarray:
+def sample_power(values: np.ndarray) -> np.ndarray:
+    """The squared magnitude of each value."""
     return values.real**2 + values.imag**2
 
 
@@ -131,12 +133,12 @@ def _tone(frames: np.ndarray, n_guard: int, peak_bin: int) -> np.ndarray:
     A fit to the guard alone drifts off later in the frame, and the residue would pass for an
     arrival. So the fit takes in, round by round, all the samples that it explains down to noise.
     """
-    some, n_samples = _some(frames), frames.shape[1]
+    some, n_samples = inspected(frames), frames.shape[1]
     quiet = np.arange(n_samples) < n_guard
     for _ in range(_MAX_ROUNDS):
         used = quiet
         basis = _best_basis(some * used, used, peak_bin / n_guard, 1 / n_guard)
-        left_over = _power(some - _amplitudes(some, basis, used) @ basis).mean(axis=0)
+        left_over = sample_power(some - _amplitudes(some, basis, used) @ basis).mean(axis=0)
         usual = left_over[:n_guard].mean()
         quiet = ndimage.maximum_filter1d(left_over, _PULSE_MARGIN) < _QUIET_OVER_GUARD * usual
         quiet[:n_guard] = True
@@ -165,6 +167,6 @@ def _best_basis(masked: np.ndarray, used: np.ndarray, near: float, reach: float)
         return -np.vdot(seen @ rows.conj().T, _amplitudes(seen, rows, used[:length])).real
 
     bins = np.arange(round((near - reach) * n_bins), round((near + reach) * n_bins) + 1)
-    start = bins[_power(fft.fft(seen, n_bins)[:, bins % n_bins]).sum(axis=0).argmax()]
+    start = bins[sample_power(fft.fft(seen, n_bins)[:, bins % n_bins]).sum(axis=0).argmax()]
     best = optimize.minimize_scalar(unexplained, bounds=(-1, 1), options={"xatol": 1e-6})
     return basis(start + best.x, masked.shape[1])
