@@ -19,6 +19,7 @@ _OUT_OF_BAND = 3e-4  # of the mean spectrum: more than the standard pulse leaks 
 _HARMLESS_NOISE = 3e-7  # of the peak power: such noise stays below the detector's dynamic range
 
 _N_BLOCKS, _MIN_BLOCK_SAMPLES = 64, 4
+_FRAMES_FOR_DRIFT = 4  # these show whether there is drift, and where the signal lies
 _MAX_DEGREE = 5  # follows a ramp, a settling curve, or one cycle of a slow wave
 _BLOCKS_PER_DEGREE = 8
 _SIGNAL_OVER_NOISE = 2  # a block whose variance is this many times the guard's holds signal
@@ -33,10 +34,10 @@ def recorded_span(frames: np.ndarray, n_guard: int) -> slice:
     noise below one step of the converter, also have such runs, but they are not padded.
     """
     some = inspected(frames)
-    tolerance = (ROUNDING * np.abs(some[0]).max()) ** 2
-    guard_repeats = sample_power(np.diff(some[:, :n_guard])) <= tolerance
-    padded_end = (sample_power(some[:, -1] - some[:, -2]) <= tolerance).all()
-    if not padded_end and guard_repeats.sum(axis=1).max() < min(_MIN_RUN, n_guard) - 1:
+    tolerance = ROUNDING**2 * np.vdot(some[0], some[0]).real
+    # Every long run holds one of these pairs of neighbours, so most frames need no closer look.
+    probes = np.append(np.arange(0, n_guard, _MIN_RUN - 1), some.shape[1] - 2)
+    if sample_power(some[:, probes] - some[:, probes + 1]).min() > tolerance:
         return slice(0, None)
     if len(some) > 1 and np.ptp(np.abs(some), axis=0).max() ** 2 <= tolerance:
         return slice(0, None)  # noise would differ between the frames
@@ -50,7 +51,7 @@ def recorded_span(frames: np.ndarray, n_guard: int) -> slice:
             "give frames whose guard holds the receiver's own noise"
         )
     n_at_end = int(repeats.all(axis=0)[::-1].argmin())
-    is_noisy = guard_repeats[:, begin:].mean() < _MAX_REPEATS
+    is_noisy = repeats[:, begin : n_guard - 1].mean() < _MAX_REPEATS
     return slice(begin, -n_at_end if is_noisy and n_at_end >= _MIN_RUN else None)
 
 
@@ -68,8 +69,8 @@ def without_drift(frames: np.ndarray, n_guard: int, *, always: bool = False) -> 
     def blocks_of(rows: np.ndarray) -> np.ndarray:
         return rows[:, : n_blocks * width].reshape(len(rows), n_blocks, width)
 
-    blocks = blocks_of(inspected(frames))
-    means = blocks.mean(axis=2)
+    blocks = blocks_of(frames[:: max(1, len(frames) // _FRAMES_FOR_DRIFT)])
+    means = blocks @ np.full(width, 1 / width, frames.dtype)
     variance = (np.vecdot(blocks, blocks).real / width - sample_power(means)).mean(axis=0)
     noise = max(variance[: max(1, n_guard // width)].mean(), _NOISE_FLOOR * variance.max())
     if noise <= 0 or n_blocks < _BLOCKS_PER_DEGREE:
@@ -130,7 +131,8 @@ def _is_noise(frame: np.ndarray, repeats: np.ndarray, begin: int, n_guard: int) 
         return False
     rest = frame[begin:] - frame[begin:].mean()
     spectrum = sample_power(np.fft.fft(rest * np.hanning(rest.size)))
-    power = sample_power(frame[begin:] - frame[0])
+    power = sample_power(frame[begin:] - frame[begin - 1])
     is_broad = np.quantile(spectrum, 0.1) > _OUT_OF_BAND * spectrum.mean()
-    is_steady = np.quantile(power, 0.1) > _HARMLESS_NOISE * power.max()
+    one_step = power[power > 0].min()  # a floor no higher is the converter's rounding of the signal
+    is_steady = np.quantile(power, 0.1) > max(one_step, _HARMLESS_NOISE * power.max())
     return bool(begin <= n_guard + 1 or (is_broad and is_steady))
