@@ -15,6 +15,7 @@ import nbformat
 
 from uwbkit.experiments import claims
 from uwbkit.experiments.tables import OUTCOMES, outcome
+from uwbkit.plots.looks import LOOKS
 from uwbkit.tasks.toa import THRESHOLDS
 
 ROOT = Path(__file__).parents[1]
@@ -118,7 +119,7 @@ def _first_path() -> list[str]:
     return [
         "Timing RMSE, simulated office without line of sight",
         f"{cm['entropy-printed']} cm as printed, {cm['entropy']} cm repaired",
-        f"{cm[rival]} cm, {THRESHOLDS[rival].label}",
+        f"{cm[rival]} cm, {LOOKS[rival]['label']}",
         f"{cm['auto-no-pulse']} cm with `auto`: "
         f"{_outcome(_ends(found['auto-no-pulse']), _ends(found[rival]))}. "
         f"{cm['auto']} cm if told the exact pulse",
@@ -132,7 +133,7 @@ def _measured_first_path(links: Notebook) -> list[str]:
         "Mean range error from repeated frames, measured apartment",
         f"{found['entropy-printed']['mae_m']} m as printed, {found['entropy']['mae_m']} m "
         f"repaired; the chip has {found['chip']['mae_m']} m",
-        f"{found[rival]['mae_m']} m, {THRESHOLDS[rival].label}, tuned on the other links",
+        f"{found[rival]['mae_m']} m, {LOOKS[rival]['label']}, tuned on the other links",
         f"{found['auto']['mae_m']} m with `auto`: "
         f"{_outcome(_ends(found['auto']), _ends(found[rival]))}",
     ]

@@ -33,6 +33,11 @@ def rmse(error: ArrayLike, axis: int = -1) -> np.ndarray:
     return np.sqrt(np.mean(np.square(np.asarray(error)), axis=axis))
 
 
+def rmse_ratio(numerator: ArrayLike, denominator: ArrayLike, axis: int = -1) -> np.ndarray:
+    """The RMSE of one set of errors over that of another."""
+    return rmse(numerator, axis) / rmse(denominator, axis)
+
+
 def median_absolute(error: ArrayLike, axis: int = -1) -> np.ndarray:
     """Median size of the errors."""
     return np.median(np.abs(error), axis=axis)

@@ -15,8 +15,7 @@ from tests.benchmark.small import TOA
 from tests.montecarlo.study import Cell, calls, trial
 from uwbkit import benchmark
 from uwbkit.cli import main
-from uwbkit.experiments import entropy_toa
-from uwbkit.experiments.entropy_toa.study import snr_study
+from uwbkit.experiments.entropy_toa import ADDED, Settings, sample_trials
 from uwbkit.montecarlo import cache, run_trials
 from uwbkit.montecarlo.workers import connect
 
@@ -55,7 +54,7 @@ def test_a_cluster_gives_the_same_bytes_even_when_a_worker_dies(cluster, tmp_pat
 
     def tables():
         slow = run_trials(trial, [Cell(1, str(log), 0.05)], n_trials=80, seed=0, chunk_size=2)
-        grid = snr_study(entropy_toa.Settings(snr_step_db=15, n_trials=3))
+        grid = sample_trials(Settings(snr_step_db=15).links, ADDED, n_trials=3, seed=0)
         return slow.to_csv(), grid.to_csv()
 
     local = tables()

@@ -8,8 +8,7 @@ from unittest import mock
 import pandas as pd
 
 from tools.speed.harness import Comparison, Growth
-from uwbkit.experiments.entropy_toa import Settings
-from uwbkit.experiments.entropy_toa.study import snr_study
+from uwbkit.experiments.entropy_toa import ADDED, Settings, sample_trials
 
 
 def _cold_study(n_trials: int, snr_step_db: float, n_jobs: int) -> pd.DataFrame:
@@ -17,7 +16,9 @@ def _cold_study(n_trials: int, snr_step_db: float, n_jobs: int) -> pd.DataFrame:
         tempfile.TemporaryDirectory() as cache,
         mock.patch.dict(os.environ, UWBKIT_CACHE=cache, UWBKIT_JOBS=str(n_jobs)),
     ):
-        return snr_study(Settings(n_trials=n_trials, snr_step_db=snr_step_db))
+        return sample_trials(
+            Settings(snr_step_db=snr_step_db).links, ADDED, n_trials=n_trials, seed=0
+        )
 
 
 def comparisons() -> list[Comparison]:

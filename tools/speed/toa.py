@@ -9,7 +9,7 @@ from scipy import stats
 from tests.toa import literal
 from tools.speed.harness import Comparison, Growth
 from uwbkit.channel import receive
-from uwbkit.experiments.entropy_toa.study import paper_trial
+from uwbkit.experiments.entropy_toa import sample_trial
 from uwbkit.pulse import YIN_PULSE
 from uwbkit.simulate.links import Link, draw_arrival
 from uwbkit.toa import estimate_toa
@@ -19,7 +19,7 @@ _CELLS = list(product(["CM1", "CM2", "CM3", "CM4"], [-10, -4, 2, 8, 14, 20]))
 
 def _fast_trials() -> list[dict[str, float]]:
     rng = np.random.default_rng(0)
-    return [paper_trial(Link(*cell), rng) for cell in _CELLS]
+    return [sample_trial(Link(*cell), rng) for cell in _CELLS]
 
 
 def _literal_trials() -> list[dict[str, float]]:

@@ -109,13 +109,15 @@ def lines(
     looks: Looks | None = None,
     height_in: float = 2.6,
     n_columns: int = 3,
+    legend_columns: int = 4,
+    heading: str = "",
     **setup: Any,
 ) -> Figure:
     """A curve of `y` against `x` for each value of `series`, with any interval as a band.
 
     Each value of the column `panel` gets its own axes. Rows without one, such as a bound's, are
     drawn in every panel, and may run off it. `looks` adds to `uwbkit.plots.looks.LOOKS`, and
-    `setup` goes to `Axes.set`, as in ``yscale="log"``.
+    `setup` goes to `Axes.set`, as in ``yscale="log"``. `heading` stands over all the panels.
     """
     looks = looks_for(table[series], looks)
     figure, cells = panels(table, panel, height_in, n_columns, sharex=True, sharey=True)
@@ -126,7 +128,9 @@ def lines(
             axes.set_ylim(axes.get_ylim())
             draw_lines(axes, table[table[panel].isna()], x, y, looks, series, **setup)
         axes.label_outer()
-    legend_below(figure)
+    if heading:
+        figure.suptitle(heading)
+    legend_below(figure, legend_columns)
     return figure
 
 

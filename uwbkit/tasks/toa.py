@@ -3,8 +3,9 @@
 import dataclasses
 import inspect
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, partial
+from itertools import product
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
@@ -15,9 +16,9 @@ from pydantic.dataclasses import dataclass
 from uwbkit.channel import disturb, receive
 from uwbkit.pulse import YIN_PULSE, Doublet, Pulse
 from uwbkit.simulate.links import Arrival, Link, draw_arrival
-from uwbkit.tasks.loop import Batch, Trial, seeded_batches
+from uwbkit.tasks.loop import Batch, Methods, Trial, seeded_batches
 from uwbkit.tasks.parameters import CHECKED, DISTINCT, LISTED, Models, SnrDb, TrialCount
-from uwbkit.tasks.task import Score, Task
+from uwbkit.tasks.task import Score, Task, score_methods
 from uwbkit.toa.entropy import THRESHOLD_FACTOR
 from uwbkit.toa.estimate import MIN_ENTROPY_FRAMES, Recording
 from uwbkit.toa.thresholds import Threshold
@@ -52,11 +53,21 @@ class Reception:
     frames: np.ndarray
     sample_rate_hz: float
     guard_s: float
+    # `Threshold.profile` of the frames, by its kind, so that each is formed once.
+    profiles: dict[str, np.ndarray] = dataclasses.field(default_factory=dict, init=False)
 
     @cached_property
     def recording(self) -> Recording:
         """Lets `estimate_toa`'s methods share their work, such as combining the frames."""
         return Recording(self.frames, self.sample_rate_hz, self.guard_s)
+
+    def threshold_toa_s(self, threshold: Threshold, pulse: np.ndarray | None) -> float:
+        """What `threshold` answers on the frames."""
+        if threshold.on not in self.profiles:
+            self.profiles[threshold.on] = threshold.profile(self.frames)
+        rate_hz, n_guard = self.sample_rate_hz, round(self.guard_s * self.sample_rate_hz)
+        start = threshold.start(self.profiles[threshold.on], n_guard, rate_hz, pulse)
+        return start / rate_hz - self.guard_s
 
 
 @dataclasses.dataclass(frozen=True)
@@ -135,6 +146,8 @@ class ToaTask(Task):
         """A method's time of arrival in seconds, checked."""
         if isinstance(method, Estimator):
             return method.on(reception, pulse)
+        if type(method) is Threshold:
+            return reception.threshold_toa_s(method, pulse)
         frames, rate_hz, guard_s = reception.frames, reception.sample_rate_hz, reception.guard_s
         answer = np.asarray(method(frames, sample_rate_hz=rate_hz, guard_s=guard_s, pulse=pulse))
         if answer.size != 1 or answer.dtype.kind not in "iuf":
@@ -166,6 +179,10 @@ class YinReceiver(ToaTask):
         """One cell, with this receiver."""
         return Link(model, float(snr_db), self.n_frames, self.sample_rate_hz, self.threshold_factor)
 
+    def links_at(self, snrs_db: Iterable[float]) -> list[Link]:
+        """A cell for each model at each of these SNRs."""
+        return [self.link(model, snr_db) for model, snr_db in product(self.models, snrs_db)]
+
 
 @dataclass(frozen=True, config=CHECKED)
 class ToaYin(YinReceiver):
@@ -179,7 +196,7 @@ class ToaYin(YinReceiver):
     def batches(self) -> list[Batch]:
         return seeded_batches(
             partial(draw_frames, conditions=self.conditions),
-            [self.link(model, snr_db) for model in self.models for snr_db in self.snr_db],
+            self.links_at(self.snr_db),
             n_trials=self.n_trials,
             seed=self.seed,
             chunk_size=max(2, 10 // len(self.conditions)),
@@ -200,14 +217,21 @@ class ToaDisturbed(ToaYin):
     case = "condition"
 
 
+def score_on_frames(methods: Methods, links: Sequence[Link], **size: int) -> pd.DataFrame:
+    """Each method's ``error_m`` on whole frames in white noise. `size` is for `seeded_batches`."""
+    batches = seeded_batches(draw_frames, links, chunk_size=10, **size)
+    return score_methods(ToaTask(), methods, batches, label="whole frames")
+
+
 def draw_frames(
     link: Link, rng: np.random.Generator, conditions: tuple[str, ...] = ("white noise",)
 ) -> Iterator[Trial]:
     """A trial under each of `CONDITIONS` that is named, on one channel and one white noise."""
     arrival = draw_arrival(link, rng)
     clean = receive(arrival.signal, rng, sd=arrival.sd, n_frames=link.n_frames)
-    interferer = draw_arrival(link, rng).signal
-    scene: dict[str, Any] = {"signal": arrival.signal, "sd": arrival.sd, "interferer": interferer}
+    scene: dict[str, Any] = {"signal": arrival.signal, "sd": arrival.sd}
+    if any(CONDITIONS[condition] for condition in conditions):
+        scene["interferer"] = draw_arrival(link, rng).signal
     undisturbed = reception_of(arrival, clean)
     for condition in conditions:
         reception = undisturbed
