@@ -44,6 +44,12 @@ class Page:
             exec(self._sources[self._place(text)], vars(self._main))
         return self
 
+    def run_through(self, text):
+        """Run every cell after the set-up, up to and including the one that holds the text."""
+        for source in self._sources[self._place("Chapter(Settings") + 1 : self._place(text) + 1]:
+            exec(source, vars(self._main))
+        return self
+
     def chart(self, name):
         """The last chart that was shown under this name."""
         return {call.args[0]: call.args[1] for call in self.chapter.figure.call_args_list}[name]

@@ -4,21 +4,101 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from uwbkit.benchmark import track_scatter
+from tests.experiments.page import Page
 from uwbkit.error_law import ErrorLaw
 from uwbkit.experiments.claims import load_claims, variant_of
-from uwbkit.experiments.game_tracking import Settings, evidence, stress, study
+from uwbkit.experiments.game_tracking import QUICK, Settings
 from uwbkit.metrics import distance_m
 from uwbkit.montecarlo import trial_rng
 from uwbkit.simulate.scatter import World, station_distances_m
+from uwbkit.tasks import track_scatter
 from uwbkit.tasks.parameters import MAX_TRIALS
+from uwbkit.tasks.task import score_methods
 from uwbkit.tracking import track_particles
 
 SETTINGS = Settings(seed=1, alphas=(1.5,))  # full scale, on other trials than the notebook
+NOTEBOOK = "05_game_tracking"
+SMALL = QUICK | {"seed": 1, "n_stress_trials": 4}
+
+# The notebook's exercises, and what a reader might do to `methods`.
+EDITS = {
+    "min(theta, r / p[0, 0])": "theta",
+    "law.log_likelihood(ranges_m, station_distances_m(position_m))": (
+        "(-(((ranges_m / station_distances_m(position_m) - 1.22) / 0.157) ** 2) / 2"
+        " - np.log(station_distances_m(position_m)))"
+    ),
+    '# methods["SVR + my filter"] = after_svr(game_filter)': """
+methods["SVR + my filter"] = after_svr(game_filter)
+methods["SVR again"] = after_svr(lambda fix_m: fix_m)
+methods["still"] = lambda log, anchors, *, height_m, survey: log.assign(x_m=300.0, y_m=300.0)
+del methods["SVRM"]
+""",
+}
+
+
+@pytest.fixture(scope="module")
+def page():
+    with pytest.MonkeyPatch.context() as patch:
+        yield Page(NOTEBOOK, patch, **SMALL).run_through("def draw_stressed")
+
+
+@pytest.fixture(scope="module")
+def edited():
+    with pytest.MonkeyPatch.context() as patch:
+        yield Page(NOTEBOOK, patch, EDITS, **SMALL).run_through('"zeng_better_methods"')
+
+
+def table_of(page, figure):
+    return page.chart(figure).arguments[0]
+
+
+def test_the_plain_filters_agree_with_the_library_until_they_are_edited(page, edited):
+    assert page.agreements == [True, True]
+    assert edited.agreements == [False, False]
+
+
+def test_without_step_3c_the_figures_gain_overshoots(page, edited):
+    assert table_of(page, "zeng_game_gain")["value"].max() == pytest.approx(1)
+    assert table_of(edited, "zeng_game_gain")["value"].max() > 1.01
+
+
+def test_a_gaussian_in_the_plain_particle_filter_changes_its_track_alone(page, edited):
+    tables = (table_of(each, "zeng_particle_track") for each in (page, edited))
+    before, after = (table.groupby("method")["error_m"].mean() for table in tables)
+    assert after["particle filter, this page"] > 1.5 * before["particle filter, this page"]
+    assert after["particle filter"] == before["particle filter"]
+
+
+def test_added_methods_reach_figure_3_and_its_table(edited):
+    table = table_of(edited, "zeng_fig03_error_vs_alpha")
+    error_m = table[table["alpha"] == 1.5].set_index("method")["error_m"]
+    assert error_m["SVR + my filter"] < error_m["SVR again"] == error_m["SVR"] < error_m["still"]
+    assert "SVRM" not in error_m
+    figure = edited.chart("zeng_fig03_error_vs_alpha").draw()
+    drawn = [line.get_label() for line in figure.axes[-1].lines]
+    assert drawn == ["SVR + my filter", "SVR again", "still"]
+
+
+def test_the_claims_of_a_removed_method_have_no_evidence(page, edited):
+    lost = set(page.evidence("printed")) - set(edited.evidence("printed"))
+    assert lost == {"zeng-svrm-error", "zeng-svrm-beats-svr", "zeng-learning-beats-least-squares"}
+
+
+def test_each_slider_moves_the_game_filters_track(page):
+    panel = page.game_beside_kalman
+    for argument, control in panel.controls.items():
+        charts = [panel.draw(**panel.defaults | {argument: value}) for value in control.ends]
+        errors_m = {c.arguments[0].query("method == 'game'")["error_m"].mean() for c in charts}
+        assert len(errors_m) == len(control.ends) and np.isfinite(list(errors_m)).all(), argument
+
+
+def test_the_stars_are_the_ledgers_published_errors(page):
+    listed = [claim.published for claim in load_claims("05_*") if claim.id.endswith("-error")]
+    assert sorted(listed) == sorted(f"{error_m} m" for error_m in page.published_m.values())
 
 
 def test_errors_at_the_papers_alpha():
-    mean = study.method_errors(SETTINGS).groupby("method")["error_m"].mean()
+    mean = score_methods(SETTINGS, SETTINGS.methods()).groupby("method")["mean_error_m"].mean()
     assert 38 <= mean["SVR"] <= 42
     assert mean["SVRM + usable game"] <= 23.08
     assert mean["SVRM + usable game"] == pytest.approx(mean["SVRM + usable Kalman"], abs=1)
@@ -51,7 +131,7 @@ def test_tuning_never_sees_a_reported_trial():
     settings = replace(SETTINGS, n_tuning_trials=1, n_bootstraps=1)
     method, world = "SVR + printed Kalman", World(1.5, "sine", 30.0)
     table = track_scatter.best_rows(settings.tuning()).query("method == @method")
-    track = settings.methods()[method].entry
+    track = settings.methods()[method]
 
     def error_in(trial):
         scenario = world.draw(rng := trial_rng(settings.seed, world, trial))
@@ -86,7 +166,7 @@ def test_the_printed_filters_share_a_b_that_is_inside_its_grid():
     assert tuning["b"].min() < b < tuning["b"].max()
 
 
-def test_evidence_covers_every_claim_with_the_right_sign():
+def test_evidence_covers_every_claim_with_the_right_sign(page, monkeypatch):
     at_low_and_high_alpha = {
         "least squares": (75, 250),
         "SVR": (40, 90),
@@ -106,9 +186,11 @@ def test_evidence_covers_every_claim_with_the_right_sign():
         for alpha, value in zip((1.5, 2.5), values, strict=True)
         for trial in range(2)
     )
+    by_trial = errors.pivot(index=["alpha", "trial"], columns="method", values="error_m")
+    monkeypatch.setitem(page.evidence.__globals__, "by_trial", by_trial)
     printed, repaired = (
         {name.removeprefix("zeng-"): estimate.value for name, estimate in found.items()}
-        for found in (evidence.evidence(errors, form) for form in ("printed", "usable"))
+        for found in map(page.evidence, ("printed", "usable"))
     )
     assert printed == {
         "svr-error": 40,
@@ -136,25 +218,31 @@ def test_evidence_covers_every_claim_with_the_right_sign():
         "svrm-game-beats-svr-game": -1,
     }
     assert {claim.id.removeprefix("zeng-") for claim in load_claims("05_*")} == set(printed)
-    gains = study.advantage_table(errors, [("SVRM", "SVR")])
-    assert gains.iloc[0].tolist() == ["SVRM", "SVR", "1.0 ± 0.0", "5.0 ± 0.0"]
 
 
-def test_the_game_forgives_a_small_process_noise_at_a_premium():
-    table = stress.process_noise_table(replace(SETTINGS, n_stress_trials=4))
+def test_an_advantage_is_the_rivals_error_less_the_methods(page):
+    error_m = page.summary.set_index(["method", "alpha"])["error_m"]
+    assert len(page.advantages) == 10
+    for row in page.advantages.itertuples():
+        gain_m = error_m[row.rival, row.alpha] - error_m[row.method, row.alpha]
+        assert row.error_m == pytest.approx(gain_m)
+
+
+def test_the_game_forgives_a_small_process_noise_at_a_premium(page):
+    table = page.mismatch
     error = table.query("acceleration_sd_m_s2 == 0.3").set_index(["shape", "method"])["error_m"]
     assert error["dogleg", "game"] < 0.7 * error["dogleg", "Kalman"]
     assert error["straight", "game"] > error["straight", "Kalman"]
 
 
-def test_no_kalman_filter_matches_the_cautious_games_worst_case():
-    table = stress.worst_case_table()
+def test_no_kalman_filter_matches_the_cautious_games_worst_case(page):
+    table = page.worst
     cautious = table.query("theta == 0.8")["worst_case_gain"].item()
     assert cautious < table.query("method == 'Kalman'")["worst_case_gain"].min() - 0.15
 
 
-def test_a_stress_changes_the_track_and_not_the_training(rng):
-    scenario = stress.Stress("test", alpha=2.0, fixes_per_scatterer=10).draw(rng, 30.0)
+def test_a_stress_changes_the_track_and_not_the_training(page, rng):
+    scenario = page.draw_stressed(page.Stress("test", alpha=2.0, fixes_per_scatterer=10), rng)
     ratio = scenario.range_m / station_distances_m(scenario.track_m)
     assert (scenario.grid_range_m / station_distances_m(scenario.grid_m)).max() <= 1.5 < ratio.max()
     assert np.allclose(ratio[:10], ratio[0]) and not np.allclose(ratio[10], ratio[0])

@@ -7,13 +7,16 @@ import pandas as pd
 import pytest
 from scipy.optimize import least_squares
 
+from tests.experiments.page import Page
 from uwbkit.anchors import find_anchors
 from uwbkit.datasets import outdoor
 from uwbkit.datasets.factory import load_factory
 from uwbkit.datasets.sporthall import load_sporthall
 from uwbkit.datasets.trolley import load_trolley
-from uwbkit.experiments.measured_tracks import Settings, layouts, study
+from uwbkit.experiments.measured_tracks import Settings, needed_data
 from uwbkit.logtrack import score_track, track_log
+from uwbkit.metrics import rmse
+from uwbkit.montecarlo.keys import Hasher
 
 SETTINGS = Settings()
 _loaded = {}
@@ -28,21 +31,36 @@ def runs(need_data):
     return _loaded
 
 
+@pytest.fixture(scope="module")
+def page(need_data):
+    """The notebook on the whole measured logs, with a method added as its comment shows."""
+    need_data(*needed_data(SETTINGS))
+    with pytest.MonkeyPatch.context() as patch:
+        page = Page("07_measured_tracks", patch, {"# methods[": "methods["})
+        page.run("def overview", "def scored", "methods = settings", "def score_run")
+        page.run("def rmse_by_run", "def outcomes", "def smoother", "def survey_study")
+        yield page.run("def found_and_surveyed", "layouts = {")
+
+
+def scored(track, run):
+    return track[track.time_s.between(*run.scored_s)]
+
+
 def score(run, log=None, **options):
     result = track_log(
         run.log if log is None else log, run.anchors, height_m=run.height_m, **options
     )
-    return score_track(study.scored(result.track, run), run.truth)
+    return score_track(scored(result.track, run), run.truth)
 
 
-def test_the_loaders_give_every_range(runs):
-    assert study.overview(runs).ranges.tolist() == [8405, 6645, 9447, 6297, 20655, 7273]
+def test_the_loaders_give_every_range(page):
+    assert page.sizes.ranges.tolist() == [8405, 6645, 9447, 6297, 20655, 7273]
 
 
-def test_our_scorer_gives_the_published_figures_from_the_authors_tracks(runs):
-    table = study.published(runs)
-    np.testing.assert_allclose(table.rescored_m, table.published_m, atol=1e-4)
-    best_m = table.groupby("run", sort=False).published_m.min()
+def test_our_scorer_gives_the_published_figures_from_the_authors_tracks(page):
+    table = page.published
+    np.testing.assert_allclose(table["rescored (m)"], table["published (m)"], atol=1e-4)
+    best_m = table.groupby("run", sort=False)["published (m)"].min()
     assert best_m.round(3).tolist() == [1.038, 0.522, 0.938, 0.639]
 
 
@@ -63,11 +81,11 @@ def test_indoors_it_calibrates_itself_and_its_ellipse_is_honest(name, most_m, ru
 
 
 @pytest.mark.parametrize(("tag", "trolley_m"), [(0, 0.08), (1, 0.06), (2, 0.06)])
-def test_a_survey_of_the_first_part_serves_the_rest(tag, trolley_m, runs):
-    indoors = {"trolley": load_trolley(tag), "labyrinth": runs["labyrinth"]}
-    rmse_m = study.surveys(indoors).set_index(["calibration", "run"])["RMSE (m)"]["survey"]
-    assert rmse_m["trolley"] < trolley_m
-    assert rmse_m["labyrinth"] < 0.08
+def test_a_survey_of_the_first_part_serves_the_rest(tag, trolley_m, page):
+    run = load_trolley(tag)
+    table = page.survey_study("trolley", run, run.scored_s[1] / 3)
+    assert table.set_index("calibration")["RMSE (m)"]["survey"] < trolley_m
+    assert page.surveyed.set_index(["calibration", "run"])["RMSE (m)"]["survey", "labyrinth"] < 0.08
 
 
 @pytest.mark.parametrize("anchors", ["0246", "1357", "025", "146"])
@@ -114,7 +132,7 @@ def test_the_ellipse_allows_for_an_antenna_delay_that_cannot_be_seen_from_afar(r
     run = runs[name]
     log = run.log.assign(range_m=run.log.range_m + 0.5)
     result = track_log(log, run.anchors, height_m=run.height_m, online=online)
-    assert score_track(study.scored(result.track, run), run.truth).coverage > 0.75
+    assert score_track(scored(result.track, run), run.truth).coverage > 0.75
     assert result.report.declined == ("common offset",)
 
 
@@ -141,16 +159,15 @@ def test_still_tags_in_a_factory_are_placed_as_well_as_by_cauchys_loss(need_data
     assert np.mean(coverage) > 0.8
 
 
-def test_the_anchors_of_four_sites_are_found(runs, need_data):
-    need_data("inrol"), need_data("plant")
-    error_m = layouts.errors(layouts.found_and_surveyed(runs, SETTINGS))["RMS error (m)"]
+def test_the_anchors_of_four_sites_are_found(page):
+    error_m = page.found_anchors.groupby("site", sort=False).error_m.apply(rmse)
     assert (error_m < [0.30, 0.10, 0.20, 0.15, 0.25, 0.25]).all()
 
 
-def test_outcomes_are_paired_by_stretch_and_the_filter_meets_no_smoother():
+def test_outcomes_are_paired_by_stretch_and_the_filter_meets_no_smoother(page):
     hardness_m = np.linspace(0.2, 3, 12)  # so uneven that unpaired intervals would all overlap
     luck = np.resize([0.7, 1.25], 12)
-    factors = dict.fromkeys(["least squares", *study.TUNED, *study.TUNED.values()], 2)
+    factors = dict.fromkeys(page.stretches.method, 2)
     factors |= {"gated EKF, tuned": 1, "gated EKF + RTS": 0.5}
     ours = {
         "steady": {"online": 0.95, "smoother": 0.55},
@@ -163,7 +180,9 @@ def test_outcomes_are_paired_by_stretch_and_the_filter_meets_no_smoother():
         for run in ours
         for method, factor in (factors | ours[run]).items()
     )
-    assert study.outcomes(stretches)[["ours", "best rival", "outcome"]].to_numpy().tolist() == [
+    rivals = {"online": page.causal, "smoother": page.causal + page.smoothers}
+    outcomes = pd.concat(page.outcomes(stretches, *pair) for pair in rivals.items())
+    assert outcomes[["ours", "best rival", "outcome"]].to_numpy().tolist() == [
         ["online", "gated EKF, tuned", "a win"],
         ["online", "gated EKF, tuned", "a tie"],
         ["smoother", "gated EKF + RTS", "a loss"],
@@ -190,8 +209,17 @@ def test_the_outdoor_clock_shift_is_found(runs):
     assert score(runs["LOS B3"]).clock_shift_s == pytest.approx(0.2, abs=0.07)
 
 
-def test_the_baselines_are_tuned_as_well_as_a_careful_user_would(runs):
-    stretches = study.compare({"NLOS B3": runs["NLOS B3"]}, SETTINGS)
-    rmse_m = study.scores(stretches).set_index("method").rmse_m
+def test_the_baselines_are_tuned_as_well_as_a_careful_user_would(page):
+    rmse_m = page.scores.query("run == 'NLOS B3'").set_index("method").rmse_m
     assert rmse_m["gated EKF, tuned"] < 0.40
     assert rmse_m["smoother"] < rmse_m["gated EKF, tuned"] < rmse_m["EKF, tuned"]
+
+
+def test_an_added_method_is_scored_on_every_run(page):
+    added = page.scores.query("method == 'EKF, gate of 2 sd'")
+    assert added.run.tolist() == list(page.runs)
+    assert added.rmse_m.notna().all()
+
+
+def test_the_tasks_trials_can_be_cached(runs):
+    assert Hasher().key(SETTINGS.batches_of(runs)) is not None

@@ -39,9 +39,8 @@ class Scenario:
     range_m: np.ndarray  # (n_fixes, 3)
 
     def flat_ranges(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The track's ranges as a log, one row a range: times, station positions and ranges."""
-        stations_m = np.tile(STATIONS_M, (len(self.time_s), 1))
-        return self.time_s.repeat(len(STATIONS_M)), stations_m, self.range_m.ravel()
+        """The track's ranges as a log: see `flat_ranges`."""
+        return flat_ranges(self.range_m)
 
     def tables(self) -> tuple[Run, pd.DataFrame]:
         """The pass as a run, and the grid as a survey that also has ``point, x_m, y_m``."""
@@ -99,6 +98,12 @@ def draw_scenario(
         track_m=track_m,
         range_m=draw_ranges_m(station_distances_m(track_m), alpha, rng),
     )
+
+
+def flat_ranges(range_m: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Ranges (n_fixes, 3) as a log with a row for each: times, station positions and ranges."""
+    time_s = STEP_S * np.arange(len(range_m))
+    return time_s.repeat(len(STATIONS_M)), np.tile(STATIONS_M, (len(range_m), 1)), range_m.ravel()
 
 
 def station_distances_m(position_m: ArrayLike) -> np.ndarray:

@@ -3,7 +3,6 @@
 from functools import partial
 from typing import Annotated, Any
 
-import numpy as np
 import pandas as pd
 from pydantic import Field
 from pydantic.dataclasses import dataclass
@@ -61,9 +60,10 @@ class TrackMeasured(TrackTask):
 
     def batches_of(self, runs: dict[str, Run]) -> list[Batch]:
         """The trials on any runs, each of which is a case."""
-        rng = np.random.default_rng(self.seed)
-        trials = (track_trial(run, rng, None, N_STRETCHES, case=name) for name, run in runs.items())
-        return [partial(list, [trial]) for trial in trials]
+        return [
+            partial(list, [track_trial(run, self.seed, None, N_STRETCHES, case=name)])
+            for name, run in runs.items()
+        ]
 
 
 def _our_track(log: pd.DataFrame, anchors: pd.DataFrame, **options: Any) -> pd.DataFrame:

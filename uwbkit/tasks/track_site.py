@@ -94,10 +94,9 @@ class TrackSite(TrackTask):
 
     def batches_of(self, runs: list[Run]) -> list[Batch]:
         """A trial on each of any runs."""
-        rngs = (np.random.default_rng([self.seed, 4, number]) for number in range(len(runs)))
         return [
-            partial(list, [track_trial(run, rng, case="site", trial=number)])
-            for number, (run, rng) in enumerate(zip(runs, rngs, strict=True))
+            partial(list, [track_trial(run, [self.seed, 4, number], case="site", trial=number)])
+            for number, run in enumerate(runs)
         ]
 
 

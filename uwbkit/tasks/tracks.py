@@ -37,9 +37,10 @@ class TrackTask(Task):
     @staticmethod
     def ask(method: Any, *inputs: Any) -> pd.DataFrame:
         """A method's track, checked. The inputs are those of `track_trial`."""
-        log, anchors, height_m, survey, rng = inputs
+        log, anchors, height_m, survey, seed = inputs
         # Every method draws the same numbers, whatever the others have drawn.
-        extra = {"rng": copy.deepcopy(rng)} if "rng" in parameter_names(method) else {}
+        rng = np.random.default_rng(copy.deepcopy(seed))
+        extra = {"rng": rng} if "rng" in parameter_names(method) else {}
         track = method(log, anchors, height_m=height_m, survey=survey, **extra)
         if not isinstance(track, pd.DataFrame) or not set(_COLUMNS) <= set(track.columns):
             raise ValueError("the answer must be a DataFrame of time_s, x_m, y_m")
@@ -68,13 +69,17 @@ class TrackTask(Task):
 
 def track_trial(
     run: Run,
-    rng: np.random.Generator,
+    seed: int | list[int] | np.random.Generator,
     survey: pd.DataFrame | None = None,
     n_stretches: int = 1,
     **labels: Any,
 ) -> Trial:
-    """The question of where the tag of this run was."""
-    return Trial((run.log, run.anchors, run.height_m, survey, rng), (run, n_stretches), labels)
+    """The question of where the tag of this run was.
+
+    `seed` starts the generator of a method that takes one. A trial that is made before the loop
+    starts should hold numbers here, because the cache stores no task that holds a generator.
+    """
+    return Trial((run.log, run.anchors, run.height_m, survey, seed), (run, n_stretches), labels)
 
 
 def scored_times_s(run: Run) -> np.ndarray:

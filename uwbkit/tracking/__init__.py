@@ -1,7 +1,13 @@
 """Filters that follow a moving tag."""
 
-from uwbkit.tracking.fix_filters import Filtered, GameFilter, PrintedGameFilter
-from uwbkit.tracking.game import GameGain, feasible_theta, game_gain
+from uwbkit.tracking.game import (
+    Filtered,
+    GameFilter,
+    GameGain,
+    PrintedGameFilter,
+    feasible_theta,
+    game_gain,
+)
 from uwbkit.tracking.particle import ParticleFilter, ParticleFix, ParticleTrack, track_particles
 
 __all__ = [

@@ -13,8 +13,7 @@ from numpy.typing import ArrayLike
 
 from uwbkit.error_law import ErrorLaw
 from uwbkit.positioning.layout import coordinates, in_anchor_order
-from uwbkit.tracking.cloud import Cloud
-from uwbkit.tracking.mirror import Mirror, mirror_of
+from uwbkit.tracking.cloud import Cloud, Mirror, mirror_of
 
 N_PARTICLES = 2000
 MIN_PARTICLES = 100

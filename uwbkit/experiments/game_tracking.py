@@ -1,0 +1,187 @@
+"""Notebook 05, on Zeng's SVR ensemble and game filter: its settings, and its own drawings."""
+
+from collections.abc import Mapping, Sequence
+from itertools import cycle
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from pydantic.dataclasses import dataclass
+
+from uwbkit.experiments.charts import chart, draw_lines, panels
+from uwbkit.metrics import distance_m
+from uwbkit.plots.colors import BEST, ORANGE, PAPER, PURPLE, REPAIRED, SKY, TRUTH
+from uwbkit.plots.looks import look, looks_for
+from uwbkit.plots.style import legend_below, new_figure
+from uwbkit.simulate.scatter import STATIONS_M, Scenario
+from uwbkit.tasks.parameters import CHECKED, TrialCount
+from uwbkit.tasks.track_scatter import TWO_STEP, TrackScatter
+
+
+@dataclass(frozen=True, config=CHECKED)
+class Settings(TrackScatter):
+    """The task ``track-scatter``. The notebook's parameters cell explains each value."""
+
+    n_trials: TrialCount = 50
+    n_stress_trials: TrialCount = 10
+
+
+QUICK = {"n_trials": 2, "n_tuning_trials": 1, "n_stress_trials": 2, "alphas": [1.5, 2.5]}
+QUICK |= {"n_bootstraps": 3, "n_particles": 200}
+
+LOOKS = {"Kalman": look(ORANGE, "--"), "game": look(REPAIRED)}
+LOOKS["particle filter, recovery off"] = look(PURPLE)
+LOOKS |= {"theta 0": look(ORANGE), "theta 0.5": look(SKY)}
+LOOKS |= {"theta 0.8": look(REPAIRED), "theta 0.99": look(PAPER)}
+_UNFILTERED = [name for name, (_, kind) in TWO_STEP.items() if not kind]  # drawn as dots
+_DOTS = {"linestyle": "", "marker": ".", "markersize": 3, "alpha": 0.7}
+_STAR = {"linestyle": "", "marker": "*", "mec": TRUTH, "mew": 0.6, "ms": 11, "zorder": 5}
+_N_SCATTERERS_DRAWN = 1500
+
+
+def track_table(scenario: Scenario, tracks: Mapping[str, np.ndarray]) -> pd.DataFrame:
+    """Estimated tracks, the true one and the stations, with a row for each point.
+
+    A track is an array of positions, or a table with the columns ``x_m`` and ``y_m``.
+    """
+    parts = []
+    for method, position_m in {**tracks, "truth": scenario.track_m}.items():
+        track = pd.DataFrame(position_m, columns=["x_m", "y_m"])
+        error_m = distance_m(track.to_numpy(), scenario.track_m)
+        parts.append(track.assign(method=method, time_s=scenario.time_s, error_m=error_m))
+    stations = pd.DataFrame(STATIONS_M, columns=["x_m", "y_m"]).assign(method="station")
+    return pd.concat([*parts, stations], ignore_index=True)
+
+
+def estimates(tracks: pd.DataFrame) -> pd.DataFrame:
+    """The rows of a `track_table` that are neither the truth nor a station."""
+    return tracks[~tracks["method"].isin(["truth", "station"])]
+
+
+@chart
+def scatter_model(scatterers: pd.DataFrame) -> Figure:
+    """The ellipse of scatterers, and the ranges that they give beside eq. 26."""
+    figure, (plan, law) = new_figure(1, 2)
+    x, y = scatterers[["x", "y"]].to_numpy()[:_N_SCATTERERS_DRAWN].T
+    plan.plot(x, y, ".", color=SKY, markersize=2, label="scatterer")
+    bounce = np.abs(y - np.quantile(y, 0.95)).argmin()
+    plan.plot([-0.5, x[bounce], 0.5], [0, y[bounce], 0], color=PAPER, label="path taken")
+    plan.plot([-0.5, 0.5], [0, 0], "^--", color=TRUTH, markersize=7, label="blocked direct path")
+    plan.set(xlabel="x (distances D)", ylabel="y (distances D)", aspect="equal")
+    heights, *_ = law.hist(scatterers["ratio"], bins=40, density=True, color=SKY)
+    curve = scatterers.sort_values("ratio")
+    law.plot(curve["ratio"], curve["density"], color=TRUTH, label="eq. 26")
+    law.set(xlabel="range / distance", ylabel="density", ylim=(0, 1.3 * np.max(heights)))
+    legend_below(figure)
+    return figure
+
+
+@chart
+def track_maps(tracks: pd.DataFrame) -> Figure:
+    """A map for each method of a `track_table`."""
+    figure, cells = panels(estimates(tracks), "method", 2.85, 2, sharex=True, sharey=True)
+    for plan, rows in cells:
+        _draw_tracks(plan, rows, "x_m", "y_m")
+        _draw_site(plan, tracks)
+        plan.label_outer()
+    figure.legend(handles=plan.lines[-2:], loc="outside lower center", ncols=2)
+    return figure
+
+
+@chart
+def track_and_error(tracks: pd.DataFrame, title: str = "") -> Figure:
+    """A map, and each method's error over time. The legend gives the mean errors."""
+    figure, (plan, history) = new_figure(1, 2, height_in=3.7)
+    _draw_tracks(plan, estimates(tracks), "x_m", "y_m")
+    _draw_site(plan, tracks)
+    _draw_tracks(history, estimates(tracks), "time_s", "error_m")
+    history.set_yscale("log")
+    history.set_ylim(bottom=max(history.get_ylim()[0], 0.3))
+    figure.suptitle(title, fontsize="medium")
+    legend_below(figure, n_columns=3)
+    return figure
+
+
+@chart
+def error_by_alpha(summary: pd.DataFrame, groups: Mapping[str, Sequence[str]]) -> Figure:
+    """Mean error against alpha, with a panel for each group of methods and one for any others.
+
+    A row named "M, published" is drawn as a star, in the panel and colour of the method M.
+    """
+    methods = summary["method"].str.removesuffix(", published")
+    title_of = {name: title for title, names in groups.items() for name in names}
+    shown = summary.assign(panel=methods.map(title_of).fillna("your methods"))
+    looks = looks_for(methods)
+    looks |= {f"{name}, published": {"color": looks[name]["color"], **_STAR} for name in looks}
+    width_in = 3 * max(3, shown["panel"].nunique())
+    figure, cells = panels(shown, "panel", 4.6, 4, width_in=width_in, sharey=True)
+    for axes, rows in cells:
+        draw_lines(axes, rows, "alpha", "error_m", looks, yscale="log", ylabel="mean error (m)")
+        axes.set(xlabel="alpha (longest / direct path)", xticks=summary["alpha"].unique())
+        axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.17))
+        axes.label_outer()
+    return figure
+
+
+@chart
+def worst_case(table: pd.DataFrame) -> Figure:
+    """The game's guarantee, and what a better worst case costs on average."""
+    figure, (bound, trade) = new_figure(1, 2, sharey=True)
+    game = table[table["method"] == "game"]
+    bound.plot(game["theta"], game["worst_case_gain"], marker="o", color=REPAIRED)
+    bound.plot(game["theta"], game["guarantee"], ":", color=TRUTH, label="1 / sqrt(theta)")
+    bound.set(xlabel="theta", ylabel="worst-case gain (ratio)", ylim=(1, 1.7))
+    for method, raised in ("game", "theta"), ("Kalman", "its process noise"):
+        rows, label = table[table["method"] == method], f"{method}, raising {raised}"
+        trade.plot(rows.rms_error_m, rows.worst_case_gain, marker="o", label=label, **LOOKS[method])
+    trade.set_xlabel("RMS error per axis under white noise (m)")
+    legend_below(figure)
+    return figure
+
+
+@chart
+def learned_law(table: pd.DataFrame) -> Figure:
+    """The learned density over the simulator's, on a linear and a log axis."""
+    figure, (linear, log) = new_figure(1, 2, height_in=3.2)
+    for axes in linear, log:
+        axes.plot(table["ratio"], table["true"], color=TRUTH, linewidth=1, label="eq. 26")
+        axes.plot(table["ratio"], table["learned"], color=BEST, label="learned from the grid")
+        axes.set(xlabel="range / distance", ylabel="density")
+    linear.set_ylim(0, 1.3 * table["learned"].max())
+    log.set(yscale="log", ylim=(table["learned"].min() / 3, 3 * table["learned"].max()))
+    legend_below(figure)
+    return figure
+
+
+@chart
+def likelihood_map(table: pd.DataFrame, tracks: pd.DataFrame, time_s: float) -> Figure:
+    """Where the ranges of one time allow the node to be, and where each method put it."""
+    figure, (plan,) = new_figure(height_in=4.0)
+    grid = table.pivot(index="y_m", columns="x_m", values="likelihood")
+    image = plan.pcolormesh(grid.columns, grid.index, grid, cmap="Greens", rasterized=True)
+    figure.colorbar(image, label="likelihood (share of its peak)", shrink=0.9)
+    _draw_site(plan, tracks)
+    plan.set(xlim=grid.columns[[0, -1]], ylim=grid.index[[0, -1]])
+    looks = looks_for(tracks["method"], {"truth": look(TRUTH, label="true position")})
+    points = tracks[tracks["time_s"] == time_s].groupby("method", sort=False)
+    for marker, (name, point) in zip(cycle("osDPX"), points):
+        plan.plot(point.x_m, point.y_m, marker, markersize=7, **{**looks[name], "linestyle": ""})
+    legend_below(figure, n_columns=3)
+    return figure
+
+
+def _draw_tracks(axes: Axes, tracks: pd.DataFrame, x: str, y: str) -> None:
+    """Fixes as dots and filtered tracks as lines, each labelled with its mean error."""
+    looks = looks_for(tracks["method"], LOOKS)
+    for name, error_m in tracks.groupby("method")["error_m"].mean().items():
+        style = _DOTS if name in _UNFILTERED else {"linestyle": "-", "linewidth": 1.1}
+        looks[name] = {**looks[name], **style, "label": f"{name}: {error_m:.1f} m"}
+    draw_lines(axes, tracks, x, y, looks)
+
+
+def _draw_site(plan: Axes, tracks: pd.DataFrame) -> None:
+    truth = tracks[tracks["method"] == "truth"]
+    plan.plot(truth["x_m"], truth["y_m"], color=TRUTH, linewidth=1, label="true track")
+    plan.plot(*STATIONS_M.T, "^", color=TRUTH, markersize=8, label="station")
+    plan.set(xlabel="x (m)", ylabel="y (m)", xlim=(-60, 680), ylim=(60, 500), aspect="equal")
