@@ -32,7 +32,8 @@ def _lec(k: int, cm: Round) -> Iterator[str]:
 
 def _trek_serial(k: int, cm: Round) -> Iterator[str]:
     slots = " ".join(f"{10 * each:08x}" for each in cm)
-    yield f"mc 0f {slots} {k % 2**16:04x} {k % 256:02x} {100 * k:08x} a0:0"
+    tick_ms = START_S * 1000 + k * 1000 // RATE_HZ
+    yield f"mc 0f {slots} {k % 2**16:04x} {k % 256:02x} {tick_ms:08x} a0:0"
 
 
 def _trek_rtls(k: int, cm: Round) -> Iterator[str]:
@@ -73,6 +74,10 @@ def _mauwb(k: int, cm: Round) -> Iterator[str]:
     yield f"{next(_mauwb_slots(k, cm[::-1]))},ancid:(3,2,1,0,-1,-1,-1,-1)"
 
 
+def _mauwb_json(k: int, cm: Round) -> Iterator[str]:
+    yield f'{{"id":0,"range":[{",".join(map(str, cm))},0,0,0,0]}}'
+
+
 BOARDS: dict[str, tuple[Callable[[int, Round], Iterator[str]], list[str]]] = {
     "dwm1001-les": (_les, _DWM),
     "dwm1001-lec": (_lec, _DWM),
@@ -85,6 +90,7 @@ BOARDS: dict[str, tuple[Callable[[int, Round], Iterator[str]], list[str]]] = {
     "makerfabs-json": (_makerfabs_json, _ARDUINO),
     "mauwb": (_mauwb, _SLOTS),
     "mauwb-slots": (_mauwb_slots, _SLOTS),
+    "mauwb-json": (_mauwb_json, _SLOTS),
 }
 
 

@@ -65,9 +65,7 @@ def test_ctrl_c_keeps_what_was_written_and_gives_the_report(tmp_path):
     out = tmp_path / "track.csv"
     with command("--out", out, "--rate", "10") as process:
         send(process, LINES)
-        while not (out.exists() and out.read_text().count("\n") > len(LINES)):
-            assert process.poll() is None
-            time.sleep(0.05)
+        wait_for_rows(process, out, len(LINES))
         process.send_signal(signal.SIGINT)
         assert process.wait() == 130
         report = process.stderr.read()
@@ -106,23 +104,12 @@ def test_every_format_gives_live_what_it_gives_from_a_file(name, piped, capsys):
     anchors.assign(anchor=boards.BOARDS[name][1]).to_csv("anchors.csv", index=False)
     words = ["--anchors", "anchors.csv", "--rate", "10"]
     assert piped([line + "\n" for line in chain(*boards.printed(name, RANGE_CM))], *words) == 0
-    track = pd.read_csv("track.csv").drop_duplicates("time_s", keep="last", ignore_index=True)
+    track = pd.read_csv("track.csv")
     assert main(["track", "input.txt", "--online", "--out", "-", *words]) == 0
     said = capsys.readouterr()
     from_file = pd.read_csv(io.StringIO(said.out))
-    same = ["time_s", "x_m", "y_m", "sd_x_m", "elapsed_s"]  # a file's rounds are sorted by anchor
-    pd.testing.assert_frame_equal(track[same][20:], from_file[same][20:], atol=0.03, rtol=0)
+    pd.testing.assert_frame_equal(track[list(from_file)], from_file, atol=2e-5, rtol=0)
     assert said.err.count(f"Format       {name} (") == 2
-
-
-def test_anchors_that_a_dwm1001_names_later_join_and_garbled_ones_do_not(piped, capsys):
-    lines = [line.split(" ", 2 - k // 20)[-1] for k, line in enumerate(LINES[:40])] + LINES[40:]
-    lines[100] = lines[100].replace("8.00", "3.00")
-    assert piped(lines, "--rate", "10") == 0
-    track = pd.read_csv("track.csv")
-    error_m = track[["x_m", "y_m"]] - TAG_M[(10 * track.time_s).round().astype(int)]
-    assert len(track) == 177 and np.abs(error_m).max(axis=None) < 0.25
-    assert "3 damaged" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
@@ -131,16 +118,63 @@ def test_anchors_that_a_dwm1001_names_later_join_and_garbled_ones_do_not(piped, 
         (["x" * 2_000_000], [], "baud rate"),
         (["from: 1\t Range: 1.00 m\n"], [], "--anchors"),
         ([line.replace("0.00]", "2.50]") for line in LINES], [], "--height"),
+        (LINES, ["--height", "1.2"], "z = 0 for every anchor"),
+        (["POS,0,4CAD,4.50,2.57,0.50,56,x0D\n"] * 9, [], "positions and no ranges"),
         (LINES, ["--plot", "track.png"], "save it first"),
         (LINES, ["--game", "2"], "--game must"),
     ],
-    ids=["endless", "no anchors", "no height", "plot", "option"],
+    ids=["endless", "no anchors", "no height", "at zero", "listener", "plot", "option"],
 )
 def test_a_refusal_leaves_an_old_track_alone(lines, words, message, piped, capsys):
     Path("track.csv").write_text("yesterday's")
     assert piped(lines, *words) == 2
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line and Path("track.csv").read_text() == "yesterday's"
+
+
+def wait_for_rows(process, out, n_rows):
+    while not (out.exists() and out.read_text().count("\n") > n_rows):
+        assert process.poll() is None
+        time.sleep(0.05)
+
+
+@pytest.mark.parametrize("has_old", [True, False])
+def test_a_run_refused_after_its_first_rows_puts_the_old_track_back(has_old, tmp_path):
+    out = tmp_path / "track.csv"
+    if has_old:
+        out.write_text("yesterday's")
+    with command("--out", out, "--rate", "10", "--unit", "cm") as process:
+        send(process, LINES[:9])
+        wait_for_rows(process, out, 9)
+        assert "leave out --unit" in process.communicate("".join(LINES[9:]))[1]
+    assert process.returncode == 2
+    assert [each.read_text() for each in tmp_path.iterdir()] == ["yesterday's"] * has_old
+
+
+def test_a_killed_run_leaves_its_rows_and_the_old_track(tmp_path):
+    out = tmp_path / "track.csv"
+    out.write_text("yesterday's")
+    with command("--out", out, "--rate", "10") as process:
+        send(process, LINES[:9])
+        wait_for_rows(process, out, 9)
+    (old,) = tmp_path.glob("track.old-*.csv")
+    assert len(pd.read_csv(out)) == 9 and old.read_text() == "yesterday's"
+
+
+def test_a_late_refusal_keeps_both_tracks_and_a_good_run_only_its_own(piped, tmp_path, capsys):
+    Path("track.csv").write_text("yesterday's")
+    assert piped([*LINES * 11, "x" * 2_000_000], "--rate", "10") == 2
+    (rows,) = tmp_path.glob("track.*.csv")
+    assert Path("track.csv").read_text() == "yesterday's" and len(pd.read_csv(rows)) >= 200
+    assert rows.name in capsys.readouterr().err
+    assert piped(LINES, "--rate", "10") == 0
+    assert list(tmp_path.glob("track.*.csv")) == [rows] and len(pd.read_csv("track.csv")) == 200
+
+
+def test_a_silent_board_draws_a_hint_and_can_still_be_woken():
+    with command("--out", "-") as process:
+        assert "two carriage returns" in process.stderr.readline()
+        assert process.communicate(LINES[0])[0].count("\n") == 2
 
 
 def test_a_tags_name_stays_text(piped):

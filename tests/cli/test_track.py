@@ -5,7 +5,7 @@ import pytest
 
 from tests.logtrack import room
 from uwbkit.cli import main
-from uwbkit.io import logs
+from uwbkit.io.schema import MAX_RANGES
 from uwbkit.logtrack import score_track
 from uwbkit.resources import DATA
 
@@ -68,16 +68,35 @@ def test_files_as_people_save_them_give_the_same_track(save, table, folder):
 
 def test_other_column_names_are_mapped_by_an_option(capsys):
     clean = tracked()
-    LOG.set_axis(["t", "id", "dist"], axis=1).to_csv("log.csv", index=False)
-    room.anchors().set_axis(["id", "x", "y", "z"], axis=1).to_csv("anchors.csv", index=False)
-    pairs = ["time_s=t", "anchor=id", "range_m=dist", "x_m=x", "y_m=y", "z_m=z"]
+    LOG.set_axis(["up", "who", "tof"], axis=1).to_csv("log.csv", index=False)
+    room.anchors().set_axis(["who", "east", "north", "top"], axis=1).to_csv(
+        "anchors.csv", index=False
+    )
+    pairs = ["time_s=up", "anchor=who", "range_m=tof", "x_m=east", "y_m=north", "z_m=top"]
     words = [word for pair in pairs for word in ("--column", pair)]
     assert "--column time_s=NAME" in refused(capsys, *words[2:])
-    assert "--column z_m=z" in refused(capsys, *words[:-2])
     assert "OURS=YOURS" in refused(capsys, "--column", "t")
     pd.testing.assert_frame_equal(tracked(*words), clean)
     WIDE.rename(columns={"A": "d0"}).to_csv("log.csv", index=False)
     pd.testing.assert_frame_equal(tracked(*words, "--column", "A=d0"), clean)
+
+
+def test_units_in_the_headers_need_no_flags_and_flags_do_not_convert_twice(capsys):
+    clean = tracked("--truth", "truth.csv")
+    score = capsys.readouterr().out.split("Truth")[1]
+    time_ms = (1000 * LOG.time_s).round().astype(int)
+    log = {"Timestamp_ms": time_ms, "Anchor_ID": LOG.anchor, "Distance_cm": 100 * LOG.range_m}
+    pd.DataFrame(log).to_csv("log.csv", index=False)
+    room.anchors().set_axis(["id", "x", "y", "z"], axis=1).to_csv("anchors.csv", index=False)
+    (1000 * TRUTH).rename(columns=lambda n: f"{n[:-1]}m{n[-1]}").to_csv("truth.csv", index=False)
+    pd.testing.assert_frame_equal(tracked("--truth", "truth.csv"), clean, atol=2e-5)
+    report = capsys.readouterr().out
+    for said in ("'Distance_cm' as range_m (from cm)", "anchors: 'id' as anchor", "'x_mm'", score):
+        assert said in report
+    flagged = tracked("--unit", "cm", "--time-unit", "ms", "--truth", "truth.csv")
+    pd.testing.assert_frame_equal(flagged.iloc[:, 1:], clean.iloc[:, 1:], atol=2e-5)
+    assert flagged.time_s.tolist() == time_ms.unique().tolist() and score in capsys.readouterr().out
+    assert "says cm, but --unit says mm" in refused(capsys, "--unit", "mm")
 
 
 def test_ids_stay_text_and_nanoseconds_keep_every_digit(capsys):
@@ -152,8 +171,8 @@ def test_bad_paths_are_refused_before_anything_is_written(words, message, folder
 
 
 def test_a_log_past_the_limit_is_refused_before_it_is_parsed(folder, capsys):
-    assert logs.MAX_RANGES == 10_000_000
-    (folder / "log.csv").write_text("time_s,anchor,range_m\n" + "x\n" * (logs.MAX_RANGES + 1))
+    assert MAX_RANGES == 10_000_000
+    (folder / "log.csv").write_text("time_s,anchor,range_m\n" + "x\n" * (MAX_RANGES + 1))
     assert "over 10,000,000 rows: split it" in refused(capsys)
 
 

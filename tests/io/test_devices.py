@@ -9,13 +9,14 @@ import pandas as pd
 import pytest
 
 from tools import boards
-from uwbkit.io.devices.capture import LONGEST_LINE
-from uwbkit.io.devices.scanner import FORMATS
-from uwbkit.io.devices.stamps import read_stamp
+from uwbkit.io.devices.formats import FORMATS
+from uwbkit.io.devices.timing import read_stamp
 from uwbkit.io.logs import anchors_in, read_log
+from uwbkit.io.reader import LONGEST_LINE
 from uwbkit.io.schema import MAX_RANGES
+from uwbkit.logtrack import track_log
 
-OWN_CLOCK = ["trek1000-rtls", "trek1000-tabs"]
+OWN_CLOCK = ["trek1000-serial", "trek1000-rtls", "trek1000-tabs"]
 CLOCKLESS = [name for name in FORMATS if name not in OWN_CLOCK]
 each_format = pytest.mark.parametrize("name", FORMATS)
 seeds = pytest.mark.parametrize("seed", range(3))
@@ -201,6 +202,15 @@ def test_rounds_may_share_a_line(name, read):
         ("AT+RANGE=tid:1,mask:05,seq:9,range:(150,999,350),rssi:(-7.5,0,0)", {"0": 1.5, "2": 3.5}),
         ("AT+RANGE=tid:1,mask:02,seq:9,range:(0,107),rssi:(0,-80.1),ancid:(-1,12)", {"12": 1.07}),
         ("mc 05 00000663 000005a3 00000512 ffffffff 095f c1 0 a0:0", {"0": 1.635, "2": 1.298}),
+        (
+            "mc 00 00000663 ffffffff 00000512 ffffffff 095f c1 24c24 t7:0 1a38",
+            {"0": 1.635, "2": 1.298},
+        ),
+        (
+            "mc 01 ffffffff 00000663 00000512 ffffffff 095f c1 24c24 t7:0 1a38",
+            {"1": 1.635, "2": 1.298},
+        ),
+        ('{"id":3,"range":[0,107,0,350,0,0,0,0]}', {"1": 1.07, "3": 3.5}),
         ("T:095935000:RR:1:2:6174:6074:0:40", {"2": 6.074}),
         ("95935000\t0\t1\t20\t300\t4000", {"0": 0.001, "1": 0.02, "2": 0.3, "3": 4}),
         ("95935000.0 0.0 1.0 20.0 300.0 4000.0", {"0": 0.001, "1": 0.02, "2": 0.3, "3": 4}),
@@ -277,3 +287,52 @@ def test_a_format_may_be_named(read):
 def test_a_table_that_looks_like_a_boards_lines_stays_a_table(read):
     log = read(["time_s\ttag\tA\tB\tC\tD", *chain(*session("trek1000-tabs")[0])])
     assert list(log) == ["time_s", "tag", "A", "B", "C", "D"]
+
+
+def mc_lines(rounds, tick_ms, count=lambda k: k):
+    ranges = "00001388 " * 4
+    return [
+        f"mc 0f {ranges}{count(k) % 2**16:04x} {k % 256:02x} {tick_ms(k):08x} t7:0" for k in rounds
+    ]
+
+
+@pytest.mark.parametrize("rate_hz", [None, 3])
+@pytest.mark.parametrize("start_ms", [0, 5000])
+def test_the_tick_of_mc_lines_is_their_clock(start_ms, rate_hz, read):
+    rounds = np.r_[:20, 280:300]
+    log = read(mc_lines(rounds, lambda k: start_ms + 100 * k), rate_hz=rate_hz)
+    np.testing.assert_allclose(log.time_s.unique(), start_ms / 1000 + rounds / 10)
+
+
+def test_where_the_tick_is_always_zero_the_counter_is_the_clock(read):
+    rounds = np.r_[65_400:65_420, 65_680:65_700]  # the silence outlasts 8 bits, and wraps 16
+    lines = mc_lines(rounds, lambda k: 0)
+    np.testing.assert_allclose(read(lines, rate_hz=10).time_s.unique(), (rounds - 65_400) / 10)
+    with pytest.raises(ValueError, match="`rate_hz`"):
+        read(lines)
+    shared = mc_lines(range(300), lambda k: 0, count=lambda k: 3 * k)  # by three tags
+    np.testing.assert_allclose(read(shared, rate_hz=10).time_s.unique(), np.arange(300) / 10)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "POS,0,4CAD,4.50,2.57,0.50,56,x0D",
+        "POS,4.50,2.57,0.50,56",
+        "0) 4CAD[4.50,2.57,0.50,56,x0D]",
+        "[000012.340 INF] loc_data: 1",
+    ],
+)
+@pytest.mark.parametrize("rate_hz", [None, 10])
+def test_a_listeners_positions_are_refused_by_name(line, rate_hz, read):
+    with pytest.raises(ValueError, match=r"positions and no ranges.*`les`"):
+        read(["dwm> lec", *[line] * 30], rate_hz=rate_hz)
+
+
+def test_anchors_all_at_zero_allow_a_height_of_zero_and_no_other(read):
+    tag_m, range_cm = boards.circle(60, np.random.default_rng(0))
+    log = read(chain(*boards.printed("dwm1001-les", range_cm)), rate_hz=10)
+    track = track_log(log, anchors_in(log), height_m=0).track
+    assert np.abs(track[["x_m", "y_m"]] - tag_m).max(axis=None) < 0.15
+    with pytest.raises(ValueError, match="reports z = 0 for every anchor"):
+        track_log(log, anchors_in(log), height_m=1.2)

@@ -1,5 +1,6 @@
 """A stream is screened as a file is."""
 
+import gc
 import tracemalloc
 from itertools import chain
 
@@ -7,31 +8,38 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tests.io.test_streams import in_pieces
 from tests.logtrack import room
 from tests.logtrack.test_screening import held, two_tags
-from uwbkit.io.stream import Stream
-from uwbkit.logtrack import score_track
+from tools import boards
+from uwbkit.io.logs import read_log
+from uwbkit.io.reader import LogReader
+from uwbkit.logtrack import score_track, track_log
 from uwbkit.logtrack.live import MAX_TAGS, LiveTracker
 
 LOG, TRUTH = room.walk()
+TAG_M, RANGE_CM = boards.circle(300, np.random.default_rng(0))
+LES = [line + "\n" for line in chain(*boards.printed("dwm1001-les", RANGE_CM))]
 
 
-def set_up(rate_hz=None, **options):
-    warnings = []
-    tracker = LiveTracker(warnings.append, height_m=1, **options)
-    tracker.set_anchors(room.anchors())
-    return Stream(room.NAMES, rate_hz=rate_hz), tracker, warnings
+def follow(pieces, anchors, rate_hz=None, **options):
+    """The track, and all that was said."""
+    warnings, reader = [], LogReader(rate_hz=rate_hz)
+    tracker = LiveTracker(anchors, warnings.append, **options)
+    track = pd.concat(tracker.follow(reader.read_stream(pieces, room.NAMES)), ignore_index=True)
+    return track, "\n".join([str(reader), str(tracker), *warnings])
 
 
 def live(log, arrival_hz=10, **options):
-    """The last fix of each time, and all that was said."""
-    stream, tracker, warnings = set_up(**options)
-    text = log if isinstance(log, str) else log.to_csv(index=False)
-    lines = [(line, k / arrival_hz) for k, line in enumerate(text.splitlines(True), -1)]
-    track = pd.DataFrame(chain.from_iterable(map(tracker.take, stream.read(lines))))
-    tracker.close()
-    track = track.drop_duplicates(["elapsed_s", *track.filter(["tag"])], keep="last")
-    return track.reset_index(drop=True), "\n".join([str(stream), str(tracker), *warnings])
+    lines = (log if isinstance(log, str) else log.to_csv(index=False)).splitlines(True)
+    pieces = in_pieces(lines, arrivals_s=np.arange(-1, len(lines) - 1) / arrival_hz)
+    return follow(pieces, room.anchors()[::-1], height_m=1, **options)
+
+
+def assert_same(track, from_file):
+    pd.testing.assert_frame_equal(
+        track[list(from_file)], from_file, atol=1e-5, rtol=0, check_dtype=False
+    )
 
 
 def rmse_m(track, truth=TRUTH):
@@ -53,17 +61,128 @@ WIDE = LOG.pivot(index="time_s", columns="anchor", values="range_m").reset_index
 )
 def test_a_stream_gives_the_fixes_of_the_file(text):
     track, said = live(text)
-    pd.testing.assert_frame_equal(
-        track.astype(float), room.track(LOG, online=True).track, atol=5e-3
-    )
+    assert_same(track, room.track(LOG, online=True).track)
     assert "0 damaged" in said and "Warning" not in said
 
 
-def test_a_bad_row_is_counted_and_the_track_goes_on():
-    lines = LOG.to_csv(index=False).splitlines()
-    lines[50:53] = "1.2,B", "1.2,C,far", "inf,D,3"
-    track, said = live("\n".join(lines)[:-3])
-    assert "4 damaged" in said and rmse_m(track) < 0.06
+@pytest.mark.parametrize(
+    ("log", "options"),
+    [
+        (LOG.sample(frac=1, random_state=0).sort_values("time_s", kind="stable"), {}),
+        (LOG.assign(time_s=LOG.time_s + LOG.index % 4 * 0.002), {}),
+        (LOG.assign(time_s=LOG.index * 0.002), {}),
+        (LOG.drop(LOG[12:].sample(frac=0.2, random_state=0).index), {}),
+        (LOG.assign(range_m=LOG.range_m.mask((LOG.index > 9) & (LOG.index % 50 < 9), 0)), {}),
+        (LOG.loc[np.sort(np.r_[LOG.index, 50:1600:50])], {}),
+        (LOG[~LOG.time_s.between(10, 20)], {}),
+        (LOG.assign(time_s=(LOG.time_s % 25).round(3)), {}),
+        (LOG.assign(time_s=((LOG.time_s + 86_385) % 86_400).round(3)), {}),
+        (LOG.assign(time_s=(LOG.time_s * 1e3 + 5e4).round() % 2**16), {"time_unit": "ms"}),
+        (LOG.assign(time_s=pd.to_datetime(1.7e12 + (1e3 * LOG.time_s).round(), unit="ms")), {}),
+        (LOG.assign(nlos_probability=0.9 * (LOG.anchor == "A")), {"theta": 0.2}),
+    ],
+    ids=[
+        "any order",
+        "in turn",
+        "fast",
+        "lossy",
+        "zeros",
+        "copies",
+        "silence",
+        "reboot",
+        "midnight",
+        "16 bits",
+        "dates",
+        "game",
+    ],
+)
+def test_a_stream_gives_the_track_of_the_file_whatever_the_logger_did(log, options):
+    assert_same(live(log, **options)[0], room.track(log, online=True, **options).track)
+
+
+@pytest.mark.parametrize("tick_ms", [lambda k: (100 * k - 9000) % 2**32, lambda k: 100 * (k % 170)])
+def test_a_boards_tick_may_wrap_or_restart(tick_ms, tmp_path):
+    words = [line.split() for line in chain(*boards.printed("trek1000-serial", RANGE_CM))]
+    lines = [" ".join([*w[:-2], f"{tick_ms(k):08x}", w[-1]]) + "\n" for k, w in enumerate(words)]
+    anchors = pd.DataFrame(boards.ANCHORS_M, columns=["x_m", "y_m"]).assign(anchor=list("0123"))
+    (path := tmp_path / "capture.txt").write_text("".join(lines))
+    track = follow(in_pieces(lines), anchors)[0]
+    assert_same(track, track_log(read_log(path), anchors, online=True).track)
+    np.testing.assert_allclose(track.elapsed_s, np.arange(300) / 10, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        "3,A,4,012",
+        "3,A,4,-1",
+        "3,A,4,high",
+        "3,A,far,0",
+        "3:x,A,4,0",
+        "3,A,4,0,3,B",
+        '3,"A,4,0',
+        "3,A,4.1.2,0",
+    ],
+)
+@pytest.mark.parametrize("place", [1, 121])
+def test_a_bad_row_is_counted_and_the_track_goes_on(row, place):
+    log = LOG[:480].assign(nlos_probability=0.0)
+    lines = log.to_csv(index=False).splitlines(True)
+    track, said = live("".join([*lines[:place], row + "\n", *lines[place:]]))
+    assert "480 lines read" in said and "1 damaged" in said
+    assert_same(track, room.track(log, online=True).track)
+
+
+def test_a_fault_in_every_row_is_refused_by_name():
+    with pytest.raises(ValueError, match="percentages"):
+        live(LOG.assign(nlos_probability=12))
+
+
+def burst_arrivals_s(sizes, gap_s, period_s):
+    """Each burst is handed over when its last round has been measured."""
+    last = np.cumsum(np.resize(sizes, 300)) - 1
+    first = np.r_[0, last[:-1] + 1]
+    burst = np.searchsorted(last, np.arange(300))
+    return last[burst] * period_s + (np.arange(300) - first[burst]) * gap_s
+
+
+@pytest.mark.parametrize(
+    ("sizes", "gap_s", "period_s"),
+    [
+        *(([10], gap_s, 0.1) for gap_s in (0, 1e-4, 0.002, 0.01, 0.03)),
+        *(([size], 0.002, 0.1) for size in (1, 2, 5, 30)),
+        ([3, 12, 7, 1, 9], 0.005, 0.1),
+        ([1] * 100 + [20], 0.001, 0.1),
+        ([5], 0.002, 0.2),
+        ([20], 0.001, 0.05),
+        ([1], 0, 0.02),
+    ],
+)
+def test_lines_that_come_in_bursts_are_tracked_as_if_evenly_spaced(sizes, gap_s, period_s):
+    def tracked(arrivals_s, rate_hz=None):
+        track, said = follow(in_pieces(LES, arrivals_s=1.7e9 + arrivals_s), None, rate_hz)
+        assert "faster" not in said
+        speed_m_s = np.hypot(track.vx_m_s, track.vy_m_s)[200:].median()
+        return np.sqrt(((track[["x_m", "y_m"]] - TAG_M) ** 2).sum(axis=1).mean()), speed_m_s
+
+    error_m, speed_m_s = tracked(burst_arrivals_s(sizes, gap_s, period_s))
+    even_m, even_m_s = tracked(np.zeros(300), 1 / period_s)
+    assert error_m < even_m + 0.01 and speed_m_s == pytest.approx(even_m_s, rel=0.3)
+
+
+def test_a_silence_between_arrivals_keeps_its_length():
+    arrivals_s = np.r_[0:100, 360:560] / 10
+    track = follow(in_pieces(LES, arrivals_s=arrivals_s), None)[0]
+    np.testing.assert_allclose(track.elapsed_s, arrivals_s, atol=1e-6)
+
+
+def test_anchors_that_a_dwm1001_names_later_join_and_garbled_ones_do_not():
+    lines = [line.split(" ", 2 - k // 20)[-1] for k, line in enumerate(LES[:40])] + LES[40:]
+    lines[100] = lines[100].replace("8.00", "3.00")
+    track, said = follow([[(line, 0)] for line in lines], None, rate_hz=10)
+    error_m = track[["x_m", "y_m"]] - TAG_M[(10 * track.time_s).round().astype(int)]
+    assert len(track) == 279 and np.abs(error_m).max(axis=None) < 0.25
+    assert "1 damaged" in said and "40 before the anchors were known" in said
 
 
 @pytest.mark.parametrize("options", [{}, {"rate_hz": 10, "arrival_hz": 1e6}])
@@ -92,7 +211,7 @@ def test_a_restart_is_followed(period_s):
     assert rmse_m(track) < 0.06 and "restarts or wraps: 1 in all" in said
 
 
-@pytest.mark.parametrize("wild_s", [0, 1e9])
+@pytest.mark.parametrize("wild_s", [0, 35, 1e9])
 def test_a_wild_stamp_is_no_restart(wild_s):
     track, said = live(LOG.assign(time_s=LOG.time_s.mask(LOG.index == 801, wild_s)))
     np.testing.assert_allclose(track.elapsed_s, TRUTH.time_s)
@@ -105,9 +224,16 @@ def test_a_silence_keeps_its_length_and_delays_no_fix():
     np.testing.assert_allclose(track.elapsed_s, TRUTH.time_s[~TRUTH.time_s.between(10, 20)])
 
 
-def test_rounds_that_share_a_stamp_are_spread_over_it():
-    track, _ = live(LOG.assign(time_s=np.floor(LOG.time_s)))
-    np.testing.assert_allclose(track.elapsed_s[1:], TRUTH.time_s[10:])
+@pytest.mark.parametrize("table", [LOG, WIDE], ids=["long", "wide"])
+@pytest.mark.parametrize(
+    "clock", [np.floor, lambda s: s // 0.5 * 0.5 + s % 0.5 * 0.004], ids=["seconds", "batches"]
+)
+def test_rounds_that_share_a_stamp_are_spread_as_in_a_file(clock, table):
+    log = table.assign(time_s=clock(table.time_s))
+    # The first round is passed on before the second shows that they share a stamp.
+    track, from_file = (each[-300:] for each in (live(log)[0], room.track(log, online=True).track))
+    np.testing.assert_allclose(track.elapsed_s, from_file.elapsed_s)
+    np.testing.assert_allclose(track[["x_m", "y_m"]], from_file[["x_m", "y_m"]], atol=0.005)
 
 
 def test_stale_ranges_are_dropped():
@@ -124,8 +250,23 @@ def test_each_tag_gets_its_own_track():
     assert rmse_m(live(log, tag="3")[0], truth) < 0.06
     with pytest.raises(ValueError, match="no `tag` '4'"):
         live(log, tag="4")
-    with pytest.raises(ValueError, match=f"over {MAX_TAGS} tags"):
-        live(LOG.assign(tag=LOG.index))
+
+
+def crowd(n_tags, n_rounds, apart_s):
+    tags = [WIDE[:n_rounds].assign(tag=k, time_s=WIDE.time_s + k * apart_s) for k in range(n_tags)]
+    return pd.concat(tags).sort_values("time_s", kind="stable")
+
+
+@pytest.mark.parametrize(("n_tags", "apart_s"), [(3 * MAX_TAGS, 0.5), (120, 0), (120, 0.0005)])
+def test_tags_may_come_and_go_or_be_many_at_once(n_tags, apart_s):
+    track, said = live(crowd(n_tags, 12, apart_s))
+    assert track.groupby("tag").size().tolist() == [12] * n_tags
+    assert len(said.splitlines()) == 4  # no warning
+
+
+def test_too_many_tags_at_once_are_refused():
+    with pytest.raises(ValueError, match=f"over {MAX_TAGS} tags at once"):
+        live(crowd(MAX_TAGS + 1, 3, 0))
 
 
 def test_an_unlisted_anchor_is_named():
@@ -163,16 +304,20 @@ def test_a_stream_without_a_fix_is_refused(text, message):
 
 
 def test_memory_stays_bounded():
-    stream, tracker, _ = set_up()
-    wide = WIDE.drop(columns="time_s").to_csv(index=False).splitlines(True)
-    rows = wide[1:210] * 12  # whole turns of the circle
-    sizes = []
-    for k, message in enumerate(stream.read((r, k / 10) for k, r in enumerate([wide[0], *rows]))):
-        message.anchors, message.ranges_m = [*message.anchors, f"{k}"], [*message.ranges_m, 1]
-        list(tracker.take(message))
-        if k == 500:
-            tracemalloc.start()
-        if k in (1400, 2400):
-            sizes.append(tracemalloc.get_traced_memory()[0])
+    rows, sizes = LOG[:836].drop(columns="time_s").to_csv(index=False).splitlines(True), []
+
+    def pieces():
+        yield [(rows[0], 0)]
+        for turn in range(12):  # of the circle
+            lines = [*rows[1:], f"stray {turn},1\n"]
+            yield [(line, turn * 20.9 + k / 40) for k, line in enumerate(lines)]
+            if turn == 2:
+                tracemalloc.start()
+            if turn in (6, 11):
+                gc.collect()
+                sizes.append(tracemalloc.get_traced_memory()[0])
+
+    tracker = LiveTracker(room.anchors(), lambda _: None, height_m=1)
+    assert sum(map(len, tracker.follow(LogReader().read_stream(pieces())))) > 10_000
     tracemalloc.stop()
-    assert sizes[1] - sizes[0] < 30_000  # a thousand messages take ten times that
+    assert sizes[1] - sizes[0] < 50_000  # four thousand ranges take ten times that

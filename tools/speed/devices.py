@@ -25,7 +25,7 @@ def _capture(name: str, n_lines: int) -> tuple[Callable[[], pd.DataFrame], np.nd
     lines_a_round = len(boards.printed(name, boards.circle(1, rng)[1])[0])
     range_cm = boards.circle(n_lines // lines_a_round, rng)[1]
     rounds = boards.printed(name, range_cm)
-    if name not in ("trek1000-rtls", "trek1000-tabs"):
+    if not name.startswith("trek1000"):
         times = pd.date_range("2024-01-31", periods=len(rounds), freq=f"{1000 // boards.RATE_HZ}ms")
         stamps = times.astype(str)
         rounds = [[f"[{t}] {line}" for line in own] for t, own in zip(stamps, rounds, strict=True)]

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from uwbkit.anchors.links import Links, pool_links
-from uwbkit.io.schema import ANCHOR, LINK_COLUMNS, RANGE, roles_of
+from uwbkit.io.schema import ANCHOR, LINK_COLUMNS, RANGE, as_written, roles_of
 from uwbkit.io.tables import name_key
 from uwbkit.logtrack.clock import TimeUnit
 from uwbkit.logtrack.frames import anchor_id, columns_of, numbers, place_of, quoted
@@ -40,9 +40,16 @@ def read_inputs(
     """Check the tables. Anchors that no range mentions are left out."""
     per_metre = units_per_metre(unit)
     is_links = [name_key(LINK_COLUMNS[1]) in map(name_key, map(str, log)) for log in logs]
-    walks = [log for log, linked in zip(logs, is_links, strict=True) if not linked]
+    walks = [
+        as_written(log, unit, time_unit)
+        for log, linked in zip(logs, is_links, strict=True)
+        if not linked
+    ]
+    links_unit = "m" if walks else unit  # beside a walk, `unit` is the walk's alone
     pairs = [
-        columns_of(log, "links", LINK_COLUMNS) for log, i in zip(logs, is_links, strict=True) if i
+        columns_of(as_written(log, links_unit), "links", LINK_COLUMNS)
+        for log, i in zip(logs, is_links, strict=True)
+        if i
     ]
     links = pd.concat(pairs) if pairs else pd.DataFrame(columns=LINK_COLUMNS)
     links = links.dropna(subset=list(LINK_COLUMNS[:2]))
@@ -78,7 +85,7 @@ def read_inputs(
     pieces = [piece for walk in walks for piece in _pieces(walk, site, unit, time_unit)]
     unused = [*listed.index, *(name for count in counts for name in count.index)]
     left_out = [name for name in dict.fromkeys(unused) if name.casefold() not in keys]
-    pooled = pool_links(links, names, 1 if walks else per_metre)
+    pooled = pool_links(links, names, units_per_metre(links_unit))
     is_unlisted = rough is None and not all(roles_of(walk).is_long for walk in walks)
     return Inputs(site, guess_m, z_m, pooled, pieces, left_out, is_unlisted)
 

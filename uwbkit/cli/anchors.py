@@ -35,6 +35,7 @@ def run(arguments: argparse.Namespace) -> int:
     from uwbkit.anchors import find_anchors
     from uwbkit.io import layouts, logs
     from uwbkit.io.output import write_table
+    from uwbkit.io.schema import column_notes
     from uwbkit.plots.logs import plot_anchors
 
     files.check_outputs(arguments.out, arguments.plot, [*arguments.logs, arguments.anchors])
@@ -45,14 +46,16 @@ def run(arguments: argparse.Namespace) -> int:
         tables.append(
             logs.read_log(walks, columns, format=arguments.format, rate_hz=arguments.rate)
         )
+    rough = layouts.read_rough(arguments.anchors, columns) if arguments.anchors else None
     found = find_anchors(
         tables,
-        layouts.read_rough(arguments.anchors, columns) if arguments.anchors else None,
+        rough,
         height_m=arguments.height,
         unit=arguments.unit,
         time_unit=arguments.time_unit,
     )
     with files.with_picture(arguments.plot, lambda: plot_anchors(found)):
         write_table(found.anchors.round(_DECIMALS), arguments.out)
-    print(found)
+    named = {path.name: table for path, table in zip([*linked, *walks], tables, strict=False)}
+    print(f"{column_notes(named | {'anchors': rough})}{found}")
     return 0

@@ -1,10 +1,14 @@
 """What the commands that read a log share: how it is read, and how their outputs are written."""
 
 import argparse
+import os
+import shutil
+import sys
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TextIO
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -32,7 +36,7 @@ def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="OURS=YOURS",
-        help="a column's name in your files, such as time_s=stamp; may be repeated",
+        help="a column's name in your files, such as time_s=uptime; may be repeated",
     )
 
 
@@ -61,3 +65,36 @@ def with_picture(plot: Path | None, draw: Callable[[], "Figure"]) -> Iterator[No
     with replacing(plot) as scratch:
         save_figure(draw(), scratch, dpi=150)
         yield
+
+
+@contextmanager
+def growing(path: Path, is_sound: Callable[[], bool]) -> Iterator[TextIO]:
+    """Open a file that others read while it is written, and lose neither it nor the old one.
+
+    A copy of the old file waits beside it until the run ends, so even a killed run leaves both.
+    A refusal puts the old file back. The refused run's rows are then kept beside it if
+    `is_sound()`, as when a fault comes after hours of good tracking.
+    """
+    path, when = path.resolve(), time.strftime("%Y%m%d-%H%M%S")
+    old, refused = (
+        path.with_stem(f"{path.stem}.{word}-{when}-{os.getpid()}") for word in ("old", "refused")
+    )
+    if path.exists():
+        shutil.copy2(path, old)
+    try:
+        with path.open("w", encoding="utf-8", newline="") as file:
+            yield file
+    except ValueError:
+        if is_sound() and old.exists():
+            print(f"The rows so far are in {shutil.copy2(path, refused)}", file=sys.stderr)
+        if old.exists():
+            shutil.copy2(old, path)
+        elif not is_sound():
+            path.unlink()
+        old.unlink(missing_ok=True)
+        raise
+    except OSError:  # such as a full disk, after which the old file may be all there is
+        if old.exists():
+            print(f"The earlier {path.name} is in {old}", file=sys.stderr)
+        raise
+    old.unlink(missing_ok=True)

@@ -2,15 +2,25 @@
 
 import argparse
 import sys
+import time
 from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
 from uwbkit.cli import files, with_flags
 from uwbkit.cli.pipes import Arrivals, until_closed
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 _PIPE = Path("-")
 _DECIMALS = 5  # a hundredth of a millimetre
+_PATIENCE_S = 3.0  # without a range, before the hint
+_WAKE_UP = (
+    "no range has come yet. Check the port and its baud rate. A DWM1001 must be woken: send it two "
+    "carriage returns within a second, and then `les`. A listener gives positions, and no ranges."
+)
 FLAGS = {
     "anchors": "--anchors",
     "columns": "--column",
@@ -88,7 +98,6 @@ def run(arguments: argparse.Namespace) -> int:
     log = logs.read_log(arguments.log, columns, format=arguments.format, rate_hz=arguments.rate)
     anchors = logs.anchors_in(log) if anchors is None else anchors
     result = track_log(log, anchors, truth=truth, online=arguments.online, **options)
-    digits = dict.fromkeys(result.track.columns.drop("time_s"), _DECIMALS)
 
     def draw() -> Any:
         from uwbkit.plots.logs import plot_result
@@ -96,7 +105,7 @@ def run(arguments: argparse.Namespace) -> int:
         return plot_result(result, truth)
 
     with files.with_picture(arguments.plot, draw), until_closed():
-        write_table(result.track.round(digits), _output(arguments))
+        write_table(_rounded(result.track), sys.stdout if arguments.out == _PIPE else arguments.out)
     with until_closed():
         print(result.report, file=sys.stderr if arguments.out == _PIPE else sys.stdout)
     return 0
@@ -111,41 +120,45 @@ def _track_stream(arguments: argparse.Namespace) -> int:
     arrivals = Arrivals()  # before the imports, which take seconds
 
     from uwbkit.io import logs
-    from uwbkit.io.devices.places import anchor_table
-    from uwbkit.io.output import write_rows
-    from uwbkit.io.stream import Stream
+    from uwbkit.io.output import write_table
+    from uwbkit.io.reader import LogReader
     from uwbkit.logtrack.live import LiveTracker
 
     def warn(text: str) -> None:
         print(f"Warning: {with_flags(text, FLAGS)}", file=sys.stderr, flush=True)
 
-    def rows() -> Iterator[dict[str, Any]]:
-        links: list[str] = []
-        for message in stream.read(arrivals):
-            if anchors is None and message.anchors and links is not stream.places.links:
-                links = stream.places.links
-                tracker.set_anchors(anchor_table(links), is_final=False)
-            yield from tracker.take(message)
+    def pieces() -> Iterator[list[tuple[str, float]]]:
+        """The input, with a hint if it brings no range for a while or until it is stopped."""
+        hint_at_s = time.monotonic() + _PATIENCE_S
+        for piece in arrivals:
+            yield piece
+            is_late = time.monotonic() > hint_at_s or arrivals.stopped_by
+            if is_late and hint_at_s and not tracker.has_heard:
+                warn(_WAKE_UP)
+                hint_at_s = 0
 
     _check_outputs(arguments)
     columns = logs.column_names(arguments.column)
     anchors = logs.read_anchors(arguments.anchors, columns) if arguments.anchors else None
-    tracker = LiveTracker(warn, **_options(arguments, columns))
-    if anchors is not None:
-        tracker.set_anchors(anchors)
-    ids = [] if anchors is None else list(anchors["anchor"])
-    stream = Stream(ids, columns, arguments.format, arguments.rate)
+    tracker = LiveTracker(anchors, warn, **_options(arguments, columns))
+    reader = LogReader(columns, arguments.format, arguments.rate)
+    batches = reader.read_stream(pieces(), [] if anchors is None else list(anchors["anchor"]))
+    file: TextIO = sys.stdout
     try:
-        with arrivals.until_signalled(), until_closed():
-            write_rows(rows(), _output(arguments), _DECIMALS)
-            if not arrivals.stopped_by:
-                tracker.close()
+        with arrivals.until_signalled(), until_closed(), ExitStack() as stack:
+            for k, rows in enumerate(tracker.follow(batches)):
+                if k == 0 and arguments.out != _PIPE:
+                    file = stack.enter_context(
+                        files.growing(arguments.out, lambda: tracker.is_checked)
+                    )
+                write_table(_rounded(rows), file, header=k == 0)
+                file.flush()
     except ValueError:
-        if not arrivals.stopped_by:  # or the input was only cut short
+        if tracker.n_fixes or not arrivals.stopped_by:  # or the input was only cut short
             raise
     finally:
         if tracker.n_fixes:
-            print(f"Format       {stream}\n{tracker}", file=sys.stderr)
+            print(f"Format       {reader}\n{tracker}", file=sys.stderr)
     return arrivals.stopped_by and 128 + arrivals.stopped_by
 
 
@@ -165,8 +178,8 @@ def _options(arguments: argparse.Namespace, columns: dict[str, str]) -> dict[str
     }
 
 
-def _output(arguments: argparse.Namespace) -> Path | TextIO:
-    return sys.stdout if arguments.out == _PIPE else arguments.out
+def _rounded(track: "pd.DataFrame") -> "pd.DataFrame":
+    return track.round(dict.fromkeys(track.columns.drop("time_s"), _DECIMALS))
 
 
 def _point(text: str) -> tuple[float, float]:

@@ -1,15 +1,13 @@
 """Writing files so that a failure loses nothing and text stays text."""
 
-import csv
 import hashlib
 import os
-import re
 import uuid
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
-from itertools import chain, starmap
+from itertools import starmap
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TextIO
 
 import pandas as pd
 
@@ -37,37 +35,14 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
-def write_table(table: pd.DataFrame, path: Path | TextIO) -> None:
+def write_table(table: pd.DataFrame, path: Path | TextIO, *, header: bool = True) -> None:
     """Write a CSV without its index. Text that a spreadsheet would run gets a leading ``'``."""
     safe = table.copy(deep=False)
     for name in safe.select_dtypes(exclude=["number", "bool", "datetime", "datetimetz"]):
         safe[name] = safe[name].astype(object).replace(_FORMULA_START, "'", regex=True)
     safe.columns = safe.columns.astype(str).str.replace(_FORMULA_START, "'", regex=True)
     with replacing(path) if isinstance(path, Path) else nullcontext(path) as target:
-        safe.to_csv(target, index=False, lineterminator="\n")
-
-
-def write_rows(rows: Iterable[dict[str, Any]], path: Path | TextIO, decimals: int) -> None:
-    """The same, a row at a time. Each is flushed, and an old file stays until the first comes."""
-
-    def cell(name: str, value: Any) -> Any:
-        if isinstance(value, str):
-            return value if re.fullmatch(r"-[\d.]+", value) else re.sub(_FORMULA_START, "'", value)
-        return value if name == "time_s" else round(float(value), decimals)
-
-    rows = iter(rows)
-    if (first := next(rows, None)) is None:
-        return
-    with (
-        path.open("w", encoding="utf-8", newline="")
-        if isinstance(path, Path)
-        else nullcontext(path)
-    ) as file:
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(first)
-        for row in chain([first], rows):
-            writer.writerow(starmap(cell, row.items()))
-            file.flush()
+        safe.to_csv(target, index=False, header=header, lineterminator="\n")
 
 
 def check_output(path: Path, name: str, taken: Iterable[Path | None]) -> None:

@@ -6,6 +6,7 @@ headers, and matches column names whatever their case, spaces or punctuation: ``
 """
 
 import csv
+import io
 import re
 import unicodedata
 from collections.abc import Collection, Iterator, Sequence
@@ -30,6 +31,8 @@ _MAX_TITLE_LINES = 100
 _SAMPLE_CELLS = 20_000
 _CELLS_PER_CHUNK = 2_000_000  # bounds the memory that cells take while they are still text
 
+Expected = Collection[str] | re.Pattern[str]  # columns' names, or a pattern for their `name_key`
+
 
 def name_key(name: str) -> str:
     """What is left of a column's name without its case, spaces and punctuation."""
@@ -41,7 +44,7 @@ class Header:
     """How a file is laid out.
 
     `names` holds every field of the header line, empty ones too. `worded` holds those whose first
-    rows are not numbers.
+    rows are not numbers. A stream has no file to open, so its latest rows are given as `body`.
     """
 
     path: Path
@@ -51,6 +54,7 @@ class Header:
     decimal: str
     n_fields: int
     worded: frozenset[str]
+    body: str | None = None
 
     @property
     def columns(self) -> list[str]:
@@ -87,7 +91,7 @@ class Header:
         return columns
 
 
-def read_header(path: str | PathLike[str], expected: Collection[str]) -> Header:
+def read_header(path: str | PathLike[str], expected: Expected) -> Header:
     """Find the header: the first line that holds the most of the `expected` column names."""
     path = Path(path).expanduser()
     with open_text(path) as file:
@@ -99,9 +103,10 @@ def read_header(path: str | PathLike[str], expected: Collection[str]) -> Header:
     return find_header(sample.split("\n"), expected, path)
 
 
-def find_header(lines: Sequence[str], expected: Collection[str], path: Path) -> Header:
+def find_header(lines: Sequence[str], expected: Expected, path: Path) -> Header:
     """The same, among the first lines of a text."""
-    keys = set(map(name_key, expected))
+    if not isinstance(expected, re.Pattern):
+        expected = re.compile("|".join(map(name_key, expected)))
 
     def fitness(candidate: tuple[int, str]) -> tuple[int, bool]:
         index, separator = candidate
@@ -111,7 +116,8 @@ def find_header(lines: Sequence[str], expected: Collection[str], path: Path) -> 
             below = next((line for line in lines[index + 1 :] if line.strip()), lines[index])
             if len(split_fields(below, separator)) != len(names):
                 return 0, False
-        return len(keys.intersection(map(name_key, names))), separator != " " and len(names) > 1
+        known = set(filter(expected.fullmatch, map(name_key, names)))
+        return len(known), separator != " " and len(names) > 1
 
     filled = [index for index, line in enumerate(lines[:_MAX_TITLE_LINES]) if line.strip()] or [0]
     candidates = [(index, mark) for mark in _SEPARATORS for index in filled]
@@ -161,7 +167,8 @@ def read_table(
     def at(names: Sequence[str]) -> set[int]:
         return {positions[name] for name in names}
 
-    refuse_long_file(header.path, max_rows, header.line)
+    if header.body is None:
+        refuse_long_file(header.path, max_rows, header.line)
     try:
         chunks = [
             _converted(chunk, header, positions, text, times)
@@ -214,8 +221,8 @@ def _chunks(header: Header, text: set[int], times: set[int]) -> Iterator[pd.Data
     )
     # The stubs do not know that a column's label can be a number.
     missing: dict[Any, Any] = {field: [""] if field in text else cells.MISSING for field in fields}
-    with open_text(header.path) as file:
-        for _ in range(header.line):
+    with open_text(header.path) if header.body is None else io.StringIO(header.body) as file:
+        for _ in range(header.line if header.body is None else 0):
             file.readline()
         try:
             for chunk in pd.read_csv(

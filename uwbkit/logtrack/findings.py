@@ -16,7 +16,7 @@ from uwbkit.logtrack.steps import NOTABLE_M
 
 LEAST_GAP_S = 1.0
 _SILENT_ROUNDS = 50  # an anchor unheard for this many rounds of the others has dropped out
-_MANY_REJECTED = 0.2
+MANY_REJECTED = 0.2
 _POOR_DILUTION = 6.0
 _N_SHOWN = 4  # of a long list
 
@@ -65,7 +65,7 @@ def setup_warnings(
     site = calibration.site
     noisy = anchors["noise_m"] > max(3 * anchors["noise_m"].median(), NOTABLE_M / 2)
     share = anchors["rejected"] / anchors["ranges"]
-    for a in np.flatnonzero(noisy | (share > _MANY_REJECTED))[:_N_SHOWN]:
+    for a in np.flatnonzero(noisy | (share > MANY_REJECTED))[:_N_SHOWN]:
         yield (
             f"anchor {quoted([site.names[a]])} misfits, with {share[a]:.0%} rejected and a noise "
             f"of {anchors['noise_m'][a]:.2f} m. It may be blocked or faulty."
@@ -122,7 +122,7 @@ def piece_warnings(ranges: Ranges, solution: Solution, start_s: float) -> Iterat
     modelled = np.isnan(solution.process_noise)  # the survey's law expects wide errors
     if not modelled and (
         misfit_m > max(1.5 * NOTABLE_M, 0.02 * ranges.typical_m)
-        or solution.rejected.mean() > _MANY_REJECTED
+        or solution.rejected.mean() > MANY_REJECTED
     ):
         yield (
             f"the ranges misfit the track by {misfit_m:.2f} m, and {solution.rejected.mean():.0%} "

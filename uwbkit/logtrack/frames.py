@@ -34,12 +34,13 @@ def long_form(log: pd.DataFrame, names: Sequence[str]) -> LongForm:
     if len(log) > MAX_RANGES:
         raise ValueError(TOO_LONG)
     log, roles = log.reset_index(drop=True), roles_of(log)
+    is_live = log.attrs.get("is_live", False)
     if roles.is_long:
         table = columns_of(log, "log", LONG, [NLOS])
         ids, strays = table[ANCHOR], []
-        if log.attrs.get("is_capture"):
+        if log.attrs.get("is_capture") or is_live:  # a stream cannot wait to see what is rare
             counts = ids.value_counts()
-            rare = counts.index[(counts > 0) & (counts <= _STRAY * counts.max())]
+            rare = counts.index[(counts > 0) & (is_live | (counts <= _STRAY * counts.max()))]
             strays = [name for name in rare if place_of(name, names) < 0]
         return LongForm(
             as_stamps(table[TIME], "log"),
@@ -54,7 +55,7 @@ def long_form(log: pd.DataFrame, names: Sequence[str]) -> LongForm:
     wide = log.iloc[:, roles.others].dropna(axis="columns", how="all")
     of_column = np.array([place_of(name, names) for name in wide], np.intp)
     left_out = [str(name) for name in wide.columns[of_column < 0]]
-    if left_out and (of_column >= 0).sum() < min(3, len(names)):
+    if left_out and not is_live and (of_column >= 0).sum() < min(3, len(names)):
         raise ValueError(
             f"the log has the columns {quoted([*wide])}, but the anchors are {quoted(names)}: name "
             "them alike, or give `columns` anchor=NAME and range_m=NAME for a long log"

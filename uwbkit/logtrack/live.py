@@ -1,59 +1,66 @@
-"""Tracking a log as it arrives: several tags, their clocks and a report, in bounded memory."""
+"""Tracking a log as it arrives: several tags, their clocks and a report, in bounded memory.
+
+The filter gets what `track_log` gives it for a file, in the same order, and so gives the same
+track. Only the steps that must look ahead are missing.
+"""
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from uwbkit.io.devices.layout import Message
-from uwbkit.io.schema import LONG
-from uwbkit.logtrack.clock import LiveClock, TimeUnit, ticks_per_second
-from uwbkit.logtrack.findings import anchor_faults
-from uwbkit.logtrack.frames import place_of, quoted
+from uwbkit.io.devices.places import anchors_in
+from uwbkit.io.schema import LONG, as_written, column_notes, roles_of
+from uwbkit.logtrack.clock import Clock, LiveClock, LiveRange, Pace, TimeUnit
+from uwbkit.logtrack.findings import MANY_REJECTED, anchor_faults
+from uwbkit.logtrack.frames import long_form, quoted
 from uwbkit.logtrack.loss import OUTLIER_SD
-from uwbkit.logtrack.online import OnlineTracker
+from uwbkit.logtrack.online import Fix, OnlineTracker
 from uwbkit.logtrack.pipeline import track_log
-from uwbkit.logtrack.ranges import LONGEST_RANGE_M
-from uwbkit.logtrack.report import counted
-from uwbkit.logtrack.screening import NotRangesError, Unit, units_per_metre
+from uwbkit.logtrack.report import range_lines
+from uwbkit.logtrack.screening import (
+    INCOMPLETE,
+    NotRangesError,
+    Unit,
+    tick_unit,
+    units_per_metre,
+    usable_m,
+)
 from uwbkit.logtrack.solution import fix_columns
 
-MAX_TAGS = 128  # each takes up to 3 MB
-_N_CHECKED = 400  # ranges: the first of these get the checks that a file gets
-_N_STRAYS = 10  # unlisted ids that are remembered
-_PATIENCE = 20  # messages that may pass before the boards have named enough anchors
+MAX_TAGS = 128  # followed at once: each takes up to 3 MB
+_SILENT_S = 5.0  # a tag unheard for this long gives its place to a new one, if that is needed
+_N_CHECKED = 400  # a tag's first ranges, which get the checks that a file gets
+_N_STRAYS = 10  # unlisted ids that are named
+_PATIENCE = 80  # ranges that may pass while the boards have not named a usable layout
 _FASTEST_HZ = 5_000  # ranges a second that no radio reaches
-_BURST_S, _USUAL_ROUND_S = 5e-4, 0.1  # an anchor heard again within the first had been queued
-_MANY_REJECTED = 0.2
 
 
 @dataclass
 class _Tag:
-    clock: LiveClock = field(default_factory=LiveClock)
-    tracker: OnlineTracker | None = None
-    heard_s: dict[int, float] = field(default_factory=dict)
-    lead_s: float = 0.0
-
-    def paced_s(self, time_s: float, anchor: int) -> float:
-        """The filter's time. Queued lines have lost theirs, and the tag did not stand still."""
-        if 0 < time_s - self.heard_s.get(anchor, -math.inf) < _BURST_S:
-            self.lead_s += _USUAL_ROUND_S / len(self.heard_s)
-        self.heard_s[anchor] = time_s
-        return time_s + self.lead_s
+    name: str
+    tracker: OnlineTracker
+    clock: LiveClock
+    pace: Pace
+    heard_s: float = math.nan
+    sample: list[LiveRange] = field(default_factory=list)
 
 
 class LiveTracker:
     """An `OnlineTracker` for each tag, behind the screening that a stream allows.
 
-    `warn` gets each warning as soon as it is known. `options` go to `OnlineTracker`, and the rest
-    is as for `track_log`. Printing it gives the report.
+    Without `anchors`, those that the log names are used. `warn` gets each warning as soon as it is
+    known. `options` go to `OnlineTracker`, and the rest is as for `track_log`. Printing it gives
+    the report. It `is_checked` once the first ranges have passed a file's checks.
     """
 
     def __init__(
         self,
+        anchors: pd.DataFrame | None,
         warn: Callable[[str], None],
         *,
         unit: Unit = "m",
@@ -62,150 +69,192 @@ class LiveTracker:
         **options: Any,
     ) -> None:
         self._warn, self._options, self._only_tag = warn, options, tag
-        self._unit, self._time_unit, self._per_metre = unit, time_unit, units_per_metre(unit)
-        self._anchors: pd.DataFrame | None = None
+        self._unit, self._time_unit, self._is_listed = unit, time_unit, anchors is not None
+        self._tags: dict[str, _Tag] = {}  # the longest silent first
+        self._rows: list[tuple[Any, str, Fix]] = []
+        self._places: list[str] | None = None
         self._refusal: ValueError | None = None
-        self._names: tuple[str, ...] = ()
-        self._tags: dict[str | None, _Tag] = {}
-        self._sample: list[tuple[float, str, float, str | None]] | None = []
-        self._dropped, self._strays = Counter[str](), Counter[str]()
-        self._n_ranges = self.n_fixes = self._n_waited = self._per_second = 0
-        self._start_s, self._elapsed_s = math.nan, 0.0
+        self._clock: Clock | None = None
+        self._dropped, self._strays, self._names = Counter[str](), list[str](), tuple[str, ...]()
+        self._n_ranges = self.n_fixes = self._n_waited = 0
+        self._start_s, self._end_s = math.inf, -math.inf
+        self.has_heard = self.is_checked = False
+        if anchors is not None:
+            self._set_anchors(anchors)
 
-    def set_anchors(self, anchors: pd.DataFrame, is_final: bool = True) -> None:
-        """Track among these from now on. Unless they are final, a poor layout may yet improve."""
-        try:
-            self._names = OnlineTracker(anchors, **self._options).site.names
-        except ValueError as refusal:
-            if is_final:
-                raise
-            self._refusal = refusal
-            return
-        self._anchors, self._refusal = anchors, None
-        for tag in self._tags.values():
-            tag.tracker = None
-
-    def take(self, message: Message) -> Iterator[dict[str, Any]]:
-        """The rows of the track that this message brings: as a rule, one."""
-        if self._only_tag not in (None, message.tag):
-            return
-        self._n_ranges += len(message.anchors)
-        if self._anchors is None:
-            self._n_waited += len(message.anchors) > 2
-            self._dropped["before the anchors were known"] += len(message.anchors)
-            if self._n_waited > _PATIENCE:
-                self.close()
-            return
-        if message.tag not in self._tags:
-            if len(self._tags) == MAX_TAGS:
-                raise ValueError(f"the log has over {MAX_TAGS} tags: choose one with `tag`")
-            self._tags[message.tag] = _Tag()
-        tag = self._tags[message.tag]
-        assert message.time_s is not None
-        if not self._per_second:
-            self._per_second = ticks_per_second(message.time_s, self._time_unit or "s")
-        for due, time_s, is_restart in tag.clock.follow(message, message.time_s / self._per_second):
-            tag.tracker = tag.tracker or OnlineTracker(self._anchors, **self._options)
-            if is_restart:
-                tag.tracker.restart()
-            if row := self._row(due, time_s, tag):
-                yield row
-        if self._sample is not None and len(self._sample) >= _N_CHECKED:
-            self._check()
-
-    def close(self) -> None:
-        """Check a log that ended early, and raise a ValueError if there never was a fix."""
+    def follow(self, batches: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+        """The rows of the track that each batch of `LogReader.read_stream` brings."""
+        for log in batches:
+            self.has_heard, self._log = True, as_written(log, self._unit, self._time_unit)
+            if self._is_listed or self._has_layout(log):
+                self._take(self._log)
+            yield from self._new_rows()
+        for tag in sorted(self._tags.values(), key=lambda tag: -len(tag.sample)):
+            self._close(tag)
+        yield from self._new_rows()
         if self.n_fixes:
-            return self._check()
-        if self._refusal:
-            raise self._refusal
-        if self._only_tag is not None and not self._n_ranges:
-            raise ValueError(f"the log has no `tag` {quoted([self._only_tag])}")
-        strays = f": {quoted([*self._strays])} are not among the anchors" if self._strays else ""
-        raise ValueError(f"the log never hears enough anchors for a fix{strays}")
-
-    def _row(self, message: Message, time_s: float, tag: _Tag) -> dict[str, Any]:
-        fix, tracker = None, tag.tracker
-        assert tracker
-        for anchor, value in zip(message.anchors, message.ranges_m, strict=True):
-            if (place := place_of(anchor, self._names)) < 0:
-                self._count_stray(anchor)
-                continue
-            if self._sample is not None:
-                self._sample.append((message.time_s or 0, anchor, value, message.tag))
-            range_m = value / self._per_metre
-            self._start_s = time_s if math.isnan(self._start_s) else self._start_s
-            fix = tracker.update(
-                tag.paced_s(time_s, place), self._names[place], range_m, message.nlos_probability
-            )
-            if not 0 < range_m <= LONGEST_RANGE_M:
-                self._dropped["zero, negative or impossibly long"] += 1
-            elif fix and math.isnan(tracker.surprise):
-                self._dropped["stale"] += 1
-            elif fix and abs(tracker.surprise) > OUTLIER_SD:
-                self._dropped["outliers"] += 1
-        if fix is None:
-            return {}
-        self.n_fixes += 1
-        self._elapsed_s = max(self._elapsed_s, time_s - self._start_s)
-        return (
-            {"time_s": message.stamp or round(message.time_s or 0, 6)}
-            | fix_columns(*fix[1:])
-            | {"elapsed_s": time_s - self._start_s}
-            | ({} if self._only_tag is not None or message.tag is None else {"tag": message.tag})
-        )
-
-    def _count_stray(self, anchor: str) -> None:
-        self._dropped["from an unlisted anchor"] += 1
-        if anchor in self._strays or len(self._strays) < _N_STRAYS:
-            self._strays[anchor] += 1
-            if self._strays[anchor] == 3:  # once or twice is a garbled id
-                self._warn(f"{quoted([anchor])} is not among the anchors, and is left out.")
-
-    def _check(self) -> None:
-        """Refuse wrong units, hidden tags and swapped ids. Of the rest, so few only warn."""
-        if self._sample is None or self._anchors is None:
             return
-        log, self._sample = pd.DataFrame(self._sample, columns=[*LONG, "tag"]), None
-        if len(log) > _FASTEST_HZ * self._elapsed_s and len(log) >= _N_CHECKED:
+        if self._only_tag is not None and self._names and not self._n_ranges:
+            raise ValueError(f"the log has no `tag` {quoted([self._only_tag])}")
+        strays = f": {quoted(self._strays)} are not among the anchors" if self._strays else ""
+        raise self._refusal or ValueError(f"the log never hears enough anchors for a fix{strays}")
+
+    def _set_anchors(self, anchors: pd.DataFrame) -> None:
+        anchors = anchors.sort_values("anchor", key=lambda ids: ids.astype(str))  # as for a file
+        names = OnlineTracker(anchors, **self._options).site.names
+        for tag in self._tags.values():
+            tag.clock.close()
+            self._filter(tag)
+        self._anchors, self._names, self._tags = anchors, names, {}
+
+    def _has_layout(self, log: pd.DataFrame) -> bool:
+        """Adopt the anchors that the boards have named so far. A poor layout may yet improve."""
+        if (places := log.attrs.get("places", [])) != self._places:
+            try:
+                self._set_anchors(anchors_in(log))
+                self._places, self._refusal, self._n_waited = places, None, 0
+            except ValueError as refusal:
+                self._refusal, self._n_waited = refusal, self._n_waited + len(log)
+                if not places or (len(places) > 2 and self._n_waited > _PATIENCE):
+                    raise
+        if not self._names:
+            self._n_ranges += len(log)
+            self._dropped["before the anchors were known"] += len(log)
+        return bool(self._names)
+
+    def _take(self, log: pd.DataFrame) -> None:
+        table, is_wide = long_form(log, self._names), not roles_of(log).is_long
+        for name in table.left_out:
+            if name not in self._strays and len(self._strays) < _N_STRAYS:
+                self._strays.append(name)
+                self._warn(f"{quoted([name])} is not among the anchors, and is left out.")
+        self._clock = clock = self._clock or Clock.of(table.stamps, self._time_unit or "s")
+        # A column such as 'device' may name the anchor's end of the link instead.
+        column = min(table.tags, key=lambda name: str(name)[0] not in "tT", default=None)
+        tags = (
+            np.full(len(log), "")
+            if column is None
+            else table.tags[column].astype(object).fillna("")
+        )
+        names, stamp_s = np.asarray(tags)[table.row], clock.seconds(table.stamps)[table.row]
+        wanted = np.array([self._only_tag in (None, name) for name in names], bool)
+        keep = wanted & np.isfinite(stamp_s) & (table.anchor >= 0)
+        self._n_ranges += int(wanted.sum())
+        self._dropped[INCOMPLETE] += int((wanted & ~keep).sum())
+        row = table.row[keep]
+        range_m = usable_m(table.range_m[keep] / units_per_metre(self._unit), self._dropped)
+        ends = np.diff(log.index[row], append=0).astype(bool) & log.attrs.get("is_round", is_wide)
+        fields = (
+            stamp_s[keep],
+            table.anchor[keep],
+            range_m,
+            table.nlos[row],
+            table.stamps.array[row],
+            ends,
+        )
+        for name, new in zip(
+            names[keep], map(LiveRange, *(each.tolist() for each in fields)), strict=True
+        ):
+            tag = self._tags.pop(name) if name in self._tags else self._new_tag(name, new, is_wide)
+            self._tags[name], tag.heard_s = tag, new.time_s
+            new = tag.pace.timed(new) if log.attrs["is_clockless"] else new
+            tag.clock.take(new, may_be_wild=not log.attrs["is_clockless"])
+            self._filter(tag)
+            if not self.is_checked:
+                tag.sample.append(new)
+                if len(tag.sample) == _N_CHECKED:
+                    self._check(tag.sample)
+
+    def _new_tag(self, name: str, first: LiveRange, is_wide: bool) -> _Tag:
+        if len(self._tags) == MAX_TAGS:
+            silent = self._tags.pop(next(iter(self._tags)))
+            if 0 <= first.time_s - silent.heard_s < _SILENT_S:
+                raise ValueError(f"the log has over {MAX_TAGS} tags at once: choose one with `tag`")
+            self._close(silent)
+        assert self._clock
+        clock = LiveClock(len(self._names), tick_unit(self._log, self._clock), is_wide)
+        return _Tag(name, OnlineTracker(self._anchors, **self._options), clock, Pace(first.time_s))
+
+    def _close(self, tag: _Tag) -> None:
+        tag.clock.close()
+        self._filter(tag)
+        self._dropped.update({"isolated in time": tag.clock.n_wild, "repeated": tag.clock.n_copies})
+        if tag.sample and self.n_fixes and not self.is_checked:
+            self._check(tag.sample)
+
+    def _filter(self, tag: _Tag) -> None:
+        """Give the filter the ranges that are due. Each time gets one row."""
+        while tag.clock.due:
+            if (ranges := tag.clock.due.popleft()) is None:
+                tag.tracker.restart()
+                continue
+            usable = sorted(each for each in ranges if each.range_m > 0)
+            self._start_s = min(self._start_s, ranges[0].time_s if usable else math.inf)
+            for new in usable or ranges[:1]:
+                fix = tag.tracker.update(new.time_s, self._names[new.anchor], *new[2:4])
+                if fix and usable:
+                    self._dropped["stale"] += math.isnan(tag.tracker.surprise)
+                    self._dropped["outliers"] += abs(tag.tracker.surprise) > OUTLIER_SD
+            if fix:
+                self._rows.append((new.stamp, tag.name, fix))
+                self.n_fixes, self._end_s = self.n_fixes + 1, max(self._end_s, fix.time_s)
+
+    def _new_rows(self) -> Iterator[pd.DataFrame]:
+        if self._rows:
+            (stamps, tags, fixes), self._rows = zip(*self._rows, strict=True), []
+            time_s, *belief = map(np.array, zip(*fixes, strict=True))
+            is_tagged = self._only_tag is None and roles_of(self._log).tags
+            yield pd.DataFrame(
+                {"time_s": stamps, **fix_columns(*belief), "elapsed_s": time_s - self._start_s}
+                | ({"tag": tags} if is_tagged else {})
+            )
+
+    def _check(self, sample: list[LiveRange]) -> None:
+        """Refuse wrong units, hidden tags and swapped ids. Of the rest, so few ranges only warn."""
+        is_clockless = self._log.attrs["is_clockless"]
+        if is_clockless and len(sample) == _N_CHECKED > _FASTEST_HZ * (
+            sample[-1].stamp - sample[0].stamp
+        ):
             self._warn(
                 "the ranges come faster than any radio measures, so speeds assume ten rounds a "
                 "second. To replay a log with no clock, give `rate_hz`."
             )
-            return
-        time_unit = self._time_unit or (None if len(log) > _N_CHECKED / 10 else "s")  # too few tell
-        units: dict[str, Any] = {"unit": self._unit, "time_unit": time_unit}
+        per_metre = units_per_metre(self._unit)
+        rows = [
+            (r.time_s if is_clockless else r.stamp, self._names[r.anchor], r.range_m * per_metre)
+            for r in sample
+        ]
+        time_unit = self._time_unit or (
+            None if len(rows) > _N_CHECKED / 10 else "s"
+        )  # too few tell
+        options = {"unit": self._unit, "time_unit": time_unit, **self._options}
         try:
-            report = track_log(log, self._anchors, online=True, **units, **self._options).report
+            swaps = track_log(
+                pd.DataFrame(rows, columns=LONG), self._anchors, online=True, **options
+            ).report.swaps
         except NotRangesError:
             raise
         except ValueError as refusal:
             self._warn(f"as a file, the first ranges would be refused: {refusal}.")
-            return
-        if report.swaps:
-            pairs = " or ".join(map(quoted, report.swaps))
+            swaps = []
+        if swaps:
+            pairs = " or ".join(map(quoted, swaps))
             raise ValueError(f"the ids {pairs} seem to be swapped: exchange them in the anchors")
+        self.is_checked = True
 
     def _warnings(self) -> Iterator[str]:
-        if self._dropped["outliers"] > _MANY_REJECTED * self._n_ranges:
+        if self._dropped["outliers"] > MANY_REJECTED * self._n_ranges:
             yield "many ranges misfit. Check the anchors' ids and positions, and the units."
         for name, tag in self._tags.items():
             whose = f"tag {quoted([name])}: " if len(self._tags) > 1 else ""
             if tag.clock.n_restarts:
                 yield f"{whose}the clock restarts or wraps: {tag.clock.n_restarts:,} in all."
-            if tag.tracker:
-                if n_lost := len(tag.tracker.restarts_s):
-                    yield f"{whose}the filter lost the tag and found it again: {n_lost:,} in all."
-                yield from (whose + text for text in anchor_faults(tag.tracker.calibration, False))
+            if n_lost := len(tag.tracker.restarts_s):
+                yield f"{whose}the filter lost the tag and found it again: {n_lost:,} in all."
+            yield from (whose + text for text in anchor_faults(tag.tracker.calibration, False))
 
     def __str__(self) -> str:
-        n_wild = sum(tag.clock.n_isolated for tag in self._tags.values())
-        dropped = self._dropped + Counter({"isolated in time": n_wild})
-        n_used = self._n_ranges - dropped.total()
-        lines = [
-            f"Ranges       {n_used:,} of {self._n_ranges:,} used, over {self._elapsed_s:.1f} s",
-            f"Dropped      {counted(dropped)}",
-            f"Fixes        {self.n_fixes:,}",
-            *(f"Warning: {warning}" for warning in self._warnings()),
-        ]
-        return "\n".join(lines)
+        tables = {"log": self._log, "anchors": self._anchors, "survey": self._options.get("survey")}
+        lines = range_lines(self._n_ranges, +self._dropped, self._end_s - self._start_s)
+        lines += [f"Fixes        {self.n_fixes:,}", *map("Warning: {}".format, self._warnings())]
+        return column_notes(tables) + "\n".join(lines)

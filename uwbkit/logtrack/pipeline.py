@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from uwbkit.io.schema import as_written, column_notes
 from uwbkit.logtrack.calibration import Calibration, uncalibrated
 from uwbkit.logtrack.causal import filter_log, filter_scatter
 from uwbkit.logtrack.clock import TimeUnit, as_stamps, stretches
@@ -169,7 +170,8 @@ def track_log(
         else "robust smoother",
         n_surveyed=learned.n_ranges if learned else 0,
         unheard=sorted(set(listed.names) - set(longest.site.names)),
-        score=None if truth is None else _score(screened, track, truth),
+        score=None if truth is None else _score(screened, track, as_written(truth, "m", time_unit)),
+        columns=column_notes({"log": log, "anchors": anchors, "survey": survey, "truth": truth}),
     )
     site = calibration.site
     fitted = {"anchor": site.names, "x_m": site.position_m[:, 0], "y_m": site.position_m[:, 1]}

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from uwbkit.io.schema import NO_PROBABILITY
 from uwbkit.logtrack.loss import robust_sd
 from uwbkit.logtrack.site import Site
 from uwbkit.logtrack.terms import scatter_m2
@@ -132,5 +133,5 @@ def probabilities(values: ArrayLike) -> np.ndarray:
     """Checked probabilities of a blocked link. A missing one counts as zero."""
     nlos = np.array(values, dtype=float)
     if ((nlos < 0) | (nlos > 1)).any():
-        raise ValueError("an nlos_probability must lie between 0 and 1: divide percentages by 100")
+        raise ValueError(NO_PROBABILITY)
     return np.nan_to_num(nlos)

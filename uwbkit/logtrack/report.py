@@ -24,7 +24,7 @@ class Report:
     silence. `anchors` has a row for each anchor heard: ``anchor, ranges, rejected, offset_m,
     residual_m, noise_m, moved_m``. `declined` names the terms that the geometry cannot show.
     `swaps` holds the pair of ids that was found swapped, and then any pair that fits as well.
-    `source` says which format `read_log` found.
+    `source` says which format `read_log` found, and `columns` how other names and units were read.
     """
 
     method: str
@@ -44,6 +44,7 @@ class Report:
     warnings: list[str]
     score: Score | None
     source: str = ""
+    columns: str = ""
 
     def __str__(self) -> str:
         longest = sorted(self.gaps_s, key=lambda gap: gap[0] - gap[1])
@@ -56,9 +57,9 @@ class Report:
         vertical = "" if np.isnan(self.vdop) else f", VDOP {self.vdop:.2f}"
         lines = [
             *([f"Format       {self.source}"] if self.source else []),
+            *self.columns.splitlines(),
             f"Method       {self.method}{tuned}",
-            f"Ranges       {self.n_used:,} of {self.n_ranges:,} used, over {self.duration_s:.1f} s",
-            f"Dropped      {counted(self.dropped)}",
+            *range_lines(self.n_ranges, self.dropped, self.duration_s),
             f"Gaps         {gaps or 'none'}",
             f"Geometry     median dilution of precision: HDOP {self.hdop:.2f}{vertical}",
             f"Calibration  {self.calibration}",
@@ -73,9 +74,14 @@ class Report:
         return "\n".join(lines).rstrip()
 
 
-def counted(dropped: dict[str, int]) -> str:
-    """The ranges that were left out, by reason."""
-    return ", ".join(f"{count:,} {reason}" for reason, count in dropped.items()) or "none"
+def range_lines(n_ranges: int, dropped: dict[str, int], duration_s: float) -> list[str]:
+    """How many ranges were used, and why the others were not."""
+    n_used = n_ranges - sum(dropped.values())
+    reasons = ", ".join(f"{count:,} {reason}" for reason, count in dropped.items())
+    return [
+        f"Ranges       {n_used:,} of {n_ranges:,} used, over {duration_s:.1f} s",
+        f"Dropped      {reasons or 'none'}",
+    ]
 
 
 def make_report(
@@ -88,6 +94,7 @@ def make_report(
     n_surveyed: int,
     unheard: list[str],
     score: Score | None,
+    columns: str,
 ) -> Report:
     """Gather the report."""
     logs = [piece.ranges for piece in log.pieces]
@@ -141,6 +148,7 @@ def make_report(
         ],
         score=score,
         source=log.source,
+        columns=columns,
     )
 
 

@@ -12,6 +12,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from uwbkit.io.schema import TIME, as_written
 from uwbkit.io.tables import name_key
 from uwbkit.logtrack.clock import Clock, TimeUnit, follow_clock
 from uwbkit.logtrack.fixes import windows
@@ -22,6 +23,7 @@ from uwbkit.logtrack.site import Hint, Site, can_fix, check_layout
 
 Unit = Literal["m", "cm", "mm"]
 UNITS_PER_METRE = {"m": 1, "cm": 100, "mm": 1000}
+INCOMPLETE = "without a time, an anchor or a tag"
 BLIND = "while too few anchors were heard"
 _SELDOM = 0.01  # an anchor with less than this share of the usual count cannot settle a mirror
 _ISOLATED_ROUNDS = 100  # a range this long from any fix has a wild time stamp, or is of no use
@@ -94,6 +96,11 @@ def units_per_metre(unit: Unit) -> int:
     return UNITS_PER_METRE[unit]
 
 
+def tick_unit(log: pd.DataFrame, clock: Clock) -> TimeUnit:
+    """The unit in which the log's clock counted, even if the reader has converted it."""
+    return log.attrs.get("units", {}).get(TIME, clock.unit)
+
+
 def screen_log(
     log: pd.DataFrame,
     site: Site,
@@ -103,6 +110,7 @@ def screen_log(
     only_tag: object = None,
 ) -> ScreenedLog:
     """Check a long or wide log, and cut it into pieces."""
+    log = as_written(log, unit, time_unit)
     per_metre, table = units_per_metre(unit), long_form(log, site.names)
     clock = Clock.of(table.stamps, time_unit or "s")
     (tags, tag), nlos = _tags(table, only_tag), probabilities(table.nlos)
@@ -117,16 +125,10 @@ def screen_log(
     )[tag > -2]
     n_ranges, dropped = len(rows), Counter[str]()
     whole = (rows.stamp_s.abs() < _LONGEST_SPAN_S) & (rows.anchor >= 0) & (rows.tag >= 0)
-    dropped["without a time, an anchor or a tag"] = int((~whole).sum())
+    dropped[INCOMPLETE] = int((~whole).sum())
     rows = _without_copies(rows[whole], dropped)
     _refuse_differences(rows)
-    for reason, is_bad in (
-        ("empty", rows.range_m.isna()),
-        ("zero or negative", rows.range_m <= 0),
-        ("impossibly long", rows.range_m > LONGEST_RANGE_M),
-    ):
-        dropped[reason] = int(is_bad.sum())
-        rows.loc[is_bad, "range_m"] = np.nan
+    rows["range_m"] = usable_m(rows.range_m.to_numpy(), dropped)
     if rows.range_m.isna().all():
         causes = ", ".join(f"{count} {reason}" for reason, count in dropped.items() if count)
         raise ValueError(f"the log has no usable range ({causes or 'it is empty'}): check the file")
@@ -137,7 +139,7 @@ def screen_log(
     stale = np.zeros(len(site.names), int)
     for _, own in rows.groupby("tag"):
         stamp_s, anchor, range_m, row = (own[name].to_numpy() for name in own.columns[1:])
-        line = follow_clock(stamp_s, anchor, clock.unit, is_absolute)
+        line = follow_clock(stamp_s, anchor, tick_unit(log, clock), is_absolute)
         time_s, anchor = line.time_s, place[anchor]
         if len(table.stamps) < len(table.row):  # the ranges of a wide row share its time
             time_s = pd.Series(time_s).groupby(row).transform("min").to_numpy()
@@ -172,6 +174,17 @@ def screen_log(
         source=str(log.attrs.get("source", "")),
         left_out=table.left_out,
     )
+
+
+def usable_m(range_m: np.ndarray, dropped: Counter[str]) -> np.ndarray:
+    """The ranges, with NaN for those that cannot be. They are counted as `dropped`."""
+    faults = {
+        "empty": np.isnan(range_m),
+        "zero or negative": range_m <= 0,
+        "impossibly long": range_m > LONGEST_RANGE_M,
+    }
+    dropped.update({reason: int(is_bad.sum()) for reason, is_bad in faults.items()})
+    return np.where(np.any([*faults.values()], axis=0), np.nan, range_m)
 
 
 def _trackable(

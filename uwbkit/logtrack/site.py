@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from uwbkit.geometry import sight
+from uwbkit.io.devices.places import ALL_AT_ZERO
 from uwbkit.logtrack.frames import anchor_id, columns_of, numbers, quoted
 
 Side = Literal["below", "above"]
@@ -118,7 +119,13 @@ def read_site(anchors: pd.DataFrame, height_m: float | None) -> Site:
     if not ((sd_m >= 0) & (sd_m < 1e3)).all():
         raise ValueError("an anchor's sd is negative or over a kilometre: give it in metres")
     rise_m = np.zeros(len(names))
-    if height_m is not None:
+    if anchors.attrs.get(ALL_AT_ZERO) and "z_m" not in axes:
+        if height_m:
+            raise ValueError(
+                "the board reports z = 0 for every anchor, so `height_m` can only be 0: leave it "
+                "out, or give the real heights in a file of `anchors`"
+            )
+    elif height_m is not None:
         if not abs(height_m) < 1e9:
             raise ValueError("the height must be a finite number of metres")
         if "z_m" not in axes:

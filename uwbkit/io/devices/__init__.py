@@ -1,1 +1,1 @@
-"""What boards print. Each board has a module of formats, and `scanner` lists and applies them."""
+"""What boards print. `formats` describes the lines, and `scanner` turns them into a long log."""

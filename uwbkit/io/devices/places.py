@@ -1,64 +1,49 @@
-"""The anchors' places, which a DWM1001 repeats on every line. The repeats expose garbled ones."""
+"""The anchors' positions, which a DWM1001 repeats on every line. The repeats expose garbled ones.
 
-import re
+A link is an anchor's id as a line gives it: ``1E03[0.00,6.00,2.50]``, or just the id.
+"""
+
 from collections import Counter
-from collections.abc import Mapping
 
 import pandas as pd
 
-from uwbkit.io.devices.layout import Message
-
-_LINK = re.compile(r"\w{4}\[[-\d.]+,[-\d.]+,[-\d.]+\]")
+ALL_AT_ZERO = "z_is_zero"  # a key of an anchor table's `attrs`: its z_m was left out for that
 _RARE = 0.05  # of a rival's count
+_UNSET = "0.00,0.00,0.00"  # many anchors may share this, so it makes no rivals
 
 
 def split_link(link: str) -> tuple[str, str]:
-    """The id and the place in ``1E03[0.00,6.00,2.50]``. A plain id has an empty place."""
+    """The id and the position in a link. A plain id has an empty position."""
     name, _, place = link.partition("[")
     return name, place.rstrip("]")
 
 
-def sound_links(counts: Mapping[str, int]) -> list[str]:
-    """The commonest first, without those that are rare beside another of the same id or place."""
+def sound_links(counts: Counter[str]) -> list[str]:
+    """The links, without those that are rare beside another of the same id or position."""
     most: dict[str, int] = {}
     sound = []
-    for link, count in Counter(counts).most_common():
-        rival = max(most.setdefault(part, count) for part in split_link(link) if part)
-        if count > _RARE * rival:
+    for link, count in counts.most_common():
+        parts = [part for part in split_link(link) if part not in ("", _UNSET)]
+        rival = max(most.setdefault(part, count) for part in parts)
+        if count == rival or count > max(_RARE * rival, 1):
             sound.append(link)
-    return sound
+    return sorted(sound)
 
 
-def anchor_table(links: list[str]) -> pd.DataFrame:
-    """``anchor, x_m, y_m``, and ``z_m`` unless it was left at 0 throughout."""
-    if not links:
+def anchors_in(log: pd.DataFrame) -> pd.DataFrame:
+    """The anchors' positions that `read_log` found in a DWM1001's lines.
+
+    The table has ``anchor, x_m, y_m``, and ``z_m`` unless that was left at 0 for every anchor.
+    """
+    if not (links := log.attrs.get("places")):
         raise ValueError("this log does not say where the anchors are: give a file as `anchors`")
     rows = [(name, *map(float, place.split(","))) for name, place in map(split_link, links)]
-    table = pd.DataFrame(sorted(rows), columns=["anchor", "x_m", "y_m", "z_m"])
+    table = pd.DataFrame(rows, columns=["anchor", "x_m", "y_m", "z_m"])
     if len(table) > 2 and len(table.drop_duplicates(["x_m", "y_m", "z_m"])) == 1:
         raise ValueError("the boards were not told their places: give a file of them as `anchors`")
-    return table if table["z_m"].any() else table.drop(columns="z_m")
-
-
-class LivePlaces:
-    """The same without the future: after the first line, a link must come twice to be believed."""
-
-    def __init__(self) -> None:
-        self.links: list[str] = []  # replaced, never changed, so that a change is quick to see
-        self._listed: dict[str, str] = {}
-        self._doubted: dict[str, str] = {}
-
-    def confirm(self, message: Message) -> bool:
-        """Whether the message is believed. Its links become plain ids."""
-        links = message.anchors
-        if not (links and _LINK.fullmatch(links[0])):
-            return True
-        message.anchors, is_believed = [split_link(link)[0] for link in links], True
-        is_first = not self._listed
-        for name, link in zip(message.anchors, links, strict=True):
-            if self._doubted.pop(name, None) == link or is_first:
-                self._listed[name] = link
-                self.links = list(self._listed.values())
-            elif self._listed.get(name) != link:
-                self._doubted[name], is_believed = link, False
-        return is_believed
+    if twice := list(table["anchor"][table["anchor"].duplicated()]):
+        raise ValueError(
+            f"the log puts anchor {twice[0]} in two places: split it, or give `anchors`"
+        )
+    table.attrs[ALL_AT_ZERO] = not table["z_m"].any()
+    return table.drop(columns="z_m") if table.attrs[ALL_AT_ZERO] else table
