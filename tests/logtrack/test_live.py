@@ -170,6 +170,14 @@ def test_lines_that_come_in_bursts_are_tracked_as_if_evenly_spaced(sizes, gap_s,
     assert error_m < even_m + 0.01 and speed_m_s == pytest.approx(even_m_s, rel=0.3)
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_a_busy_host_may_stall_within_the_bursts(seed):
+    stalls_s = 0.07 * (np.random.default_rng(seed).random((30, 10)) < 0.2)
+    arrivals_s = burst_arrivals_s([10], 0.002, 0.1) + stalls_s.cumsum(axis=1).ravel()
+    track = follow(in_pieces(LES, arrivals_s=arrivals_s), None)[0]
+    assert np.sqrt(((track[["x_m", "y_m"]] - TAG_M) ** 2).sum(axis=1).mean()) < 0.06
+
+
 def test_a_silence_between_arrivals_keeps_its_length():
     arrivals_s = np.r_[0:100, 360:560] / 10
     track = follow(in_pieces(LES, arrivals_s=arrivals_s), None)[0]

@@ -23,7 +23,9 @@ _MOST_HELD = 2_000  # ranges of a stream that may wait for their clock to move o
 _USUAL_ROUND_S = 0.1  # most boards are shipped with this, so it serves until the pace is measured
 _LONGEST_BURST_S = 1.0  # lines that keep coming quickly for longer are those of a fast radio
 _ENDED = -1  # among the anchors heard in a round, once it has ended
-_CATCH_UP_S = 10.0  # the time constant with which times that ran ahead return to the arrivals
+# Times that ran ahead return to the arrivals with this time constant. Until they have, speeds read
+# high by the lead divided by it, so it is long beside the few seconds that a lead can reach.
+_CATCH_UP_S = 30.0
 
 
 def as_stamps(column: pd.Series, what: str) -> pd.Series:
@@ -308,8 +310,8 @@ class Pace:
         time[k] = max(arrival[k], time[k - 1] + period)
 
     A burst holds the rounds made since the burst before, so each burst measures the period. The
-    median of the last few is used, which a silence cannot disturb. Evenly spaced rounds are
-    bursts of one, and keep their times of arrival.
+    median of the last few is used, which a silence cannot disturb. Evenly spaced rounds
+    measure their own spacing, and so keep their times of arrival.
     """
 
     def __init__(self, arrival_s: float) -> None:
@@ -321,11 +323,11 @@ class Pace:
         """The next range, with its time in place of its arrival."""
         arrival_s, gap_s = new.time_s, new.time_s - self._last_s
         if new.anchor in self._heard or _ENDED in self._heard:
-            step_s = self._step_s
-            is_pause = gap_s > min(step_s, _USUAL_ROUND_S) / 2
-            if is_pause or arrival_s > self._first_s + _LONGEST_BURST_S:
+            is_pause = gap_s > min(self._step_s, _USUAL_ROUND_S) / 2
+            # A pause soon after a burst began may be a hiccup within it, and measures nothing.
+            if arrival_s - self._first_s > _LONGEST_BURST_S / (2 if is_pause else 1):
                 self._begin_burst(arrival_s)
-                step_s = min(self._step_s, gap_s)
+            step_s = min(self._step_s, gap_s) if gap_s > _USUAL_ROUND_S / 2 else self._step_s
             self._time_s, self._last_s = max(arrival_s, self._time_s + step_s), arrival_s
             self._n_rounds, self._heard = self._n_rounds + 1, set()
         self._heard.add(_ENDED if new.ends_round else new.anchor)

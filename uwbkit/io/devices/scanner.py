@@ -20,7 +20,9 @@ _STAMPED_SHARE = 0.1  # a logger may stamp only the first of a round's nine line
 
 def recognise(sample: Sequence[str], name: str | None = None) -> Format | None:
     """The format that reads the most of these lines, if any reads one. `name` leaves no choice."""
+    text = "\n".join(sample)  # one search of it rules most formats out
     formats = [FORMATS[name]] if name else list(FORMATS.values())
+    formats = [each for each in formats if re.search(each.mark, text, re.MULTILINE)]
     counts = [sum(bool(each.messages(line)) for line in sample) for each in formats]
     # One line of raw ranges outweighs any number of summaries.
     ranks = [(n > 0 and not each.is_summary, n) for each, n in zip(formats, counts, strict=True)]
@@ -78,7 +80,7 @@ class Scanner:
         counts = dict(zip(link_code, np.bincount(link).tolist(), strict=True))
         self._links.update({each: n for each, n in counts.items() if "[" in each})
         places = sound_links(self._links)
-        unsound = [code for each, code in link_code.items() if "[" in each and each not in places]
+        unsound = [link_code[each] for each in counts.keys() - places if "[" in each]
         garbled = np.unique(row[np.isin(link, unsound)])
         self.tally.update(whole=n_whole - len(garbled), damaged=len(garbled))
         keep = ~np.isin(row, garbled)
