@@ -77,9 +77,3 @@ def test_without_data_the_leaderboard_keeps_its_measured_sections(tmp_path, monk
     pairs = zip(before, page.read_text(encoding="utf-8").split("\n### "), strict=True)
     changed = [new.split()[0] for old, new in pairs if new != old]
     assert changed == [task for task in benchmark.TASKS if "measured" not in task]
-
-
-def test_the_import_that_the_manual_of_0_1_showed_still_works():
-    from uwbkit.experiments.mibc_identification.simulation import simulate_links
-
-    assert len(simulate_links(3, seed=0)) == 6

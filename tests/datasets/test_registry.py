@@ -1,4 +1,5 @@
 import hashlib
+import pkgutil
 import re
 
 import pytest
@@ -11,6 +12,11 @@ def test_every_address_is_pinned_to_a_commit():
     assert len(registry()) == 8
     for described in registry().values():
         assert re.fullmatch(r"https://.+/[0-9a-f]{40}/", described.address)
+
+
+@pytest.mark.parametrize("name", registry())
+def test_every_set_names_its_loader(name):
+    assert callable(pkgutil.resolve_name(f"uwbkit.datasets.{dataset(name).loader}"))
 
 
 @pytest.mark.parametrize("name", registry())

@@ -1,23 +1,66 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
-from uwbkit.benchmark.links import Links
+from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
+from tests.experiments.page import run_page
+from uwbkit import channel, datasets
 from uwbkit.experiments.claims import load_claims
-from uwbkit.experiments.mibc_identification import QUICK, Settings, cost, evidence, folds, study
-from uwbkit.experiments.mibc_identification.examples import separable_points, touching_ellipse
-from uwbkit.experiments.mibc_identification.simulation import gather_captures
+from uwbkit.experiments.mibc_identification import Settings, stacked
+from uwbkit.experiments.runner.plan import Request, plan_one
+from uwbkit.features import cir_features
 from uwbkit.identification import MIBC, balanced_logistic
-from uwbkit.tasks.learners import auc, classifiers
-from uwbkit.tasks.nlos_simulated import NlosSimulated
-from uwbkit.tasks.task import entries
+from uwbkit.simulate.captures import simulate_links
+from uwbkit.tasks.learners import auc, classifiers, has_penalty
+from uwbkit.tasks.loop import run_methods
+from uwbkit.tasks.nlos_simulated import (
+    Links,
+    NlosSimulated,
+    Stream,
+    simulated_captures,
+    unseen_splits,
+    with_best_penalties,
+)
+from uwbkit.tasks.task import score_methods
+
+NAME = "04_mibc_identification"
+READERS_FEATURES = """
+features["mine"] = 10 * captures.is_nlos + features["log_kurtosis"]
+features["a count"] = (captures.magnitude > 5).sum(axis=1)
+"""
+READERS_METHODS = """
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.svm import SVC
+methods |= {"forest": RandomForestClassifier(10), "Ann's SVC": SVC, "this page": PlainMIBC()}
+del methods["MIBC"]
+"""
 
 
 @pytest.fixture(autouse=True)
-def own_cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("UWBKIT_CACHE", str(tmp_path))
+def one_process(monkeypatch):
     monkeypatch.setenv("UWBKIT_JOBS", "1")
+
+
+@pytest.fixture(scope="module")
+def page(tmp_path_factory):
+    return run_page(NAME, tmp_path_factory.mktemp("page"))
+
+
+@pytest.fixture(scope="module")
+def edited(tmp_path_factory):
+    """A run with two more features, one of which gives the label away, and with other methods."""
+
+    def edit(source):
+        if "features = cir_features(captures)" in source:
+            return source + READERS_FEATURES
+        return source + READERS_METHODS * ("\nmethods = {" in source)
+
+    folder = tmp_path_factory.mktemp("edited")
+    page = run_page(NAME, folder, edit=edit)
+    return page | {path.stem: pd.read_csv(path) for path in folder.glob("tables/*.csv")}
 
 
 @pytest.fixture
@@ -27,11 +70,25 @@ def repeated_links(rng):
     return Links(rng.normal(size=(1500, 6)), link >= 10, link)
 
 
-def test_the_area_under_the_roc_curve_is_scikit_learns(rng):
+def test_the_area_under_the_roc_curve_is_scikit_learns(page, rng):
     is_nlos = np.arange(150) >= 100
     scores = rng.normal(is_nlos.astype(float))
-    expected = roc_auc_score(is_nlos, scores)
-    assert folds.los_accepted(is_nlos, scores).mean() == pytest.approx(expected)
+    curve, expected = page["roc_curve"](scores, is_nlos), roc_auc_score(is_nlos, scores)
+    assert curve["los_accepted"].mean() == pytest.approx(expected)
+    assert curve["auc"] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("scores", [None, np.full(10, np.nan)])
+def test_a_method_that_fails_gets_the_worst_curve(page, scores):
+    curve = page["roc_curve"](scores, np.arange(10) >= 5)
+    assert curve["auc"] == curve["los_accepted"].max() == 0
+
+
+def test_held_out_probabilities_are_scikit_learns(page, repeated_links, rng):
+    forest, folds = RandomForestClassifier(3, random_state=0), repeated_links.folds(3, rng)
+    rows = repeated_links.features, repeated_links.is_nlos
+    expected = cross_val_predict(forest, *rows, cv=PredefinedSplit(folds), method="predict_proba")
+    assert np.array_equal(page["held_out_scores"](forest, repeated_links, folds), expected[:, 1])
 
 
 def test_no_link_is_on_both_sides(repeated_links, rng):
@@ -44,77 +101,152 @@ def test_no_link_is_on_both_sides(repeated_links, rng):
     assert (dealt[:10].sum() == 2).all()
 
 
-def test_folds_find_nothing_in_features_that_only_name_the_link(repeated_links, rng):
+def test_folds_find_nothing_in_features_that_only_name_the_link(page, repeated_links, rng):
     naming = Links(np.eye(30)[repeated_links.link], repeated_links.is_nlos, repeated_links.link)
-    scores = folds.held_out_scores(balanced_logistic(), naming, naming.folds(5, rng))
+    scores = page["held_out_scores"](balanced_logistic(), naming, naming.folds(5, rng))
     assert np.ptp(scores) < 1e-6
 
 
-def test_the_sizes_are_the_papers():
-    assert Settings().sizes == [(200, 12, 4), (300, 18, 6), (400, 24, 8), (500, 30, 10)]
+def test_the_sizes_are_the_papers_shares_of_the_full_experiment(page):
+    assert page["sizes"] == [[60, 6, 2], [90, 9, 2], [120, 12, 2], [150, 15, 2]]
 
 
-def test_the_ellipse_touches_the_boundary():
-    toy = separable_points(0)
-    model = MIBC(penalty=1000).fit(toy.features, toy.is_nlos)
-    assert model.decision_function(touching_ellipse(model)).max() == pytest.approx(0, abs=1e-3)
+def test_the_ellipse_touches_the_boundary(page):
+    model, toy = page["no_slack"], page["toy"]
+    figure = page["helper"].geometry([toy] * 2, [model] * 2, page["shown"]).draw()
+    (ellipse,) = (line for line in figure.axes[0].lines if line.get_label() == "LOS ellipse")
+    assert model.decision_function(ellipse.get_xydata()).max() == pytest.approx(0, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("(w, covariance)", "(w, np.eye(len(mean)))"), (">= 1 - slack", ">= 1")]
+)
+def test_the_exercises_change_the_worked_example(page, tmp_path, old, new):
+    changed = run_page(NAME, tmp_path, edit=lambda s: s.replace(old, new), until=".preview(")
+    assert page["same_weights"] and page["same_bound"] and not changed["same_weights"]
+    assert not np.allclose(changed["with_slack"].w_, page["with_slack"].w_, atol=0.01)
+
+
+def test_each_slider_changes_the_scores_at_its_ends(page):
+    panel = page["boundary_panel"]
+    for name, control in panel.controls.items():
+        charts = [panel.draw(**panel.defaults | {name: value}) for value in control.ends]
+        assert all(chart.draw().legends for chart in charts)
+        assert len({tuple(chart.arguments[3]["auc"]) for chart in charts}) == len(charts), name
+
+
+def test_a_readers_feature_reaches_the_tuning_and_every_comparison(edited):
+    assert "mine" in edited["mibc_features"]["feature"].tolist()
+    assert edited["mibc_tuning"].query("method == 'LS-SVM'")["auc"].min() > 0.97
+    assert edited["rare"].query("method == 'LS-SVM'")["auc"].min() > 0.97
+    assert edited["mibc_unseen_links"].set_index("method")["auc"]["logistic"] > 0.99
+    by_set = edited["mibc_table02_feature_sets"].query("method == 'LS-SVM'").set_index("features")
+    assert by_set["auc"]["mine"] > 0.99
+    assert len(by_set) == 8 + 8 + 1  # and not 255
+
+
+def test_a_readers_methods_join_the_main_comparison(edited):
+    added = {"forest", "Ann's SVC", "this page"}
+    for name in "mibc_fig02_roc_balanced", "mibc_fig03_roc_imbalanced", "mibc_unseen_links":
+        assert added <= set(edited[name]["method"]) and "MIBC" not in set(edited[name]["method"])
+    assert added <= {text.get_text() for text in edited["rare_chart"].draw().legends[0].texts}
+    area = edited["rare"].groupby("method")["auc"].mean()
+    assert area["forest"] > 0.9
+    assert area["this page"] == pytest.approx(area["linear MIBC"], abs=1e-3)
+
+
+def test_claims_about_a_removed_method_are_not_judged(edited):
+    value = edited[f"claims_{NAME}"].set_index("id")["reproduced"]
+    assert value[["mibc-rare-lssvm", "mibc-balanced-strict", "mibc-bound"]].isna().all()
+
+
+def test_a_feature_with_gaps_is_named():
+    captures = simulate_links(2, seed=0)
+    with pytest.raises(ValueError, match="'mine' is missing or infinite"):
+        Links.of(captures, cir_features(captures).assign(mine=[0, 1, np.nan, 3]))
+
+
+@pytest.mark.parametrize(
+    ("models", "los", "nlos"),
+    [
+        (["CM3"], {"CM3"}, {"CM4"}),
+        (["CM9"], {"CM5"}, {"CM9"}),
+        (["CM1", "CM6", "CM8"], {"CM1"}, {"CM6", "CM8"}),
+    ],
+)
+def test_each_class_is_drawn_from_its_own_models(monkeypatch, models, los, nlos):
+    drawn, draw = [], channel.draw_channel
+    monkeypatch.setattr(channel, "draw_channel", lambda m, rng: drawn.append(m) or draw(m, rng))
+    simulate_links(10, 0, models)
+    assert (set(drawn[:10]), set(drawn[10:])) == (los, nlos)
+
+
+def test_the_models_reach_the_survey_and_the_tuning_links(tmp_path):
+    page = run_page(NAME, tmp_path, until="all_links =", models=["CM5"], n_links=250)
+    for name, stream in ("links", Stream.LINKS), ("tuning_links", Stream.TUNING_LINKS):
+        expected = cir_features(simulate_links(250, [0, int(stream), 0], ["CM5", "CM6"]))
+        np.testing.assert_array_equal(page[name].features, expected)
+
+
+def test_a_run_recorded_without_models_repeats_in_homes_and_offices():
+    job = plan_one(NAME, Request(recorded={NAME: {"seed": 3, "n_links": 2000}}))
+    assert (job.parameters["models"], job.departures) == (["CM1", "CM2", "CM3", "CM4"], [])
 
 
 def test_simulated_links_are_neither_trivial_nor_hopeless():
-    settings = Settings(n_links=1000, n_splits=5)
-    links = Links.of(gather_captures(settings))
+    links = Links.of(simulated_captures(1000, 0, Stream.LINKS))
     assert all(0.05 < auc(links.is_nlos, feature) < 0.95 for feature in links.features.T)
-    assert 0.88 < study.on_unseen(links, {"MIBC": MIBC()}, settings)["auc"].mean() < 0.97
+    trials = score_methods(NlosSimulated(), {"MIBC": MIBC()}, unseen_splits(links, 500, 30, 5, 0))
+    assert 0.88 < trials["score"].mean() < 0.97
 
 
 @pytest.mark.parametrize("kernel", ["linear", "rbf"])
 def test_mibc_on_unseen_apartment_links(need_data, kernel):
     need_data("apartment")
-    settings = Settings(dataset="apartment")
-    links = Links.of(gather_captures(settings))
-    scores = study.on_unseen(links, {"MIBC": MIBC(kernel)}, settings)
+    splits = unseen_splits(Links.of(datasets.load("apartment")), 500, 30, 40, seed=0)
+    scores = score_methods(NlosSimulated(), {"MIBC": MIBC(kernel)}, splits)
     assert len(scores) == 40
-    assert scores["auc"].mean() >= 0.93
+    assert scores["score"].mean() >= 0.93
     assert scores["false_alarm"].mean() < scores["bound"].mean()
+
+
+def test_stacking_measured_and_simulated_captures_keeps_their_features(need_data):
+    need_data("apartment")
+    parts = datasets.load("apartment")[::50], simulate_links(50, seed=0)
+    np.testing.assert_allclose(cir_features(stacked(*parts)), pd.concat(map(cir_features, parts)))
 
 
 def test_each_method_gets_its_own_best_penalty():
     tuning = pd.DataFrame({"method": ["MIBC", "SVDD"] * 2, "penalty": [0.1, 0.1, 9, 9]})
-    chosen = entries(NlosSimulated().tuned(tuning.assign(score=[0.9, 0.7, 0.8, 0.8])))
+    chosen = with_best_penalties(classifiers(), tuning.assign(score=[0.9, 0.7, 0.8, 0.8]))
     assert (chosen["MIBC"].penalty, chosen["SVDD"].outside_share) == (0.1, 0.1)
+    assert not has_penalty(LogisticRegression())
 
 
-def test_leads_are_paired_by_split():
+def test_leads_are_paired_by_split(page):
     scores = pd.DataFrame(
         {"method": list("aabb"), "split": [0, 1, 1, 0], "auc": [0.5, 0.9, 0.8, 0.7]}
     )
-    leads = evidence.leads_over(scores, "a", ["split"])
+    leads = page["leads_over"](scores, "a", ["split"], "auc")
     assert leads["lead"].tolist() == pytest.approx([0, 0, -0.1, 0.2])
 
 
-def test_calibration_mends_a_class_weighted_learner(rng):
-    is_nlos = np.arange(4000) >= 2000
+def test_calibration_mends_a_class_weighted_learner(page, rng):
+    is_nlos, share = np.arange(4000) >= 2000, page["nlos_share"]
     links = Links(rng.normal(2.0 * is_nlos)[:, None], is_nlos, np.arange(4000))
-    settings = Settings(n_los=1000, n_nlos=60, n_splits=4)
-    skills, reliability = study.calibration_study(links, {60: entries(classifiers())}, settings)
-    skill = skills.query("method == 'logistic'").groupby("probability")["skill"].mean()
+    splits, methods = unseen_splits(links, 1000, 100, 1, seed=0), {"a": balanced_logistic()}
+    bins = run_methods(methods, splits, page["probabilities"], page["sums_by_bin"])
+    skill = 1 - bins.groupby("probability")["squared_error"].sum() / (share * (1 - share))
     assert skill["raw"] < 0 < 0.25 < skill["calibrated"]
-    bins = reliability.query("method == 'logistic' and probability == 'calibrated'")
-    assert bins["share"] @ bins["observed"] == pytest.approx(60 / 1060)
-    assert bins["share"] @ (bins["predicted"] - bins["observed"]).abs() < 0.015
+    bins = bins.query("probability == 'calibrated'")
+    assert bins["observed"].sum() == pytest.approx(100 / 1100)
+    assert (bins["predicted"] - bins["observed"]).abs().sum() < 0.02
 
 
-def test_every_claim_gets_the_evidence_that_its_measure_describes():
-    settings = Settings(**QUICK)
-    lineup = study.tuning_study(settings)[1]
-    links = Links.of(gather_captures(settings))
-    ratios, sizes = (run(links, lineup, settings) for run in (folds.ratio_study, folds.size_study))
-    subsets = folds.subset_study(links, lineup, settings)
-    scores = study.on_unseen(links, lineup[settings.n_nlos], settings)
-    found = evidence.paper_evidence(
-        ratios, sizes, subsets, cost.cost_study(links, settings), scores
-    )
-    found = {claim: estimate.value for claim, estimate in found.items()}
+def test_every_claim_gets_the_evidence_that_its_measure_describes(page):
+    ratios = pd.concat([page["balanced"], page["rare"]])
+    sizes, subsets = page["sizes_by_folds"], page["subsets"]
+    found = {claim: estimate.value for claim, estimate in page["evidence"].items()}
 
     assert set(found) == {claim.id for claim in load_claims("04_*")}
     mean = ratios.groupby(["n_nlos", "method"])["auc"].mean()

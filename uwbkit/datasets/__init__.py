@@ -1,5 +1,5 @@
 """The measured data sets: where they are, who made them, and a loader for each."""
 
-from uwbkit.datasets.registry import credit, folder, is_present
+from uwbkit.datasets.registry import credit, folder, is_present, load
 
-__all__ = ["credit", "folder", "is_present"]
+__all__ = ["credit", "folder", "is_present", "load"]

@@ -2,10 +2,12 @@
 
 import csv
 import os
+import pkgutil
 import tomllib
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import platformdirs
 
@@ -30,6 +32,7 @@ class Dataset:
     licence: str
     address: str
     files: tuple[DataFile, ...]
+    loader: str = ""  # as module:function, so that only a run that loads the set imports its reader
 
 
 @cache
@@ -70,6 +73,11 @@ def folder(name: str) -> Path:
             f"run `make data` or `uwbkit data {name}`"
         )
     return data_root() / name
+
+
+def load(name: str, *arguments: str) -> Any:
+    """The set of that name, as its loader gives it. A set of several runs needs a run's name."""
+    return pkgutil.resolve_name(f"uwbkit.datasets.{dataset(name).loader}")(*arguments)
 
 
 def credit(name: str) -> str:

@@ -1,12 +1,13 @@
 """The built-in classifiers and regressors, and how any estimator is fitted and asked."""
 
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import stats
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.dummy import DummyRegressor
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.utils.validation import has_fit_parameter
@@ -18,7 +19,6 @@ from uwbkit.tasks.task import Score
 AUC = Score("AUC", "A row without a score loses every comparison that it is in.", is_share=True)
 KERNEL_WIDTH = 5.0  # the MIBC paper's, in standard deviations of the features
 N_LANDMARKS = 50  # of each class: plenty for a kernel this wide
-UNTUNED = ("logistic", "boosting")  # they keep the settings that the package ships
 _WAYS_TO_ASK = ("decision_function", "predict_proba", "predict")
 
 
@@ -36,6 +36,19 @@ def classifiers(penalty: float = 1.0, kernel_width: float = KERNEL_WIDTH) -> dic
         "logistic": balanced_logistic(),
         "boosting": balanced_boosting(),
     }
+
+
+def has_penalty(method: Any) -> bool:
+    """Whether `with_penalty` applies. In scikit-learn's own models, ``penalty`` is not a number."""
+    is_number = isinstance(getattr(method, "penalty", None), int | float)
+    return isinstance(method, BaseEstimator) and (is_number or isinstance(method, SVDD))
+
+
+def with_penalty(method: Any, penalty: float) -> Any:
+    """A copy with this penalty on its errors. SVDD's is 1 / `outside_share` - 1."""
+    if isinstance(method, SVDD):
+        return clone(method).set_params(outside_share=1 / (1 + penalty))
+    return clone(method).set_params(penalty=penalty)
 
 
 def regressors(coverage: float = 0.9) -> dict[str, Any]:
@@ -60,7 +73,9 @@ def accept_estimator(method: Any, ways_to_ask: tuple[str, ...] = _WAYS_TO_ASK) -
     return fresh.set_params(**seeds) if seeds else fresh
 
 
-def fitted(estimator: Any, features: np.ndarray, target: np.ndarray, groups: np.ndarray) -> Any:
+def fitted(
+    estimator: Any, features: np.ndarray, target: np.ndarray, groups: np.ndarray | None = None
+) -> Any:
     """A fitted copy, which is told the groups if it can use them."""
     extra = {"groups": groups} if has_fit_parameter(estimator, "groups") else {}
     model = clone(estimator, safe=False)
@@ -70,21 +85,25 @@ def fitted(estimator: Any, features: np.ndarray, target: np.ndarray, groups: np.
     return model
 
 
-def answers(model: Any, features: np.ndarray, *, is_classifier: bool = True) -> np.ndarray:
-    """A fitted model's number for each row of `features`, with NaN for a failure.
+def raw_answers(model: Any, features: np.ndarray, ways: Sequence[str] = _WAYS_TO_ASK) -> np.ndarray:
+    """A fitted model's number for each row, from the first of the methods `ways` that it has.
 
-    A classifier's number is above zero where it says NLOS. Rows are asked in the order of their
-    values, which reveals nothing about their labels.
+    Rows are asked in the order of their values, which reveals nothing about their labels.
     """
     n_rows, order = len(features), np.lexsort(features.T)
-    way = next(way for way in _WAYS_TO_ASK if hasattr(model, way)) if is_classifier else "predict"
+    way = next(way for way in ways if hasattr(model, way))
     values = np.asarray(getattr(model, way)(features[order]), dtype=float)
     if values.shape not in ((n_rows,), (n_rows, 2 if way == "predict_proba" else 1)):
         raise ValueError(f"{way} gave shape {values.shape} for {n_rows} rows")
-    values = values.reshape(n_rows, -1)[np.argsort(order), -1]
+    return values.reshape(n_rows, -1)[np.argsort(order), -1]
+
+
+def answers(model: Any, features: np.ndarray, *, is_classifier: bool = True) -> np.ndarray:
+    """`raw_answers`, with NaN for a failure. A classifier's is above zero where it says NLOS."""
+    values = raw_answers(model, features, _WAYS_TO_ASK if is_classifier else ["predict"])
     if not is_classifier:
         return np.where(np.isfinite(values), values, np.nan)
-    return values if way == "decision_function" else _above_half(values)
+    return values if hasattr(model, "decision_function") else _above_half(values)
 
 
 def classify(

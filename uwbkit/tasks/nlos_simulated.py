@@ -1,7 +1,7 @@
 """Classifiers trained on a few blocked links, and tested on many links that they have not seen."""
 
 import dataclasses
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from enum import IntEnum
 from functools import partial
 from typing import Annotated, Any
@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 from uwbkit.features import cir_features
 from uwbkit.montecarlo import run_tasks
 from uwbkit.recordings import Captures
-from uwbkit.simulate.captures import simulate_links
+from uwbkit.simulate.captures import MODELS, simulate_links
 from uwbkit.tasks import learners
 from uwbkit.tasks.loop import Batch, Methods, Trial
 from uwbkit.tasks.parameters import CHECKED, DISTINCT, LISTED, TrialCount
@@ -39,10 +39,12 @@ class Stream(IntEnum):
         return np.random.default_rng([seed, self, trial])
 
 
-def simulated_captures(n_links: int, seed: int, stream: Stream) -> Captures:
+def simulated_captures(
+    n_links: int, seed: int, stream: Stream, models: Sequence[str] = MODELS
+) -> Captures:
     """So many links of each class, simulated in batches."""
     tasks = [
-        (min(_LINKS_PER_BATCH, n_links - start), [seed, int(stream), batch])
+        (min(_LINKS_PER_BATCH, n_links - start), [seed, int(stream), batch], models)
         for batch, start in enumerate(range(0, n_links, _LINKS_PER_BATCH))
     ]
     return Captures.join(run_tasks(simulate_links, tasks, label="links"))
@@ -57,12 +59,19 @@ class Links:
     link: np.ndarray
 
     @classmethod
-    def of(cls, captures: Captures) -> "Links":
-        """The features of labelled captures. Without groups, each capture is a link of its own."""
+    def of(cls, captures: Captures, features: pd.DataFrame | None = None) -> "Links":
+        """Labelled captures, with a row of `features` for each: by default, `cir_features`.
+
+        Without groups, each capture is a link of its own.
+        """
         if captures.is_nlos is None:
             raise ValueError("these captures have no labels")
+        features = cir_features(captures) if features is None else features
+        values = features.to_numpy(float)
+        if faulty := features.columns[~np.isfinite(values).all(axis=0)].tolist():
+            raise ValueError(f"the feature {faulty[0]!r} is missing or infinite in some rows")
         link = np.arange(len(captures)) if captures.group is None else captures.group
-        return cls(cir_features(captures).to_numpy(), captures.is_nlos, link)
+        return cls(values, captures.is_nlos, link)
 
     def __getitem__(self, rows: np.ndarray) -> "Links":
         return Links(self.features[rows], self.is_nlos[rows], self.link[rows])
@@ -124,10 +133,12 @@ class NlosSimulated(FewBlockedLinks):
     ask = staticmethod(learners.classify)
 
     def methods(self) -> dict[str, Any]:
-        return learners.classifiers(kernel_width=self.rbf_width) | self.tuned(self.tuning())
+        methods = learners.classifiers(kernel_width=self.rbf_width)
+        splits = self._splits(Stream.TUNING_LINKS, self.n_tuning_trials)
+        return with_best_penalties(methods, score_penalties(methods, splits, self.penalties))
 
     def batches(self) -> list[Batch]:
-        return self.splits(self.links(Stream.LINKS), self.n_trials)
+        return self._splits(Stream.LINKS, self.n_trials)
 
     @staticmethod
     def grade(answer: pd.DataFrame | None, truth: np.ndarray) -> dict[str, Any]:
@@ -143,36 +154,38 @@ class NlosSimulated(FewBlockedLinks):
             "bound": np.nan if answer is None else answer["bound"].iloc[0],
         }
 
-    def links(self, stream: Stream) -> Links:
-        """The simulated links that are reported on, or those kept for tuning."""
-        return Links.of(simulated_captures(self.n_links, self.seed, stream))
+    def _splits(self, stream: Stream, n_trials: int) -> list[Batch]:
+        links = Links.of(simulated_captures(self.n_links, self.seed, stream))
+        return unseen_splits(links, self.n_los, self.n_nlos, n_trials, self.seed)
 
-    def splits(self, links: Links, n_trials: int) -> list[Batch]:
-        """Trials on any links: a few rows to train on, and unseen links to test on."""
-        draw = partial(_draw_splits, links, self.n_los, self.n_nlos, self.seed)
-        starts = range(0, n_trials, _SPLITS_PER_BATCH)
-        return [partial(draw, range(n_trials)[n : n + _SPLITS_PER_BATCH]) for n in starts]
 
-    def tuning(
-        self, names: Iterable[str] | None = None, links: Links | None = None
-    ) -> pd.DataFrame:
-        """These methods' scores at each penalty, by default on links simulated for this alone."""
-        names = [name for name in names or learners.classifiers() if name not in learners.UNTUNED]
-        splits = self.splits(links or self.links(Stream.TUNING_LINKS), self.n_tuning_trials)
-        tables = []
-        for penalty in self.penalties:
-            every = learners.classifiers(penalty, self.rbf_width)
-            methods = for_ranking({name: every[name] for name in names})
-            tables.append(score_methods(self, methods, splits, "tuning").assign(penalty=penalty))
-        return pd.concat(tables)
+def unseen_splits(links: Links, n_los: int, n_nlos: int, n_trials: int, seed: int) -> list[Batch]:
+    """Trials of `NlosSimulated` on any links: a few rows to train on, and unseen links to test."""
+    draw = partial(_draw_splits, links, n_los, n_nlos, seed)
+    starts = range(0, n_trials, _SPLITS_PER_BATCH)
+    return [partial(draw, range(n_trials)[n : n + _SPLITS_PER_BATCH]) for n in starts]
 
-    def tuned(self, tuning: pd.DataFrame) -> dict[str, Any]:
-        """Each method of a `tuning` table, with the penalty that served it best."""
-        means = tuning.pivot_table("score", "method", "penalty", sort=False)
-        return {
-            str(name): learners.classifiers(float(penalty), self.rbf_width)[str(name)]
-            for name, penalty in means.idxmax(axis=1).items()
-        }
+
+def score_penalties(
+    methods: Methods, splits: Sequence[Batch], penalties: Sequence[float]
+) -> pd.DataFrame:
+    """The trials of each method that has a penalty, at each of the `penalties`."""
+    tunable = {name: method for name, method in methods.items() if learners.has_penalty(method)}
+    tables = []
+    for penalty in penalties:
+        variants = {name: learners.with_penalty(each, penalty) for name, each in tunable.items()}
+        trials = score_methods(NlosSimulated(), for_ranking(variants), splits, "tuning")
+        tables.append(trials.assign(penalty=penalty))
+    return pd.concat(tables, ignore_index=True)
+
+
+def with_best_penalties(methods: Methods, trials: pd.DataFrame) -> dict[str, Any]:
+    """The methods, each with the penalty that served it best in a table of `score_penalties`."""
+    best = trials.pivot_table("score", "method", "penalty").idxmax(axis=1)
+    return {
+        name: learners.with_penalty(method, float(best[name])) if name in best else method
+        for name, method in methods.items()
+    }
 
 
 def for_ranking(methods: Methods) -> Methods:
