@@ -1,85 +1,83 @@
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
 
-from uwbkit.datasets.apartment import load_apartment
-from uwbkit.datasets.factory import load_factory
-from uwbkit.experiments.measured_links import Settings, positions, study
+from tests.experiments.page import run_page
+from uwbkit.mitigation import RangeErrorRegressor
 from uwbkit.recordings import Captures
-from uwbkit.tasks.links_measured import link_tables
-from uwbkit.tasks.task import entries
-from uwbkit.tasks.toa_measured import _held_out
+from uwbkit.tasks.links_measured import ErrorMeasured
+from uwbkit.tasks.loop import run_methods
+from uwbkit.tasks.task import score_methods
+from uwbkit.tasks.toa_measured import ToaMeasured, _held_out, link_batches
 
 
 @pytest.fixture(scope="module")
-def apartment(need_data):
-    need_data("apartment")
-    return load_apartment()
+def page(need_data, tmp_path_factory):
+    need_data("apartment", "factory")
+    sizes = {"n_link_folds": 5, "n_training_rows": 500, "anchor_counts": [6], "n_fixes": 20}
+    return run_page("06_measured_links", tmp_path_factory.mktemp("page"), **sizes)
 
 
-@pytest.fixture(scope="module")
-def factory(need_data):
-    need_data("factory")
-    return load_factory()
-
-
-@pytest.fixture(scope="module")
-def tables(apartment, factory):
-    return link_tables()
-
-
-def test_mitigation_helps_on_unseen_groups_and_its_intervals_cover(tables):
-    task = Settings()
-    trials = task.on_tables(tables, entries(task.methods(), ["constant", "RangeErrorRegressor"]))
+def test_mitigation_helps_on_unseen_groups_and_its_intervals_cover(page):
+    task = ErrorMeasured()
+    methods = {"constant": task.methods()["constant"], "ours": RangeErrorRegressor()}
+    trials = score_methods(task, methods, task.folds_of(page["tables"]))
     for dataset, most_m in {"apartment": 0.29, "factory": 0.215}.items():
-        own = study.self_knowledge(trials).set_index("dataset").loc[dataset]
-        constant = trials.query("case == @dataset and method == 'constant'")
-        assert own.mae_m <= most_m < np.average(constant.score, weights=constant.answers)
+        constant, own = (
+            rows.select_dtypes("number").apply(np.average, weights=rows.answers)
+            for _, rows in trials[trials.case == dataset].groupby("method")
+        )
+        assert own.score <= most_m < constant.score
         assert 0.86 <= own.coverage <= 0.94
-        assert own.expected_mae_m == pytest.approx(own.mae_m, rel=0.1)
+        assert own.expected_mae_m == pytest.approx(own.score, rel=0.1)
         assert own.flagged < 0.01
 
 
-def test_the_row_split_flatters_boosting(tables):
-    scores = study.identification(tables, Settings(n_fold_seeds=1))
-    for _, rows in scores.groupby("dataset"):
+def test_the_regressors_own_table_has_the_error_of_the_comparison(page):
+    compared = page["compared"].query("method == 'RangeErrorRegressor'")
+    np.testing.assert_allclose(page["own"].mae_m, compared["group split"])
+
+
+def test_the_row_split_flatters_boosting(page):
+    for _, rows in page["areas"].groupby("dataset"):
         auc = rows.set_index(["method", "split"]).score
         assert auc["logistic", "group split"] > 0.9
         assert auc["boosting", "row split"] > auc["boosting", "group split"] + 0.01
 
 
-def test_the_chain_beats_least_squares_at_unseen_positions(factory):
-    settings = Settings(anchor_counts=(6,), n_fixes=20, n_training_rows=500)
-    fixes = positions.position_fixes(factory, settings)
-    stages = positions.ablation(fixes).set_index(["anchors", "stage"])
-    plain, corrected, _, law, chain = positions.STAGES
+def test_the_chain_beats_least_squares_at_unseen_positions(page):
+    stages = page["ablation"].set_index(["anchors", "stage"])
+    plain, corrected, _, law, chain = page["stages"]
     error_m = stages.error_m["all"]
-    assert fixes.error_m.notna().all()
+    assert page["fixes"].error_m.notna().all()
     assert stages.ratio["6", chain] <= 0.65
     assert error_m[chain] <= 0.13
     assert error_m[chain] < error_m[law]
     assert error_m[corrected] < error_m[plain] == pytest.approx(0.31, abs=0.01)
 
 
-def test_a_left_out_position_teaches_nothing(factory):
-    settings = Settings(anchor_counts=(4,), n_fixes=2, n_training_rows=200)
+def test_a_left_out_position_teaches_nothing(page):
+    factory = page["factory"]
     falsified, here = factory.copy(), factory.position == 13
     falsified.loc[here, "true_range_m"] += 1
     falsified.loc[here, "is_nlos"] ^= True
+    batches = (partial(page["leave_out"], rows, 13) for rows in (falsified, factory))
     pd.testing.assert_frame_equal(
-        positions._leave_out(falsified, 13, settings), positions._leave_out(factory, 13, settings)
+        *(run_methods(page["stages"], [batch], grade=page["grade_fixes"]) for batch in batches)
     )
 
 
-def test_auto_beats_the_chip_on_repeated_cirs(apartment):
-    summary = study.arrivals(apartment)[1].set_index("method")
+def test_auto_beats_the_chip_on_repeated_cirs(page):
+    summary = page["arrival"].set_index("method")
     assert summary.failed["auto"] == 0
     assert summary.mae_m["auto"] < 0.7 * summary.mae_m["chip"]
 
 
-def test_the_first_drop_finds_nothing_where_the_frames_agree_in_the_guard(apartment):
-    guards = study.guard_crossings(apartment, study.arrivals(apartment)[0])
-    assert sorted(guards.link) == np.unique(apartment.group).tolist()
+def test_the_first_drop_finds_nothing_where_the_frames_agree_in_the_guard(page):
+    guards = page["guards"]
+    assert sorted(guards.link) == np.unique(page["apartment"].group).tolist()
     share = guards.groupby("first_drop").guard_share.median()
     assert share["within a metre"] < 0.05 and share["finds nothing"] > 0.3
 
@@ -98,7 +96,9 @@ def test_a_known_lateness_of_the_chip_is_undone(rng):
         is_nlos=link > 0,
         group=link,
     )
-    errors = study.arrivals(captures)[0].pivot(index="trial", columns="method", values="error_m")
+    methods = {name: ToaMeasured().methods()[name] for name in ("chip", "auto")}
+    trials = score_methods(ToaMeasured(), methods, link_batches(captures))
+    errors = trials.pivot(index="trial", columns="method", values="error_m")
     others_median_taps = np.array([3, 3, 2.5, 1.5, 1.5])
     np.testing.assert_allclose(errors["chip"], 0.30027 * (late_taps - others_median_taps))
     np.testing.assert_allclose(errors["auto"], 0, atol=0.01)

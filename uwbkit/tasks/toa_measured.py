@@ -48,10 +48,7 @@ class ToaMeasured(ToaTask):
         }
 
     def batches(self) -> list[Batch]:
-        captures = load_apartment()
-        assert captures.group is not None
-        links = (captures[captures.group == link] for link in np.unique(captures.group))
-        return [partial(_link_trial, link) for link in links]
+        return link_batches(load_apartment())
 
     @staticmethod
     def ask(method: Any, reception: Reception, chip_s: float) -> list[float]:
@@ -71,6 +68,13 @@ class ToaMeasured(ToaTask):
         held_out = pd.concat(_held_out(own) for _, own in rows.groupby("method", sort=False))
         table = held_out.sort_index(ignore_index=True).drop(columns="setting")
         return scored(table).assign(case="apartment")
+
+
+def link_batches(captures: Captures) -> list[Batch]:
+    """A trial of `ToaMeasured` for each group of captures, which is one static link."""
+    assert captures.group is not None
+    links = (captures[captures.group == link] for link in np.unique(captures.group))
+    return [partial(_link_trial, link) for link in links]
 
 
 def chip(frames: np.ndarray, **receiver: Any) -> float:

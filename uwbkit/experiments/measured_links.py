@@ -1,29 +1,75 @@
-"""The figures of notebook 06."""
+"""Notebook 06, on the three papers' methods on measured links: its settings and its drawing."""
 
 from collections.abc import Mapping
+from itertools import cycle, product
+from typing import Annotated
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle
+from pydantic import Field
+from pydantic.dataclasses import dataclass
 
 from uwbkit.error_law import ErrorLaw
-from uwbkit.experiments import charts
-from uwbkit.experiments.measured_links.positions import STAGES
+from uwbkit.experiments.charts import chart
 from uwbkit.plots.colors import BEST, GREY, LOS, NLOS, ORANGE, PURPLE, REPAIRED, TRUTH
+from uwbkit.plots.looks import look, looks_for
 from uwbkit.plots.style import legend_below, new_figure
-from uwbkit.tasks.task import Method, looks
-from uwbkit.tasks.toa_measured import ToaMeasured
+from uwbkit.tasks.links_measured import ErrorMeasured
+from uwbkit.tasks.parameters import CHECKED
 
-_COLORS = dict(zip(STAGES, (GREY, PURPLE, ORANGE, REPAIRED, BEST), strict=True))
-LOOKS = looks(ToaMeasured().methods() | {name: Method(None, c) for name, c in _COLORS.items()})
-_SPLITS = looks(
-    {"row split": Method(None, GREY, ":", "row split (leaks)"), "group split": Method(None, BEST)}
-)
+AnchorCount = Annotated[int, Field(ge=3, le=16)]  # every position hears at least 16
+LOOKS = {
+    "row split": look(GREY, ":", "row split (leaks)"),
+    "group split": look(BEST),
+    "within a metre": {**look(REPAIRED, ""), "marker": "o", "markersize": 6},
+    "over a metre off": {**look(ORANGE, ""), "marker": "s", "markersize": 6},
+    "finds nothing": {**look(TRUTH, ""), "marker": "x", "markersize": 6},
+    "least squares": look(GREY),
+    "less the predicted error": look(PURPLE),
+    "Cauchy loss": look(ORANGE),
+    "error law": look(REPAIRED),
+    "error law with NLOS probability": look(BEST),
+}
 _SHOWN_FRAMES = 60
 _DYNAMIC_RANGE_DB = 45
 
 
+@dataclass(frozen=True, config=CHECKED)
+class Settings(ErrorMeasured):
+    """The task ``error-measured``, and the fixes. The parameters cell explains each value."""
+
+    anchor_counts: Annotated[tuple[AnchorCount, ...], Field(min_length=1, max_length=4)] = (4, 6)
+    n_fixes: Annotated[int, Field(ge=2, le=10_000)] = 40
+
+
+QUICK = {"n_fold_seeds": 1, "n_link_folds": 2, "n_training_rows": 200, "n_fixes": 2}
+
+
+def needed_data(settings: Settings) -> tuple[str, ...]:
+    """The measured sets that the notebook reads."""
+    return settings.datasets
+
+
+def draw_fixes(
+    ranges: pd.DataFrame, n_anchors: int | None, n_fixes: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Row numbers (n_fixes, n_anchors) in one position's `ranges`. None stands for all anchors.
+
+    A fix has a random range to each of some random anchors that are not in one line.
+    """
+    links = list(ranges.groupby("anchor").indices.values())
+    plan_m = ranges[["anchor_x_m", "anchor_y_m"]].to_numpy()
+    fixes: list[list[int]] = []
+    while len(fixes) < n_fixes:
+        rows = [rng.choice(links[link]) for link in rng.permutation(len(links))[:n_anchors]]
+        if np.linalg.matrix_rank(plan_m[rows] - plan_m[rows[0]], rtol=1e-4) == 2:
+            fixes.append(rows)
+    return np.array(fixes)
+
+
+@chart
 def alignment_figure(
     recorded: np.ndarray, aligned: np.ndarray, profile: pd.DataFrame, arrivals: Mapping[str, float]
 ) -> Figure:
@@ -38,22 +84,24 @@ def alignment_figure(
         axes.grid(False)
     figure.colorbar(image, ax=after, label="power (dB)")
     mean.plot(profile["tap"], profile["power_db"], ".-", color=TRUTH, linewidth=0.8)
-    for (method, tap), dashes in zip(arrivals.items(), ("-", ":", "--", "-."), strict=False):
-        look = {**LOOKS[method], "linestyle": dashes}
-        mean.axvline(tap, **look)
+    # Estimators often agree, and different dashes let one line show through another.
+    for (method, own), dashes in zip(looks_for(arrivals).items(), cycle(("-", ":", "--", "-."))):
+        mean.axvline(arrivals[method], **{**own, "linestyle": dashes})
     mean.set(xlim=(-15, 15), xlabel="taps from the chip's first path", title="Mean of all frames")
     mean.set_ylabel("mean power (dB)")
     legend_below(figure)
     return figure
 
 
+@chart
 def arrival_figure(errors: pd.DataFrame) -> Figure:
     """The errors of all estimators, and link by link those of the chip and of ``auto``."""
     figure, (spread, pairs) = new_figure(1, 2)
+    looks = looks_for(errors["method"])
     for method, rows in errors.groupby("method", sort=False):
         size_m = np.sort(rows["error_m"].abs())  # a link with no detection is never counted in
         share = np.arange(1, len(size_m) + 1) / len(size_m)
-        spread.step(size_m, share, where="post", **LOOKS[str(method)])
+        spread.step(size_m, share, where="post", **looks[method])
     spread.set(xscale="log", xlim=(0.01, 25), ylim=(0, 1.02), xlabel="size of the error (m)")
     spread.set(ylabel="share of links within it", title="All estimators")
     by_link = errors.pivot(index="trial", columns="method", values="error_m").sort_values("chip")
@@ -61,34 +109,13 @@ def arrival_figure(errors: pd.DataFrame) -> Figure:
     pairs.axhline(0, color=TRUTH, linewidth=0.8)
     pairs.vlines(order, by_link["chip"], by_link["auto"], color=GREY, linewidth=0.6)
     for method in ("chip", "auto"):
-        pairs.plot(order, by_link[method], "o", color=LOOKS[method]["color"])
+        pairs.plot(order, by_link[method], "o", color=looks[method]["color"])
     pairs.set(xlabel="links, by the chip's error", ylabel="range error (m)", title="Link by link")
     legend_below(figure)
     return figure
 
 
-def guard_figure(links: pd.DataFrame) -> Figure:
-    """The first-drop rule's error on each link, against how far the frames agree in the guard."""
-    figure, (axes,) = new_figure(height_in=3.2)
-    marks = {
-        "within a metre": (REPAIRED, "o"),
-        "over a metre off": (ORANGE, "s"),
-        "finds nothing": (TRUTH, "x"),
-    }
-    for fate, (color, marker) in marks.items():
-        rows = links[links["first_drop"] == fate]
-        axes.plot(100 * rows["guard_share"], rows["error_m"], marker, c=color, ms=6, label=fate)
-    axes.set(xlabel="frames over the threshold at the guard's worst tap (%)", xlim=0)
-    axes.set(ylabel="size of the error (m)", yscale="log")
-    legend_below(figure)
-    return figure
-
-
-def split_figure(scores: pd.DataFrame, label: str) -> Figure:
-    """A score under the row split and the group split, with intervals over the groups."""
-    return charts.dots(scores, "score", "method", _SPLITS, "dataset", "split", xlabel=label)
-
-
+@chart
 def interval_figure(links: pd.DataFrame) -> Figure:
     """Each unseen link's predicted error and interval, beside its measured error."""
     figure, (axes,) = new_figure(height_in=3.0)
@@ -103,6 +130,7 @@ def interval_figure(links: pd.DataFrame) -> Figure:
     return figure
 
 
+@chart
 def law_figure(rows: pd.DataFrame, los_law: ErrorLaw, nlos_law: ErrorLaw) -> Figure:
     """Histograms of the factory's errors under the laws fitted to them, on two scales."""
     figure, panels = new_figure(1, 2, height_in=3.0)
@@ -123,6 +151,7 @@ def law_figure(rows: pd.DataFrame, los_law: ErrorLaw, nlos_law: ErrorLaw) -> Fig
     return figure
 
 
+@chart
 def fix_figure(fix: pd.DataFrame, estimates: Mapping[str, np.ndarray]) -> Figure:
     """One fix's range circles on the plan and close up. `fix` has ``nlos_probability``."""
     figure, (whole, close) = new_figure(1, 2, height_in=4.1, width_ratios=[2.2, 1])
@@ -138,8 +167,8 @@ def fix_figure(fix: pd.DataFrame, estimates: Mapping[str, np.ndarray]) -> Figure
             whole.plot(*centre_m, "^", color=colour, ms=7, label=f"anchor, probably {name}")
         axes.plot(*tag_m, "+", color=TRUTH, ms=11, label="true position", zorder=5)
         axes.set(aspect="equal", xlabel="x (m)", ylabel="y (m)")
-    for stage, position_m in estimates.items():
-        close.plot(*position_m, "o", color=_COLORS[stage], ms=7, label=stage)
+    for stage, own in looks_for(estimates, LOOKS).items():
+        close.plot(*estimates[stage], "o", color=own["color"], ms=7, label=stage)
     close.set(xlim=tag_m[0] + np.array([-1, 1]), ylim=tag_m[1] + np.array([-1, 1]))
     close.set_title("Close up")
     whole.set_title("One range to each anchor")
@@ -147,33 +176,25 @@ def fix_figure(fix: pd.DataFrame, estimates: Mapping[str, np.ndarray]) -> Figure
     return figure
 
 
+@chart
 def floor_plan_figure(fixes: pd.DataFrame, factory: pd.DataFrame) -> Figure:
     """Every fix of the first and last stage on the plan, a row for each number of anchors."""
-    counts, stages = fixes["anchors"].unique(), (STAGES[0], STAGES[-1])
+    counts, stages = fixes["anchors"].unique(), fixes["stage"].unique()[[0, -1]]
+    looks = looks_for(fixes["stage"], LOOKS)
     figure, panels = new_figure(
         len(counts), 2, height_in=0.6 + 2.3 * len(counts), sharex=True, sharey=True
     )
     anchors_m = factory[["anchor_x_m", "anchor_y_m"]].drop_duplicates().to_numpy().T
     tags_m = factory[["tag_x_m", "tag_y_m"]].drop_duplicates().to_numpy().T
-    cells = [(count, stage) for count in counts for stage in stages]
-    for axes, (count, stage) in zip(panels, cells, strict=True):
+    for axes, (count, stage) in zip(panels, product(counts, stages), strict=True):
         cell = fixes[(fixes["anchors"] == count) & (fixes["stage"] == stage)]
         axes.plot(*anchors_m, "^", color=TRUTH, fillstyle="none", label="anchor")
         axes.plot(*tags_m, "+", color=TRUTH, mew=0.7, ms=7, label="true position", zorder=3)
         axes.autoscale_view()
         axes.autoscale(False)
-        axes.plot(cell["x_m"], cell["y_m"], ".", color=_COLORS[stage], ms=3, label=stage)
+        axes.plot(cell["x_m"], cell["y_m"], ".", color=looks[stage]["color"], ms=3, label=stage)
         title = f"{count} anchors: mean error {cell['error_m'].mean():.2f} m"
         axes.set(aspect="equal", ylim=(-1.5, 12), xlabel="x (m)", ylabel="y (m)", title=title)
         axes.label_outer()
     legend_below(figure)
     return figure
-
-
-def ablation_figure(table: pd.DataFrame) -> Figure:
-    """Each stage's mean error with its interval, a panel for each number of anchors."""
-    named = table.assign(anchors=table["anchors"] + " anchors")
-    limits = 0, 1.05 * table["high"].max()
-    return charts.dots(
-        named, "error_m", "stage", LOOKS, "anchors", "stage", xlabel="mean error (m)", xlim=limits
-    )
