@@ -25,9 +25,9 @@ class Page:
         self._main = types.ModuleType("__main__")
         monkeypatch.setitem(sys.modules, "__main__", self._main)
         monkeypatch.setenv("UWBKIT_JOBS", "1")
-        exec(self._sources[0], vars(self._main))
-        vars(self._main).update(parameters)
-        for source in self._sources[1 : self._place("Chapter(Settings") + 1]:
+        self._n_set_up = self._place("Chapter(Settings") + 1
+        for source in self._sources[: self._n_set_up]:
+            vars(self._main).update(parameters)
             exec(source, vars(self._main))
         self._main.chapter = mock.create_autospec(self._main.chapter, instance=True)
 
@@ -44,9 +44,9 @@ class Page:
             exec(self._sources[self._place(text)], vars(self._main))
         return self
 
-    def run_through(self, text):
-        """Run every cell after the set-up, up to and including the one that holds the text."""
-        for source in self._sources[self._place("Chapter(Settings") + 1 : self._place(text) + 1]:
+    def run_through(self, text=None):
+        """Run every cell after the set-up, through the one that holds the text or else the last."""
+        for source in self._sources[self._n_set_up : text and self._place(text) + 1]:
             exec(source, vars(self._main))
         return self
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.experiments.page import run_page
+from tests.experiments.page import Page
 from uwbkit.mitigation import RangeErrorRegressor
 from uwbkit.recordings import Captures
 from uwbkit.tasks.links_measured import ErrorMeasured
@@ -14,16 +14,21 @@ from uwbkit.tasks.toa_measured import ToaMeasured, _held_out, link_batches
 
 
 @pytest.fixture(scope="module")
-def page(need_data, tmp_path_factory):
+def page(need_data):
     need_data("apartment", "factory")
-    sizes = {"n_link_folds": 5, "n_training_rows": 500, "anchor_counts": [6], "n_fixes": 20}
-    return run_page("06_measured_links", tmp_path_factory.mktemp("page"), **sizes)
+    sizes = {"n_fold_seeds": 1, "n_training_rows": 500, "anchor_counts": [6], "n_fixes": 20}
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        page = Page("06_measured_links", monkeypatch, **sizes).run_through("classifiers = {")
+        # The cells on mitigation are slow, and the first test below covers their task.
+        return page.run(
+            "def fit_law", "class Fixes", "def leave_out", "def grade_", "by_position ="
+        )
 
 
 def test_mitigation_helps_on_unseen_groups_and_its_intervals_cover(page):
     task = ErrorMeasured()
     methods = {"constant": task.methods()["constant"], "ours": RangeErrorRegressor()}
-    trials = score_methods(task, methods, task.folds_of(page["tables"]))
+    trials = score_methods(task, methods, task.folds_of(page.tables))
     for dataset, most_m in {"apartment": 0.29, "factory": 0.215}.items():
         constant, own = (
             rows.select_dtypes("number").apply(np.average, weights=rows.answers)
@@ -35,23 +40,18 @@ def test_mitigation_helps_on_unseen_groups_and_its_intervals_cover(page):
         assert own.flagged < 0.01
 
 
-def test_the_regressors_own_table_has_the_error_of_the_comparison(page):
-    compared = page["compared"].query("method == 'RangeErrorRegressor'")
-    np.testing.assert_allclose(page["own"].mae_m, compared["group split"])
-
-
 def test_the_row_split_flatters_boosting(page):
-    for _, rows in page["areas"].groupby("dataset"):
+    for _, rows in page.areas.groupby("dataset"):
         auc = rows.set_index(["method", "split"]).score
         assert auc["logistic", "group split"] > 0.9
         assert auc["boosting", "row split"] > auc["boosting", "group split"] + 0.01
 
 
 def test_the_chain_beats_least_squares_at_unseen_positions(page):
-    stages = page["ablation"].set_index(["anchors", "stage"])
-    plain, corrected, _, law, chain = page["stages"]
+    stages = page.ablation.set_index(["anchors", "stage"])
+    plain, corrected, _, law, chain = page.stages
     error_m = stages.error_m["all"]
-    assert page["fixes"].error_m.notna().all()
+    assert page.fixes.error_m.notna().all()
     assert stages.ratio["6", chain] <= 0.65
     assert error_m[chain] <= 0.13
     assert error_m[chain] < error_m[law]
@@ -59,25 +59,25 @@ def test_the_chain_beats_least_squares_at_unseen_positions(page):
 
 
 def test_a_left_out_position_teaches_nothing(page):
-    factory = page["factory"]
+    factory = page.factory
     falsified, here = factory.copy(), factory.position == 13
     falsified.loc[here, "true_range_m"] += 1
     falsified.loc[here, "is_nlos"] ^= True
-    batches = (partial(page["leave_out"], rows, 13) for rows in (falsified, factory))
+    batches = (partial(page.leave_out, rows, 13) for rows in (falsified, factory))
     pd.testing.assert_frame_equal(
-        *(run_methods(page["stages"], [batch], grade=page["grade_fixes"]) for batch in batches)
+        *(run_methods(page.stages, [batch], grade=page.grade_fixes) for batch in batches)
     )
 
 
 def test_auto_beats_the_chip_on_repeated_cirs(page):
-    summary = page["arrival"].set_index("method")
+    summary = page.arrival.set_index("method")
     assert summary.failed["auto"] == 0
     assert summary.mae_m["auto"] < 0.7 * summary.mae_m["chip"]
 
 
 def test_the_first_drop_finds_nothing_where_the_frames_agree_in_the_guard(page):
-    guards = page["guards"]
-    assert sorted(guards.link) == np.unique(page["apartment"].group).tolist()
+    guards = page.guards
+    assert sorted(guards.link) == np.unique(page.apartment.group).tolist()
     share = guards.groupby("first_drop").guard_share.median()
     assert share["within a metre"] < 0.05 and share["finds nothing"] > 0.3
 

@@ -6,10 +6,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
-from tests.experiments.page import run_page
+from tests.experiments.page import Page
 from uwbkit import channel, datasets
-from uwbkit.experiments.claims import load_claims
-from uwbkit.experiments.mibc_identification import Settings, stacked
+from uwbkit.experiments.claims import judge, load_claims
+from uwbkit.experiments.mibc_identification import QUICK, Settings, stacked
 from uwbkit.experiments.runner.plan import Request, plan_one
 from uwbkit.features import cir_features
 from uwbkit.identification import MIBC, balanced_logistic
@@ -45,22 +45,20 @@ def one_process(monkeypatch):
 
 
 @pytest.fixture(scope="module")
-def page(tmp_path_factory):
-    return run_page(NAME, tmp_path_factory.mktemp("page"))
+def page():
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        return Page(NAME, monkeypatch, **QUICK).run_through()
 
 
 @pytest.fixture(scope="module")
-def edited(tmp_path_factory):
+def edited():
     """A run with two more features, one of which gives the label away, and with other methods."""
-
-    def edit(source):
-        if "features = cir_features(captures)" in source:
-            return source + READERS_FEATURES
-        return source + READERS_METHODS * ("\nmethods = {" in source)
-
-    folder = tmp_path_factory.mktemp("edited")
-    page = run_page(NAME, folder, edit=edit)
-    return page | {path.stem: pd.read_csv(path) for path in folder.glob("tables/*.csv")}
+    edits = {
+        "features = cir_features(captures)": "features = cir_features(captures)" + READERS_FEATURES,
+        '# methods["this page"] = PlainMIBC()': READERS_METHODS,
+    }
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        return Page(NAME, monkeypatch, edits, **QUICK).run_through()
 
 
 @pytest.fixture
@@ -73,14 +71,14 @@ def repeated_links(rng):
 def test_the_area_under_the_roc_curve_is_scikit_learns(page, rng):
     is_nlos = np.arange(150) >= 100
     scores = rng.normal(is_nlos.astype(float))
-    curve, expected = page["roc_curve"](scores, is_nlos), roc_auc_score(is_nlos, scores)
+    curve, expected = page.roc_curve(scores, is_nlos), roc_auc_score(is_nlos, scores)
     assert curve["los_accepted"].mean() == pytest.approx(expected)
     assert curve["auc"] == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("scores", [None, np.full(10, np.nan)])
 def test_a_method_that_fails_gets_the_worst_curve(page, scores):
-    curve = page["roc_curve"](scores, np.arange(10) >= 5)
+    curve = page.roc_curve(scores, np.arange(10) >= 5)
     assert curve["auc"] == curve["los_accepted"].max() == 0
 
 
@@ -88,7 +86,7 @@ def test_held_out_probabilities_are_scikit_learns(page, repeated_links, rng):
     forest, folds = RandomForestClassifier(3, random_state=0), repeated_links.folds(3, rng)
     rows = repeated_links.features, repeated_links.is_nlos
     expected = cross_val_predict(forest, *rows, cv=PredefinedSplit(folds), method="predict_proba")
-    assert np.array_equal(page["held_out_scores"](forest, repeated_links, folds), expected[:, 1])
+    assert np.array_equal(page.held_out_scores(forest, repeated_links, folds), expected[:, 1])
 
 
 def test_no_link_is_on_both_sides(repeated_links, rng):
@@ -103,17 +101,17 @@ def test_no_link_is_on_both_sides(repeated_links, rng):
 
 def test_folds_find_nothing_in_features_that_only_name_the_link(page, repeated_links, rng):
     naming = Links(np.eye(30)[repeated_links.link], repeated_links.is_nlos, repeated_links.link)
-    scores = page["held_out_scores"](balanced_logistic(), naming, naming.folds(5, rng))
+    scores = page.held_out_scores(balanced_logistic(), naming, naming.folds(5, rng))
     assert np.ptp(scores) < 1e-6
 
 
 def test_the_sizes_are_the_papers_shares_of_the_full_experiment(page):
-    assert page["sizes"] == [[60, 6, 2], [90, 9, 2], [120, 12, 2], [150, 15, 2]]
+    assert page.sizes == [[60, 6, 2], [90, 9, 2], [120, 12, 2], [150, 15, 2]]
 
 
 def test_the_ellipse_touches_the_boundary(page):
-    model, toy = page["no_slack"], page["toy"]
-    figure = page["helper"].geometry([toy] * 2, [model] * 2, page["shown"]).draw()
+    model, toy = page.no_slack, page.toy
+    figure = page.helper.geometry([toy] * 2, [model] * 2, page.shown).draw()
     (ellipse,) = (line for line in figure.axes[0].lines if line.get_label() == "LOS ellipse")
     assert model.decision_function(ellipse.get_xydata()).max() == pytest.approx(0, abs=1e-3)
 
@@ -121,14 +119,15 @@ def test_the_ellipse_touches_the_boundary(page):
 @pytest.mark.parametrize(
     ("old", "new"), [("(w, covariance)", "(w, np.eye(len(mean)))"), (">= 1 - slack", ">= 1")]
 )
-def test_the_exercises_change_the_worked_example(page, tmp_path, old, new):
-    changed = run_page(NAME, tmp_path, edit=lambda s: s.replace(old, new), until=".preview(")
-    assert page["same_weights"] and page["same_bound"] and not changed["same_weights"]
-    assert not np.allclose(changed["with_slack"].w_, page["with_slack"].w_, atol=0.01)
+def test_the_exercises_change_the_worked_example(page, monkeypatch, old, new):
+    changed = Page(NAME, monkeypatch, {old: new}, **QUICK).run_through(".preview(")
+    assert changed.chart("mibc_fig01_geometry").draw().legends
+    assert (page.agreements, changed.agreements) == ([True], [False])
+    assert not np.allclose(changed.with_slack.w_, page.with_slack.w_, atol=0.01)
 
 
 def test_each_slider_changes_the_scores_at_its_ends(page):
-    panel = page["boundary_panel"]
+    panel = page.boundary_panel
     for name, control in panel.controls.items():
         charts = [panel.draw(**panel.defaults | {name: value}) for value in control.ends]
         assert all(chart.draw().legends for chart in charts)
@@ -136,28 +135,31 @@ def test_each_slider_changes_the_scores_at_its_ends(page):
 
 
 def test_a_readers_feature_reaches_the_tuning_and_every_comparison(edited):
-    assert "mine" in edited["mibc_features"]["feature"].tolist()
-    assert edited["mibc_tuning"].query("method == 'LS-SVM'")["auc"].min() > 0.97
-    assert edited["rare"].query("method == 'LS-SVM'")["auc"].min() > 0.97
-    assert edited["mibc_unseen_links"].set_index("method")["auc"]["logistic"] > 0.99
-    by_set = edited["mibc_table02_feature_sets"].query("method == 'LS-SVM'").set_index("features")
+    assert "mine" in edited.alone["feature"].tolist()
+    assert edited.by_penalty.query("method == 'LS-SVM'")["auc"].min() > 0.97
+    assert edited.rare.query("method == 'LS-SVM'")["auc"].min() > 0.97
+    assert edited.leads.set_index("method")["auc"]["logistic"] > 0.99
+    by_set = edited.by_set.query("method == 'LS-SVM'").set_index("features")
     assert by_set["auc"]["mine"] > 0.99
     assert len(by_set) == 8 + 8 + 1  # and not 255
+    for name in "mibc_features", "mibc_table02_feature_sets":
+        assert edited.chart(name).draw().legends
 
 
 def test_a_readers_methods_join_the_main_comparison(edited):
     added = {"forest", "Ann's SVC", "this page"}
-    for name in "mibc_fig02_roc_balanced", "mibc_fig03_roc_imbalanced", "mibc_unseen_links":
-        assert added <= set(edited[name]["method"]) and "MIBC" not in set(edited[name]["method"])
-    assert added <= {text.get_text() for text in edited["rare_chart"].draw().legends[0].texts}
-    area = edited["rare"].groupby("method")["auc"].mean()
+    for table in edited.balanced_curves, edited.rare_curves, edited.leads:
+        assert added <= set(table["method"]) and "MIBC" not in set(table["method"])
+    for name in "mibc_fig02_roc_balanced", "mibc_fig03_roc_imbalanced":
+        assert added <= set(edited.legend(name))
+    area = edited.rare.groupby("method")["auc"].mean()
     assert area["forest"] > 0.9
     assert area["this page"] == pytest.approx(area["linear MIBC"], abs=1e-3)
 
 
 def test_claims_about_a_removed_method_are_not_judged(edited):
-    value = edited[f"claims_{NAME}"].set_index("id")["reproduced"]
-    assert value[["mibc-rare-lssvm", "mibc-balanced-strict", "mibc-bound"]].isna().all()
+    verdict = judge(load_claims(NAME), edited.evidence, {}).set_index("id")["verdict"]
+    assert set(verdict[["mibc-rare-lssvm", "mibc-balanced-strict", "mibc-bound"]]) == {"not run"}
 
 
 def test_a_feature_with_gaps_is_named():
@@ -181,11 +183,13 @@ def test_each_class_is_drawn_from_its_own_models(monkeypatch, models, los, nlos)
     assert (set(drawn[:10]), set(drawn[10:])) == (los, nlos)
 
 
-def test_the_models_reach_the_survey_and_the_tuning_links(tmp_path):
-    page = run_page(NAME, tmp_path, until="all_links =", models=["CM5"], n_links=250)
-    for name, stream in ("links", Stream.LINKS), ("tuning_links", Stream.TUNING_LINKS):
+def test_the_models_reach_the_survey_and_the_tuning_links(monkeypatch):
+    page = Page(NAME, monkeypatch, models=["CM5"], n_links=250, n_los=100).run_through(
+        "all_links ="
+    )
+    for links, stream in (page.links, Stream.LINKS), (page.tuning_links, Stream.TUNING_LINKS):
         expected = cir_features(simulate_links(250, [0, int(stream), 0], ["CM5", "CM6"]))
-        np.testing.assert_array_equal(page[name].features, expected)
+        np.testing.assert_array_equal(links.features, expected)
 
 
 def test_a_run_recorded_without_models_repeats_in_homes_and_offices():
@@ -227,15 +231,15 @@ def test_leads_are_paired_by_split(page):
     scores = pd.DataFrame(
         {"method": list("aabb"), "split": [0, 1, 1, 0], "auc": [0.5, 0.9, 0.8, 0.7]}
     )
-    leads = page["leads_over"](scores, "a", ["split"], "auc")
+    leads = page.leads_over(scores, "a", ["split"], "auc")
     assert leads["lead"].tolist() == pytest.approx([0, 0, -0.1, 0.2])
 
 
 def test_calibration_mends_a_class_weighted_learner(page, rng):
-    is_nlos, share = np.arange(4000) >= 2000, page["nlos_share"]
+    is_nlos, share = np.arange(4000) >= 2000, page.nlos_share
     links = Links(rng.normal(2.0 * is_nlos)[:, None], is_nlos, np.arange(4000))
     splits, methods = unseen_splits(links, 1000, 100, 1, seed=0), {"a": balanced_logistic()}
-    bins = run_methods(methods, splits, page["probabilities"], page["sums_by_bin"])
+    bins = run_methods(methods, splits, page.probabilities, page.sums_by_bin)
     skill = 1 - bins.groupby("probability")["squared_error"].sum() / (share * (1 - share))
     assert skill["raw"] < 0 < 0.25 < skill["calibrated"]
     bins = bins.query("probability == 'calibrated'")
@@ -244,9 +248,9 @@ def test_calibration_mends_a_class_weighted_learner(page, rng):
 
 
 def test_every_claim_gets_the_evidence_that_its_measure_describes(page):
-    ratios = pd.concat([page["balanced"], page["rare"]])
-    sizes, subsets = page["sizes_by_folds"], page["subsets"]
-    found = {claim: estimate.value for claim, estimate in page["evidence"].items()}
+    ratios = pd.concat([page.balanced, page.rare])
+    sizes, subsets = page.sizes_by_folds, page.subsets
+    found = {claim: estimate.value for claim, estimate in page.evidence.items()}
 
     assert set(found) == {claim.id for claim in load_claims("04_*")}
     mean = ratios.groupby(["n_nlos", "method"])["auc"].mean()
