@@ -120,8 +120,7 @@ class Chapter(Generic[Settings]):
         def redraw(**values: Any) -> None:
             _show(_pictures(partial(panel.draw, **values), with_pdf=False)["shown"], "the panel")
 
-        widgets = {name: control.widget() for name, control in panel.controls.items()}
-        display(ipywidgets.interactive(redraw, **widgets))
+        display(ipywidgets.interactive(redraw, **panel.widgets()))
 
     def _path(self, kind: str, name: str) -> Path:
         assert self._folder

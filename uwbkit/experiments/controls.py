@@ -46,11 +46,15 @@ class Slider:
 
 @dataclass(frozen=True)
 class Choice:
-    """One of a few named options."""
+    """One of a few named options. With `resets`, a new choice returns the sliders to their start.
+
+    That suits sliders which act on the thing chosen.
+    """
 
     label: str
     options: Sequence[Any]
     value: Any
+    resets: bool = False
 
     @property
     def ends(self) -> Sequence[Any]:
@@ -75,6 +79,20 @@ class Panel:
     def defaults(self) -> dict[str, Any]:
         """Where the controls start."""
         return {name: control.value for name, control in self.controls.items()}
+
+    def widgets(self) -> dict[str, Any]:
+        """A live widget for each control."""
+        widgets = {name: control.widget() for name, control in self.controls.items()}
+
+        def reset_sliders(_change: Any) -> None:
+            for name, control in self.controls.items():
+                if isinstance(control, Slider):
+                    widgets[name].value = control.value
+
+        for name, control in self.controls.items():
+            if isinstance(control, Choice) and control.resets:
+                widgets[name].observe(reset_sliders, "value")
+        return widgets
 
 
 def panel(**controls: Slider | Choice) -> Callable[[Callable[..., Any]], Panel]:

@@ -57,18 +57,17 @@ class TrackSite(TrackTask):
             table[f"{name}, {suffix}"] = partial(view, table[name])
         return table
 
-    def site(self) -> FloorPlan:
+    def _paced(self, site: FloorPlan) -> FloorPlan:
         """The floor plan, at this task's duration and rate."""
-        site = read_floor_plan(self.site_file or EXAMPLE_SITE)
         path = dataclasses.replace(site.path, duration_s=self.duration_s)
         try:
             return dataclasses.replace(site, path=path, rate_hz=self.rate_hz)
         except ValidationError as error:
             raise ValueError(first_problem(error)) from None
 
-    def walks(self, stages: Stages | None = None) -> list[SimulatedRun]:
+    def walks(self, site: FloorPlan, stages: Stages | None = None) -> list[SimulatedRun]:
         """Each trial's walk. They start at successive points of the path, with new multipath."""
-        site, tasks = self.site(), []
+        site, tasks = self._paced(site), []
         cycle = [*site.path.points_m, *site.path.points_m[-2:0:-1]]
         for trial in range(self.n_trials):
             first = trial * max(1, len(cycle) // self.n_trials) % len(cycle)
@@ -76,9 +75,9 @@ class TrackSite(TrackTask):
             tasks.append((dataclasses.replace(site, path=path), [self.seed, 1, trial], stages))
         return run_tasks(simulate_features, tasks, label="walks")
 
-    def training(self) -> pd.DataFrame:
+    def training(self, site: FloorPlan) -> pd.DataFrame:
         """The links of a walk between random points, which takes no notice of walls."""
-        site, rng = self.site(), np.random.default_rng([self.seed, 2])
+        rng = np.random.default_rng([self.seed, 2])
         known_m = np.r_[site.anchor_m[:, :2], site.path.points_m]
         points_m = rng.uniform(known_m.min(axis=0), known_m.max(axis=0), (_N_TRAINING_POINTS, 2))
         path = dataclasses.replace(site.path, points_m=points_m.tolist(), **_TRAINING_PACE)
@@ -86,8 +85,9 @@ class TrackSite(TrackTask):
         return cached(simulate_features, roaming, [self.seed, 3], None)[1]
 
     def batches(self) -> list[Batch]:
-        walks = self.walks()
-        chances = cached(nlos_probabilities, self.training(), [links for _, links in walks])
+        site = read_floor_plan(self.site_file or EXAMPLE_SITE)
+        walks = self.walks(site)
+        chances = cached(nlos_probabilities, self.training(site), [links for _, links in walks])
         pairs = zip(walks, chances, strict=True)
         runs = [with_columns(run, nlos_probability=chance) for (run, _), chance in pairs]
         return self.batches_of(runs)
@@ -108,10 +108,15 @@ def simulate_features(site: FloorPlan, seed: list[int], stages: Stages | None) -
     return walk.run, walk.links.join(cir_features(walk.captures)).assign(group=walk.captures.group)
 
 
+def has_both_classes(links: pd.DataFrame) -> bool:
+    """Whether there are enough clear and blocked links to learn from. Open space has too few."""
+    n_groups = links.groupby("is_nlos")["group"].nunique()
+    return len(n_groups) == 2 and bool(n_groups.min() >= N_FOLDS)
+
+
 def nlos_probabilities(training: pd.DataFrame, tables: list[pd.DataFrame]) -> list[np.ndarray]:
     """MIBC's probability for each link of each table."""
-    n_groups = training.groupby("is_nlos")["group"].nunique()
-    if len(n_groups) < 2 or n_groups.min() < N_FOLDS:  # as on a site without walls
+    if not has_both_classes(training):
         return [np.full(len(links), training["is_nlos"].mean()) for links in tables]
     model = NlosProbability(classifiers()["MIBC"])
     model.fit(training[list(FEATURES)], training["is_nlos"], groups=training["group"])
