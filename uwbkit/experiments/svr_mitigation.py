@@ -5,14 +5,14 @@ from typing import Annotated, Any
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.scale import SymmetricalLogScale
 from pydantic import Field
 from pydantic.dataclasses import dataclass
 
-from uwbkit.experiments.charts import Chart, axis_label, chart, lines, panels
+from uwbkit.experiments.charts import axis_label, chart, draw_lines, panels
 from uwbkit.experiments.entropy_toa import GridSettings
 from uwbkit.plots.colors import REPAIRED
 from uwbkit.plots.looks import LOOKS
+from uwbkit.plots.style import legend_below
 from uwbkit.tasks.learners import accept_estimator, given, regress
 from uwbkit.tasks.parameters import CHECKED, TrialCount
 from uwbkit.tasks.task import Task
@@ -81,9 +81,15 @@ def features_against_error(sample: pd.DataFrame) -> Figure:
     return figure
 
 
-def error_cdf(quantiles: pd.DataFrame) -> Chart:
+@chart
+def error_cdf(quantiles: pd.DataFrame) -> Figure:
     """The distribution of what each correction leaves, for each rule (Yin's figure 10)."""
-    titled = quantiles.assign(rule=[LOOKS[rule]["label"] for rule in quantiles["rule"]])
-    axes: dict[str, Any] = {"xscale": SymmetricalLogScale(None, linthresh=1), "height_in": 2.9}
-    axes |= {"xlabel": "error left (cm; log beyond 1)", "ylabel": "share of trials below"}
-    return lines(titled, "error_cm", "share", panel="rule", looks=BROAD, **axes)
+    figure, cells = panels(quantiles, "rule", 2.9, sharey=True)  # the rules' errors differ in scale
+    for axes, rows in cells:
+        draw_lines(axes, rows, "error_cm", "share", BROAD, ylabel="share of trials below")
+        axes.set(title=LOOKS[axes.get_title()]["label"], xlabel="error left (cm; log beyond 1)")
+        axes.set_xscale("symlog", linthresh=1)
+        axes.tick_params(axis="x", labelsize="x-small")
+        axes.label_outer()
+    legend_below(figure)
+    return figure
