@@ -223,17 +223,14 @@ def _table(header: list[str], rows: Iterable[list[str]]) -> list[str]:
 
 def ledger_section(notebook: Notebook) -> str:
     """A notebook's claims, under the name of their paper and of its repair."""
-    first, topic = claims.load_claims(notebook.path.stem)[0], notebook.path.stem[3:]
+    first = claims.load_claims(notebook.path.stem)[0]
     paper, doi = _PAPERS[first.paper]
-    folder = ROOT / "uwbkit/experiments" / topic
-    module = "evidence" if (folder / "evidence.py").exists() else "study"
     scope = f" {first.scope}." if first.scope else ""
     repair = (
         f" **The repair:** {first.repair[0].lower()}{first.repair[1:]}." if first.repair else ""
     )
     return (
-        f"The claims are from {paper}, [doi:{doi}](https://doi.org/{doi}). The numbers come from "
-        f"[`{module}.py`](../uwbkit/experiments/{topic}/{module}.py).{scope}{repair}\n\n"
+        f"The claims are from {paper}, [doi:{doi}](https://doi.org/{doi}).{scope}{repair}\n\n"
         + notebook.ledger
     )
 

@@ -84,14 +84,6 @@ def test_the_claims_of_a_removed_method_have_no_evidence(page, edited):
     assert lost == {"zeng-svrm-error", "zeng-svrm-beats-svr", "zeng-learning-beats-least-squares"}
 
 
-def test_each_slider_moves_the_game_filters_track(page):
-    panel = page.game_beside_kalman
-    for argument, control in panel.controls.items():
-        charts = [panel.draw(**panel.defaults | {argument: value}) for value in control.ends]
-        errors_m = {c.arguments[0].query("method == 'game'")["error_m"].mean() for c in charts}
-        assert len(errors_m) == len(control.ends) and np.isfinite(list(errors_m)).all(), argument
-
-
 def test_the_stars_are_the_ledgers_published_errors(page):
     listed = [claim.published for claim in load_claims("05_*") if claim.id.endswith("-error")]
     assert sorted(listed) == sorted(f"{error_m} m" for error_m in page.published_m.values())

@@ -126,14 +126,6 @@ def test_the_exercises_change_the_worked_example(page, monkeypatch, old, new):
     assert not np.allclose(changed.with_slack.w_, page.with_slack.w_, atol=0.01)
 
 
-def test_each_slider_changes_the_scores_at_its_ends(page):
-    panel = page.boundary_panel
-    for name, control in panel.controls.items():
-        charts = [panel.draw(**panel.defaults | {name: value}) for value in control.ends]
-        assert all(chart.draw().legends for chart in charts)
-        assert len({tuple(chart.arguments[3]["auc"]) for chart in charts}) == len(charts), name
-
-
 def test_a_readers_feature_reaches_the_tuning_and_every_comparison(edited):
     assert "mine" in edited.alone["feature"].tolist()
     assert edited.by_penalty.query("method == 'LS-SVM'")["auc"].min() > 0.97

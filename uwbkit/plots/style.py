@@ -12,10 +12,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 from matplotlib.ticker import LogFormatterSciNotation, LogLocator, NullFormatter, StrMethodFormatter
-from numpy.typing import ArrayLike
 
-from uwbkit.plots.colors import BEST, ORANGE, PAPER, PURPLE, REPAIRED, SKY, TRUTH
-from uwbkit.plots.looks import Look
+from uwbkit.plots.colors import BEST, ORANGE, PAPER, PURPLE, REPAIRED, SKY
 
 WIDTH_IN = 9.0
 
@@ -81,19 +79,6 @@ def save_figure(figure: Figure, path: Path, **options: Any) -> None:
     """Draw in memory first: on a full disk, matplotlib's PDF writer raises a misleading error."""
     figure.savefig(picture := io.BytesIO(), format=path.suffix[1:], **options)
     path.write_bytes(picture.getvalue())
-
-
-def line_with_band(
-    axes: Axes, x: ArrayLike, value: ArrayLike, low: ArrayLike, high: ArrayLike, look: Look
-) -> None:
-    """A curve, with its interval as a band."""
-    axes.plot(x, value, **look)
-    axes.fill_between(x, low, high, color=look["color"], alpha=0.18, linewidth=0)
-
-
-def mark_published(axes: Axes, x: ArrayLike, y: ArrayLike, label: str = "published") -> None:
-    """Mark values that a paper prints."""
-    axes.plot(x, y, "*", color=TRUTH, markersize=9, label=label, zorder=5)
 
 
 def legend_below(figure: Figure, n_columns: int = 4) -> None:
