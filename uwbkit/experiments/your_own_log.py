@@ -21,8 +21,12 @@ from pydantic.dataclasses import dataclass
 from uwbkit.experiments.charts import chart
 from uwbkit.experiments.user_input import InputFile
 from uwbkit.io import logs
+from uwbkit.io.reader import check_format
 from uwbkit.io.tables import open_text
 from uwbkit.logtrack import TrackResult
+from uwbkit.logtrack.clock import TimeUnit
+from uwbkit.logtrack.screening import Unit
+from uwbkit.logtrack.site import Side
 from uwbkit.output import check_output
 from uwbkit.plots.colors import BEST, GREY, ORANGE, REPAIRED, TRUTH
 from uwbkit.plots.logs import label_of, thinned
@@ -37,10 +41,7 @@ _MOST_ANCHORS = 12  # more panels would be too small to read
 
 @dataclass(frozen=True, config=CHECKED)
 class Settings:
-    """The notebook's parameters cell explains each value.
-
-    `read_log` and `track_log` check the words that they take, such as the format and the units.
-    """
+    """The notebook's parameters cell explains each value."""
 
     seed: Seed = 0
     log_file: InputFile | None = None
@@ -52,14 +53,15 @@ class Settings:
     rate_hz: float | None = None
     height_m: float | None = None
     tag: str | int | None = None
-    side: str | None = None
+    side: Side | None = None
     near_m: tuple[float, float] | None = None
-    unit: str = "m"
-    time_unit: str | None = None
+    unit: Unit = "m"
+    time_unit: TimeUnit | None = None
     columns: tuple[str, ...] = ()
 
     @model_validator(mode="after")
     def _files_belong_together(self) -> Self:
+        check_format(self.format)
         own_files = self.log_file, self.anchors_file, self.survey_file, self.truth_file
         if any(own_files) and not self.log_file:
             raise ValueError("for your own data, give `log_file` too")
