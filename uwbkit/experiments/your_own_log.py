@@ -62,6 +62,7 @@ class Settings:
     @model_validator(mode="after")
     def _files_belong_together(self) -> Self:
         check_format(self.format)
+        logs.column_names(self.columns)
         own_files = self.log_file, self.anchors_file, self.survey_file, self.truth_file
         if any(own_files) and not self.log_file:
             raise ValueError("for your own data, give `log_file` too")
