@@ -34,6 +34,10 @@ class Page:
     def __getattr__(self, name):
         return getattr(self._main, name)
 
+    @property
+    def variables(self):
+        return vars(self._main)
+
     def _place(self, text):
         (place,) = [k for k, source in enumerate(self._sources) if text in source]
         return place
