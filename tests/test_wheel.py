@@ -64,7 +64,18 @@ def test_it_reproduces_every_figure(home, run):
     run(home / "env/bin/uwbkit", "reproduce", "--quick", "--out", "my results")
     out = home / "my results"
     ran = json.loads((out / "run.json").read_text())["notebooks"]
-    assert [name[:2] for name in ran] == ["01", "02", "03", "04", "05", "08", "09", "10", "11"]
+    assert [name[:2] for name in ran] == [
+        "00",
+        "01",
+        "02",
+        "03",
+        "04",
+        "05",
+        "08",
+        "09",
+        "10",
+        "11",
+    ]
     for name in ran:
         committed = (ROOT / "notebooks" / f"{name}.ipynb").read_text(encoding="utf-8")
         figures = [file for file in ran[name]["files"] if file.endswith(".png")]

@@ -199,7 +199,7 @@ def test_a_list_is_split_at_commas_alone(text, items):
         (["02", "-p", "snr_min_db", "-1e3"], "snr_min_db = '-1e3'"),
         (["--figure", "yin_fig6_rmse_vs_snr"], "nearest are yin_fig06_rmse_vs_snr"),
         (["--figure", "yin_fig06_rmse_vs_snr", "-p", "dataset", "5"], "no chosen notebook"),
-        (["99"], "no notebook '99'; there are 01_channel_model"),
+        (["99"], "no notebook '99'; there are 00_primer, 01_channel_model"),
         (["--jobs", "0"], "--jobs"),
         (["--params", __file__], "YAML"),
         (["--repeat", __file__], "not a run.json"),
@@ -224,7 +224,7 @@ def test_results_never_replace_the_sources_or_another_programs_record(tmp_path, 
 def test_absent_data_leaves_a_notebook_out_unless_it_was_asked_for(tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("UWBKIT_DATA", str(tmp_path))
     names = [job.name[:2] for job in plan([], Request())]
-    assert names == ["01", "02", "03", "04", "05", "08", "09", "10", "11"]
+    assert names == ["00", "01", "02", "03", "04", "05", "08", "09", "10", "11"]
     assert "06_measured_links: left out" in capsys.readouterr().out
     for words, overrides in ((["06"], {}), ([], {"dataset": "apartment"})):
         with pytest.raises(ValueError, match="make data"):
