@@ -53,8 +53,8 @@ def table_of(page, figure):
 
 
 def test_the_plain_filters_agree_with_the_library_until_they_are_edited(page, edited):
-    assert page.agreements == [True, True]
-    assert edited.agreements == [False, False]
+    assert page.agreements == [True, True, True]
+    assert edited.agreements == [True, False, False]  # the printed filter is not edited
 
 
 def test_without_step_3c_the_figures_gain_overshoots(page, edited):
