@@ -13,7 +13,7 @@ _TOUCHING_M2 = 1e-12
 
 
 @inlined
-def sight_one(
+def range_and_gradient(
     d: int, position_m: np.ndarray, anchor_m: np.ndarray, a: int, direction: np.ndarray
 ) -> float:
     """The distance to anchor `a`. Its gradient in the tag's position goes into `direction`."""
@@ -29,14 +29,14 @@ def sight_one(
 
 
 @compiled
-def sight(
+def ranges_and_gradients(
     position_m: np.ndarray, anchor_m: np.ndarray, anchor: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Distance (n,) from each position (n, D) to its `anchor` (n,), and its gradient (n, D)."""
     n, d = position_m.shape
     distance_m, direction = np.empty(n), np.empty((n, d))
     for k in range(n):
-        distance_m[k] = sight_one(d, position_m[k], anchor_m, anchor[k], direction[k])
+        distance_m[k] = range_and_gradient(d, position_m[k], anchor_m, anchor[k], direction[k])
     return distance_m, direction
 
 

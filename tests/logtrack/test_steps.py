@@ -28,8 +28,8 @@ def test_a_jump_is_dated_and_sized_despite_lost_ranges(path, position_m, seed):
     rng, ranges = np.random.default_rng(seed), ranges_of(path, position_m, seed, lost_share=0.1)
     step = Step(rng.choice([-1, 1]) * rng.uniform(0.35, 2), rng.uniform(40, 110), seed % 4)
     assert find_jumps(ranges) == []
-    ((clarity, found),) = find_jumps(ranges.less(-step.bias_m(ranges.time_s, ranges.anchor)))
-    assert found.anchor == step.anchor and clarity > 5
+    ((z_score, found),) = find_jumps(ranges.minus(-step.bias_m(ranges.time_s, ranges.anchor)))
+    assert found.anchor == step.anchor and z_score > 5
     assert found.size_m == pytest.approx(step.size_m, abs=0.1)
     assert 0 <= found.time_s - step.time_s < 0.3
 
@@ -37,7 +37,7 @@ def test_a_jump_is_dated_and_sized_despite_lost_ranges(path, position_m, seed):
 @both_views
 def test_lone_outliers_are_no_jumps(path, position_m):
     ranges = ranges_of(path, position_m)
-    assert find_jumps(ranges.less(-2.0 * (np.arange(len(ranges)) % 101 == 50))) == []
+    assert find_jumps(ranges.minus(-2.0 * (np.arange(len(ranges)) % 101 == 50))) == []
 
 
 @both_views
@@ -45,6 +45,6 @@ def test_a_log_may_end_behind_a_wall_that_it_has_met_before(path, position_m):
     ranges = ranges_of(path, position_m)
     spell_m = 0.8 * (ranges.anchor == 2) * (np.abs(ranges.time_s - 50) < 9.95)
     end_m = 0.8 * (ranges.anchor == 2) * (ranges.time_s >= 100)
-    closed_m, open_m = find_blockages(ranges.less(-spell_m - end_m))
+    closed_m, open_m = find_blockages(ranges.minus(-spell_m - end_m))
     np.testing.assert_allclose(closed_m, spell_m, atol=0.06)
     np.testing.assert_allclose(open_m, spell_m + end_m, atol=0.06)

@@ -7,25 +7,27 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csgraph
 
-from uwbkit.anchors.frame import aligned, check_guesses, framed, rigid_motions
-from uwbkit.anchors.inputs import Inputs, read_inputs
-from uwbkit.anchors.links import fit_links
-from uwbkit.anchors.network import Network, best_layouts
-from uwbkit.logtrack import terms
-from uwbkit.logtrack.calibration import USUAL_LOCAL_BIAS_M, Calibration, uncalibrated
+from uwbkit.anchors import layout
+from uwbkit.anchors.inputs import Inputs, Links, read_inputs
+from uwbkit.anchors.layout import Network, aligned, rigid_motions
+from uwbkit.logtrack import range_model as model
+from uwbkit.logtrack.calibration import local_bias_of
 from uwbkit.logtrack.clock import TimeUnit
-from uwbkit.logtrack.faults import Prior
 from uwbkit.logtrack.fixes import windows
-from uwbkit.logtrack.frames import quoted
-from uwbkit.logtrack.loss import robust_sd
+from uwbkit.logtrack.loss import cauchy_weight, robust_sd
+from uwbkit.logtrack.mixture_prior import Prior, mixture_posterior
 from uwbkit.logtrack.offline import smooth_log
+from uwbkit.logtrack.range_model import USUAL_LOCAL_BIAS_M, Calibration, uncalibrated
 from uwbkit.logtrack.screening import Unit
 from uwbkit.logtrack.site import SD_COLUMNS
+from uwbkit.logtrack.tables import quoted
 
 _PLACES, _PLACES_AN_ANCHOR = 100, 5  # of a walk, for the start
 _PINNED_M = 0.01
 _FARTHEST_M = 250.0  # no usual range between UWB boards is longer
 _LOOSE_SHARE, _LOOSE_M = 0.1, 0.25  # of the site's size: an anchor less sure than both is not found
+
+_N_STEPS = 12
 
 
 @dataclass(frozen=True)
@@ -47,13 +49,12 @@ class FoundAnchors:
 
     def __str__(self) -> str:
         shown = self.anchors.assign(anchor=[quoted([name]) for name in self.anchors["anchor"]])
+        left_out = f"\nLeft out, as seldom heard or not listed: {quoted(self.left_out)}"
         return (
             f"{shown.to_string(index=False, float_format='{:z.3f}'.format)}\n\n"
             f"Frame   {self.frame}.\n"
             f"Ranges  common offset {self.offset_m:+z.2f} m, usual misfit {self.misfit_m:.2f} m"
-        ) + bool(
-            self.left_out
-        ) * f"\nLeft out, as seldom heard or not listed: {quoted(self.left_out)}"
+        ) + (left_out if self.left_out else "")
 
 
 def find_anchors(
@@ -90,7 +91,7 @@ def find_anchors(
     part = csgraph.connected_components(network.graph)[1][: len(names)]
     if (apart := part != np.bincount(part).argmax()).any():
         raise _unfixed(f"no range joins {quoted([*names[apart]])} to the other anchors", given)
-    start_m, *rivals_m = best_layouts(network, given.guess_m)
+    start_m, *rivals_m = layout.best_layouts(network, given.guess_m)
     most_m = max(_LOOSE_M, _LOOSE_SHARE * min(usual_m, np.ptp(start_m, 0).max()))
     # The boards' small terms mimic moves, and add more noise than they remove. So they are fitted
     # only if a gross fault needs them. They stay in the doubt, as far as there is local bias, which
@@ -100,7 +101,7 @@ def find_anchors(
     full, is_faulty = whole[0], plain[0].local_bias_m > 2 * whole[0].local_bias_m
     fitted, walk_m, error_m = whole if is_faulty else plain
     found_m = fitted.site.position_m
-    position_m, frame = framed(found_m, given.guess_m, given.site.names)
+    position_m, frame = layout.framed(found_m, given.guess_m, given.site.names)
     apart_m = aligned(full.site.position_m, position_m) - position_m
     plain_m2, full_m2 = _shape_m2(fitted, position_m), _shape_m2(full, position_m) + apart_m**2
     share = min(fitted.local_bias_m / USUAL_LOCAL_BIAS_M, 1) ** 2
@@ -114,7 +115,7 @@ def find_anchors(
         if (moved := _moved(start_m, rival_m) > 2 * most_m).any():
             where = f"another place for {quoted([*names[moved]])} fits as well"
             raise _unfixed(f"the layout can fold: {where}", given)
-    check_guesses(position_m, given.guess_m, given.site.names)
+    layout.check_guesses(position_m, given.guess_m, given.site.names)
     d = position_m.shape[1]
     table = pd.DataFrame(position_m, columns=["x_m", "y_m", "z_m"][:d])
     if d == 2 and given.z_m is not None:
@@ -156,10 +157,8 @@ def _fit(
     site = replace(given.site, position_m=np.ascontiguousarray(start_m), sd_m=sd_m)
     n_tags = max((piece.ranges.tag + 1 for piece in given.pieces), default=0)
     has_links = bool(len(given.links.ends))
-    fitted = uncalibrated(site, n_tags + has_links)
-    fitted = blank = replace(
-        fitted, prior=_plain(fitted.prior, has_links) if is_plain else fitted.prior
-    )
+    blank = uncalibrated(site, n_tags + has_links)
+    fitted = blank = replace(blank, prior=_plain(blank.prior, has_links)) if is_plain else blank
     walks_m, errors_m = [start_m[:0]], []
     if has_links:
         fitted, error_m = fit_links(given.links, blank, tolerance_m)
@@ -168,7 +167,7 @@ def _fit(
         pieces = [replace(piece, ranges=replace(piece.ranges, site=site)) for piece in given.pieces]
         # The frame is pinned. To linearised links, a free turn is a way to grow at no cost.
         pin = np.zeros((len(blank.mean) + 1, 3 * start_m.shape[1] - 3))
-        pin[terms.moves_of(*start_m.shape)] = rigid_motions(start_m) / _PINNED_M
+        pin[model.moves_of(*start_m.shape)] = rigid_motions(start_m) / _PINNED_M
         blank = replace(blank, evidence=fitted.evidence + pin @ pin.T)
         solutions, fitted = smooth_log(pieces, blank, [], {})
         walks_m += [solution.position_m for solution in solutions]
@@ -178,15 +177,15 @@ def _fit(
 
 def _plain(usual: Prior, has_links: bool) -> Prior:
     """The prior with only the moves, the log's and tags' offsets, and a scale if links show it."""
-    is_kept = np.repeat(usual.kind >= terms.MOVE, np.diff(usual.first))[:, None]
-    is_kept[terms.OFFSET], is_kept[terms.SCALE] = True, has_links
+    is_kept = np.repeat(usual.kind >= model.MOVE, np.diff(usual.first))[:, None]
+    is_kept[model.OFFSET], is_kept[model.SCALE] = True, has_links
     return usual._replace(mean=usual.mean * is_kept, sd=np.where(is_kept, usual.sd, 1e-4))
 
 
 def _shape_m2(fitted: Calibration, position_m: np.ndarray) -> np.ndarray:
     """Each anchor's variances (A, D), along the axes of the frame of `position_m`."""
     found_m, (n, d) = fitted.site.position_m, position_m.shape
-    moves, rigid = terms.moves_of(n, d), rigid_motions(found_m)
+    moves, rigid = model.moves_of(n, d), rigid_motions(found_m)
     shape = np.eye(n * d) - rigid @ rigid.T
     turn = np.linalg.lstsq(*(each - each.mean(axis=0) for each in (found_m, position_m)))[0]
     covariance_m2 = shape @ fitted.covariance[np.ix_(moves, moves)] @ shape
@@ -217,3 +216,41 @@ def _unfixed(cause: str, given: Inputs) -> ValueError:
     if not given.pieces:
         advice = "measure from each of these to more anchors, three at least and not in a line"
     return ValueError(f"{cause}: {advice}")
+
+
+def fit_links(links: Links, now: Calibration, scatter_m: float) -> tuple[Calibration, np.ndarray]:
+    """Fit the terms to the links alone. Returns that, with the links as its `evidence`, and their
+    errors. `scatter_m` is a generous first guess at their size."""
+    # Beside a walk they may be taped, so they share no term of its tag's, and stand as a last tag.
+    offset_term = len(now.mean) - 1 if now.n_tags > 1 else model.OFFSET
+    for _ in range(_N_STEPS):
+        design, error_m = _linearised(links, now, offset_term)
+        precision = cauchy_weight(2 * layout.asymmetric(error_m / scatter_m)) / scatter_m**2
+        rows = np.c_[design, error_m + design @ now.mean]
+        normal = rows.T @ (precision[:, None] * rows)
+        posterior = mixture_posterior(normal[:-1, :-1], normal[:-1, -1], now.prior, 100)
+        now = replace(now, mean=posterior.mean, covariance=posterior.covariance, evidence=normal)
+        redundancy = np.maximum(
+            1 - precision * ((design @ now.covariance) * design).sum(axis=1), 0.02
+        )
+        error_m = _linearised(links, now, offset_term)[1]
+        scatter_m = max(
+            local_bias_of(error_m / np.sqrt(redundancy), redundancy, 0 * redundancy), scatter_m / 2
+        )
+    return replace(now, local_bias_m=scatter_m), error_m
+
+
+def _linearised(links: Links, now: Calibration, offset_term: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each link's slope in each term, and its error. The other anchor stands in for the tag."""
+    site, (first, second) = now.site, links.ends.T
+    away_m = site.position_m[second] - site.position_m[first]
+    rise_m = site.rise_m[second] - site.rise_m[first]
+    distance_m = np.sqrt((away_m**2).sum(axis=1) + rise_m**2 + 1e-9)
+    design, row = np.zeros((len(first), len(now.mean))), np.arange(len(first))
+    design[:, offset_term] = 1
+    own = model.own_terms(links.ends.T)[..., 0]
+    design[row, own] = 1
+    error_m = links.range_m - distance_m - design @ now.mean
+    for axis, slope in enumerate(away_m.T / distance_m):
+        design[row, own + 1 + axis] = -slope, slope
+    return design, error_m

@@ -7,15 +7,37 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from uwbkit.anchors.links import Links, pool_links
 from uwbkit.io.schema import ANCHOR, LINK_COLUMNS, RANGE, as_written, roles_of
 from uwbkit.io.tables import name_key
 from uwbkit.logtrack.clock import TimeUnit
-from uwbkit.logtrack.frames import anchor_id, columns_of, numbers, place_of, quoted
+from uwbkit.logtrack.ranges import LONGEST_RANGE_M
 from uwbkit.logtrack.screening import Piece, Unit, screen_log, units_per_metre
 from uwbkit.logtrack.site import MAX_ANCHORS, Site, flatness, read_site
+from uwbkit.logtrack.tables import anchor_id, anchor_indices, columns_of, numbers, place_of, quoted
 
 _STRAY = 0.01  # of the busiest anchor's count: a rarer id in a walk was garbled
+
+
+class Links(NamedTuple):
+    """Each measured pair of anchors (L, 2), and its median range (L,)."""
+
+    ends: np.ndarray
+    range_m: np.ndarray
+
+
+def median_links(table: pd.DataFrame, names: list[str], per_metre: int) -> Links:
+    """Pool ``anchor, other_anchor, range_m`` by pair. One pair's ranges share one bias."""
+    ends = np.sort(
+        [anchor_indices(table[end], names, "links") for end in table.columns[:2]], axis=0
+    )
+    range_m = numbers(table["range_m"], "links") / per_metre
+    usable = (ends[0] >= 0) & (range_m > 0) & (range_m < LONGEST_RANGE_M)
+    if (alone := usable & (ends[0] == ends[1])).any():
+        raise ValueError(
+            f"anchor {quoted([names[ends[0, alone][0]]])} has a range to itself: remove it"
+        )
+    pooled = pd.Series(range_m[usable]).groupby(list(ends[:, usable])).median()
+    return Links(np.array(list(pooled.index), int).reshape(-1, 2), pooled.to_numpy())
 
 
 class Inputs(NamedTuple):
@@ -39,18 +61,10 @@ def read_inputs(
 ) -> Inputs:
     """Check the tables. Anchors that no range mentions are left out."""
     per_metre = units_per_metre(unit)
-    is_links = [name_key(LINK_COLUMNS[1]) in map(name_key, map(str, log)) for log in logs]
-    walks = [
-        as_written(log, unit, time_unit)
-        for log, linked in zip(logs, is_links, strict=True)
-        if not linked
-    ]
+    walks = [as_written(log, unit, time_unit) for log in logs if not _is_links(log)]
     links_unit = "m" if walks else unit  # beside a walk, `unit` is the walk's alone
-    pairs = [
-        columns_of(as_written(log, links_unit), "links", LINK_COLUMNS)
-        for log, i in zip(logs, is_links, strict=True)
-        if i
-    ]
+    written = (as_written(log, links_unit) for log in filter(_is_links, logs))
+    pairs = [columns_of(table, "links", LINK_COLUMNS) for table in written]
     links = pd.concat(pairs) if pairs else pd.DataFrame(columns=LINK_COLUMNS)
     links = links.dropna(subset=list(LINK_COLUMNS[:2]))
     listed = _listed(rough)
@@ -85,9 +99,14 @@ def read_inputs(
     pieces = [piece for walk in walks for piece in _pieces(walk, site, unit, time_unit)]
     unused = [*listed.index, *(name for count in counts for name in count.index)]
     left_out = [name for name in dict.fromkeys(unused) if name.casefold() not in keys]
-    pooled = pool_links(links, names, units_per_metre(links_unit))
+    pooled = median_links(links, names, units_per_metre(links_unit))
     is_unlisted = rough is None and not all(roles_of(walk).is_long for walk in walks)
     return Inputs(site, guess_m, z_m, pooled, pieces, left_out, is_unlisted)
+
+
+def _is_links(log: pd.DataFrame) -> bool:
+    """Whether a table holds ranges between anchors, and not a tag's walk."""
+    return name_key(LINK_COLUMNS[1]) in map(name_key, map(str, log))
 
 
 def _listed(rough: pd.DataFrame | None) -> pd.DataFrame:

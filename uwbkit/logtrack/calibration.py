@@ -1,122 +1,188 @@
-"""What is known of a set-up: the value of each term of the range model, and the doubt in it."""
+"""Fitting the terms of the range model to pooled ranges, from a log, a survey or both.
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+Each cell's position is left free, so only a misfit that no move of the tag can explain counts as
+evidence. The motion model has no say, since it always prefers a smaller track. A term that the
+evidence cannot pin down stays near its prior, and its doubt goes into the track's ellipse.
+"""
+
+import math
+from dataclasses import replace
 
 import numpy as np
 
-from uwbkit.logtrack import terms
-from uwbkit.logtrack.faults import Prior
-from uwbkit.logtrack.pools import Pools
-from uwbkit.logtrack.ranges import NOISE_FLOOR_M, Ranges
-from uwbkit.logtrack.site import Site
-from uwbkit.logtrack.terms import DELAY, FADE, LIFT, N_COMMON, N_OWN, OFFSET, RISE, SCALE
+from uwbkit.compiling import compiled
+from uwbkit.logtrack import range_model as model
+from uwbkit.logtrack.binned_ranges import BinnedRanges
+from uwbkit.logtrack.loss import MEAN_WEIGHT, cauchy_weight, robust_sd
+from uwbkit.logtrack.mixture_prior import mixture_posterior
+from uwbkit.logtrack.range_model import N_TOUCHED, USUAL_LOCAL_BIAS_M, Calibration, gradient
+from uwbkit.logtrack.ranges import nlos_m2
 
-USUAL_LOCAL_BIAS_M = 0.03  # give or take a factor of e
+LEAST_ROUNDS = 10  # with fewer, a bias cannot be told from an outlier
+_LOCAL_BIASES_M = np.geomspace(0.0005, 3.0, 30)
+_BLOCKED_SHARE, _BLOCKED_M = 0.1, 0.5
+_UNTESTED_M = 0.12  # the most that is added for a layout that fits, but is not yet put to the test
+_FLAT_SPANS = 3  # from further off, a common offset reads just like a step outwards
+_PACED_M = 0.2  # how good a paced-out frame is. Worse faults are blunders, and stand alone
 
 
-@dataclass(frozen=True)
-class Calibration:
-    """What is known of the terms of `uwbkit.logtrack.terms`, for the anchors as `listed`.
+def calibrate(
+    bins: BinnedRanges,
+    start: Calibration,
+    n_steps: int = 4,
+    n_draws: int = 6000,
+    n_copies: float = 1,
+) -> Calibration:
+    """Gauss-Newton steps from `start`. A blocked link spoils whole pools, so each has a weight.
 
-    `local_bias_m` is the standard deviation of the bias that changes from place to place, and
-    `hidden_m` that of a position's error from faults that leave no misfit. `misplaced` (A,) is the
-    probability that each anchor is. `evidence` holds normal equations from elsewhere, which every
-    fit adds to its own. If it `has_rivals`, quite another set-up fits about as well.
+    The last step draws `n_draws` states of the terms' groups, and the others a quarter of that.
+    The pools may hold the same ranges in `n_copies`, each time on another grid.
     """
-
-    listed: Site
-    prior: Prior
-    mean: np.ndarray
-    covariance: np.ndarray
-    misplaced: np.ndarray
-    local_bias_m: float = USUAL_LOCAL_BIAS_M
-    log_evidence: float = 0.0
-    evidence: np.ndarray | float = 0.0
-    hidden_m: float = USUAL_LOCAL_BIAS_M
-    has_rivals: bool = False
-
-    @property
-    def scale(self) -> float:
-        """By what share the ranges are too long."""
-        return float(self.mean[SCALE])
-
-    @property
-    def offset_m(self) -> np.ndarray:
-        """Each anchor's offset (A,), the common one included."""
-        return self.mean[OFFSET] + self._own[:, 0]
-
-    @property
-    def move_m(self) -> np.ndarray:
-        """From each anchor's listed place to its fitted one (A, D)."""
-        return self._own[:, 1 : 1 + self.listed.n_axes]
-
-    @property
-    def n_tags(self) -> int:
-        """How many tags have offsets of their own."""
-        return len(self.mean) - N_COMMON - self._own.size
-
-    @cached_property
-    def site(self) -> Site:
-        """The anchors as fitted."""
-        listed = self.listed
-        lift_m2 = self.mean[LIFT] + 2 * listed.rise_m * (self.mean[RISE] + self._own[:, 3])
-        return replace(
-            listed,
-            position_m=listed.position_m + self.move_m,
-            lift_m2=lift_m2 if listed.n_axes == 2 else 0.0,
+    now, place_m = start, bins.place_m
+    distance_m, direction, error_m = _misfit(bins, now, place_m)
+    local_bias_m, redundancy = max(now.local_bias_m, robust_sd(error_m)), np.ones(len(error_m))
+    for steps_left in range(n_steps - 1, -1, -1):
+        noise_m2 = bins.variance_m2 + nlos_m2(bins.nlos, now.mean[model.DELAY])
+        variance_m2 = noise_m2 + local_bias_m**2
+        precision = cauchy_weight(error_m / np.sqrt(variance_m2 * redundancy)) / variance_m2
+        precision = np.minimum(precision / MEAN_WEIGHT, 1 / variance_m2)
+        normal, coupling, cell_information = _normal_equations(
+            bins, distance_m, direction, now.listed.rise_m, error_m, precision, now.mean
         )
-
-    def reading_m(self, distance_m: np.ndarray, pools: Pools) -> np.ndarray:
-        """What the model expects these pools to read at these distances."""
-        fade_m = self.mean[FADE] * terms.faintness(distance_m)
-        return (1 + self.scale) * distance_m + fade_m + self._offsets_m(pools)
-
-    def applied_to(self, ranges: Ranges) -> Ranges:
-        """The ranges without their known bias, to the anchors as fitted."""
-        range_m = ranges.range_m - self._offsets_m(ranges)
-        range_m = terms.distance_of(range_m, self.scale, self.mean[FADE])
-        range_m = np.maximum(range_m, NOISE_FLOOR_M)
-        return replace(ranges, range_m=range_m, site=self.site, delay_m=self.mean[DELAY])
-
-    def undone(self, pools: Pools) -> Pools:
-        """Pools of calibrated ranges, with the bias put back."""
-        return pools._replace(range_m=self.reading_m(pools.range_m, pools))
-
-    def of_anchors(self, anchors: np.ndarray) -> "Calibration":
-        """What this says of some of the anchors, for one tag."""
-        kept, listed = self._terms_of(anchors), self.listed.only(anchors)
-        return replace(
-            self,
-            listed=listed,
-            prior=terms.prior_of(listed, 1),
-            mean=self.mean[kept],
-            covariance=self.covariance[np.ix_(kept, kept)],
-            misplaced=self.misplaced[anchors],
+        damping = np.eye(direction.shape[1]) / distance_m.mean() ** 2
+        cell_m2 = np.linalg.inv(cell_information + damping)
+        response = cell_m2 @ coupling
+        normal -= coupling.reshape(-1, len(normal)).T @ response.reshape(-1, len(normal))
+        normal /= n_copies
+        own, normal = normal[:-1, :-1], normal + now.evidence
+        n_sweeps = max(n_draws // (4 if steps_left else 1) // len(now.prior.kind), 10)
+        posterior = mixture_posterior(normal[:-1, :-1], normal[:-1, -1], now.prior, n_sweeps)
+        free = 1 - precision * np.einsum("gi,gij,gj->g", direction, cell_m2[bins.cell], direction)
+        log_evidence = posterior.log_evidence - normal[-1, -1] / 2
+        log_evidence += free @ np.log(precision) / (2 * n_copies)
+        now = replace(
+            now,
+            mean=posterior.mean,
+            covariance=posterior.covariance,
+            misplaced=posterior.probability[now.prior.kind == model.MOVE, model.FAULTY :].sum(
+                axis=1
+            ),
+            log_evidence=float(log_evidence),
         )
+        # A misfit that two misplaced anchors would cure outright can pass for local bias, which
+        # then excuses it. So the closest fit that any fault allows is tried as well.
+        wide_m2 = np.linalg.inv(normal[:-1, :-1] + np.diag(now.prior.sd[:, model.FAULTY] ** -2))
+        found_m = []
+        for each in (replace(now, mean=wide_m2 @ normal[:-1, -1], covariance=wide_m2), now):
+            moved_m = place_m + (response @ np.r_[-each.mean, 1])[bins.cell]
+            spent = np.vdot(each.covariance, own)
+            redundancy = np.maximum(free * (1 - spent * n_copies / free.sum()), 0.02)
+            distance_m, direction, error_m = _misfit(bins, each, moved_m)
+            found_m.append(
+                local_bias_of(error_m / np.sqrt(redundancy), redundancy / n_copies, noise_m2)
+            )
+        place_m, (least_m, local_bias_m) = moved_m, found_m
+        if steps_left and 2 * least_m < local_bias_m:
+            local_bias_m = least_m
+    now, typical_m = replace(now, local_bias_m=local_bias_m), float(np.median(distance_m))
+    hidden_m = _hidden_m(now, typical_m, float(np.mean(noise_m2 - bins.variance_m2)))
+    if typical_m > now.listed.span_m > 0:  # among the anchors, the hidden part covers a turn
+        now = replace(now, covariance=now.covariance + _rotation_covariance(now))
+    if typical_m > _FLAT_SPANS * now.listed.span_m > 0:
+        calibrated_share = posterior.probability[model.OFFSET, 0]
+        now = replace(now, covariance=now.covariance + _offset_covariance(now, calibrated_share))
+    return replace(now, hidden_m=hidden_m)
 
-    def among(self, site: Site, anchors: np.ndarray) -> "Calibration":
-        """The reverse: these are some `anchors` of a `site` whose others are uncalibrated."""
-        blank = uncalibrated(site)
-        kept = blank._terms_of(anchors)
-        blank.mean[kept], blank.covariance[np.ix_(kept, kept)] = self.mean, self.covariance
-        blank.misplaced[anchors] = self.misplaced
-        return replace(blank, local_bias_m=self.local_bias_m, hidden_m=self.hidden_m)
 
-    def _offsets_m(self, links: Pools | Ranges) -> np.ndarray:
-        tag_m = self.mean[N_COMMON + self._own.size + links.tag]
-        return self.offset_m[links.anchor] + tag_m + self.mean[DELAY] * links.nlos
-
-    def _terms_of(self, anchors: np.ndarray) -> np.ndarray:
-        return np.r_[:N_COMMON, terms.own_terms(anchors).ravel(), N_COMMON + self._own.size]
-
-    @property
-    def _own(self) -> np.ndarray:
-        return self.mean[N_COMMON:][: N_OWN * len(self.listed.names)].reshape(-1, N_OWN)
+def _offset_covariance(fitted: Calibration, calibrated_share: float) -> np.ndarray:
+    """The doubt that uncalibrated boards leave, beyond its average with that of calibrated ones."""
+    with_offset = fitted.covariance[model.OFFSET]
+    more = 1 / max(1 - calibrated_share, 0.5) - 1
+    return more * np.outer(with_offset, with_offset) / with_offset[model.OFFSET]
 
 
-def uncalibrated(site: Site, n_tags: int = 1) -> Calibration:
-    """No correction, and the doubt that an ordinary set-up leaves."""
-    prior = terms.prior_of(site, n_tags)
-    variance = prior.usual_sd**2
-    return Calibration(site, prior, 0 * variance, np.diag(variance), np.zeros(len(site.names)))
+def _rotation_covariance(fitted: Calibration) -> np.ndarray:
+    """A layout that is off in shape may be turned by as much, and no range can show that."""
+    away_m = (fitted.listed.position_m - fitted.listed.centre_m)[:, :2]
+    turn, moves = np.zeros(len(fitted.mean)), model.moves_of(len(away_m), 2)
+    turn[moves] = (away_m @ [[0, 1], [-1, 0]]).ravel()
+    usual_m2 = np.median((fitted.move_m[:, :2] ** 2).sum(axis=1))
+    return usual_m2 / (away_m**2).sum(axis=1).mean() * np.outer(turn, turn)
+
+
+def _hidden_m(fitted: Calibration, typical_m: float, blocked_m2: float) -> float:
+    """A misfit shows only the part of a fault that no move of the tag mimics. The rest is as large.
+
+    That holds for local bias, for a site on which most anchors are off, and for walls, whose lumps
+    of delay the scale fits only on average. The factors were set on simulated sites.
+    """
+    moves = model.moves_of(len(fitted.misplaced), 2)
+    open_m2 = np.maximum(fitted.covariance[moves, moves] - fitted.prior.sd[moves, 0] ** 2, 0)
+    found_m, untested_m = (
+        2.5 * math.sqrt(np.median(each_m2.reshape(-1, 2).sum(axis=1)))
+        for each_m2 in (fitted.mean[moves] ** 2, open_m2)
+    )
+    untested_m = min(untested_m, max(_UNTESTED_M, fitted.local_bias_m))
+    sloppy_m = min(math.hypot(found_m, untested_m), _PACED_M)
+    walls_m = max(fitted.scale - 0.02, 0) * typical_m  # up to 2% may be the radio's own
+    local_m2 = fitted.local_bias_m**2
+    return math.sqrt(local_m2 + walls_m * math.sqrt(local_m2 + blocked_m2) + sloppy_m**2)
+
+
+def _misfit(
+    bins: BinnedRanges, calibration: Calibration, place_m: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each pool's distance, that distance's gradient, and the error that the model leaves."""
+    distance_m, direction = calibration.site.range_and_gradient(place_m, bins.anchor)
+    surveyed = ~np.isnan(bins.known_m)
+    distance_m[surveyed], direction[surveyed] = bins.known_m[surveyed], 0.0
+    error_m = bins.range_m - calibration.predicted_m(distance_m, bins)
+    return distance_m, (1 + calibration.scale) * direction, error_m
+
+
+def local_bias_of(error_m: np.ndarray, worth: np.ndarray, noise_m2: np.ndarray) -> float:
+    """The posterior's root mean square, from errors that are each `worth` part of a whole one."""
+    variance_m2 = noise_m2[:, None] + _LOCAL_BIASES_M**2
+    squared_m2 = np.minimum(error_m**2, 10 * (variance_m2.T + _BLOCKED_M**2)).T
+    blocked_m2 = variance_m2 + _BLOCKED_M**2
+    clear = (1 - _BLOCKED_SHARE) * np.exp(-squared_m2 / (2 * variance_m2)) / np.sqrt(variance_m2)
+    blocked = _BLOCKED_SHARE * np.exp(-squared_m2 / (2 * blocked_m2)) / np.sqrt(blocked_m2)
+    ratio = np.log(_LOCAL_BIASES_M / USUAL_LOCAL_BIAS_M)
+    # A simulated log may have no local bias at all, so the prior does not fall far on that side.
+    log_prior = -np.where(ratio < 0, np.minimum(ratio**2, 3), ratio**2) / 2
+    log_posterior = worth @ np.log(clear + blocked) + log_prior
+    share = np.exp(log_posterior - log_posterior.max())
+    return float(np.sqrt(np.average(_LOCAL_BIASES_M**2, weights=share)))
+
+
+@compiled
+def _normal_equations(
+    bins: BinnedRanges,
+    distance_m: np.ndarray,
+    direction: np.ndarray,
+    rise_m: np.ndarray,
+    error_m: np.ndarray,
+    precision: np.ndarray,
+    mean: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Weighted products of the terms' columns, with the observations as a last column: among
+    themselves, with the cells' moves, and of those moves."""
+    n, d, n_cells = len(mean) + 1, direction.shape[1], bins.cell.max() + 1
+    normal, coupling = np.zeros((n, n)), np.zeros((n_cells, d, n))
+    cell_information = np.zeros((n_cells, d, d))
+    term, slope = np.full(N_TOUCHED + 1, n - 1), np.empty(N_TOUCHED + 1)
+    for g, cell in enumerate(bins.cell):
+        a, tag, nlos = bins.anchor[g], bins.tag[g], bins.nlos[g]
+        gradient(d, distance_m[g], direction[g], rise_m, a, tag, nlos, term[:-1], slope[:-1])
+        slope[-1] = error_m[g]
+        for i in range(N_TOUCHED):
+            slope[-1] += slope[i] * mean[term[i]]
+        for i in range(N_TOUCHED + 1):
+            for j in range(N_TOUCHED + 1):
+                normal[term[i], term[j]] += precision[g] * slope[i] * slope[j]
+            for j in range(d):
+                coupling[cell, j, term[i]] += precision[g] * slope[i] * direction[g, j]
+        for i in range(d):
+            for j in range(d):
+                cell_information[cell, i, j] += precision[g] * direction[g, i] * direction[g, j]
+    return normal, coupling, cell_information

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from uwbkit.compiling import compiled
-from uwbkit.geometry import depth_behind, sight_one
+from uwbkit.geometry import depth_behind, range_and_gradient
 from uwbkit.kalman import invert
 from uwbkit.logtrack.loss import CAUCHY_WIDTH, cauchy_weight, loss
 from uwbkit.logtrack.ranges import Ranges
@@ -157,7 +157,7 @@ def _solve_windows(
     """
     d, n_starts = len(axes), len(bearings) + 2
     candidate_m, cost = np.empty((len(bounds), n_starts, d)), np.zeros((len(bounds), n_starts))
-    x, direction, pull, normal = np.empty(d), np.empty(d), np.empty(d), np.empty((d, d))
+    x, direction, rhs, normal = np.empty(d), np.empty(d), np.empty(d), np.empty((d, d))
     best, trailing = 0, 0.0
     for w in range(len(bounds)):
         first, end, tolerance_m = bounds[w, 0], bounds[w, 1], tolerances_m[w]
@@ -179,26 +179,25 @@ def _solve_windows(
                     width_m = tolerance_m
             shrink = (tolerance_m / width_m) ** (1.5 / _MAX_STEPS)
             for _ in range(_MAX_STEPS):
-                pull[:], normal[:] = 0.0, 0.0
+                rhs[:], normal[:] = 0.0, 0.0
                 for k in range(first, end):
-                    error_m = range_m[k] - sight_one(d, x, anchor_m, anchor[k], direction)
-                    say = cauchy_weight(error_m * (CAUCHY_WIDTH / width_m))
+                    error_m = range_m[k] - range_and_gradient(d, x, anchor_m, anchor[k], direction)
+                    weight = cauchy_weight(error_m * (CAUCHY_WIDTH / width_m))
                     for i in range(d):
-                        pull[i] += say * direction[i] * error_m
-                        normal[i, i] += 1e-4 * say  # damps a blind direction
+                        rhs[i] += weight * direction[i] * error_m
+                        normal[i, i] += 1e-4 * weight  # damps a blind direction
                         for j in range(d):
-                            normal[i, j] += say * direction[i] * direction[j]
+                            normal[i, j] += weight * direction[i] * direction[j]
                 invert(d, normal)
                 step_m2 = 1e-18
                 for i in range(d):
                     direction[i] = 0.0
                     for j in range(d):
-                        direction[i] += normal[i, j] * pull[j]
+                        direction[i] += normal[i, j] * rhs[j]
                     step_m2 += direction[i] ** 2
+                step_share = min(1, (range_m[second] + tolerance_m) / np.sqrt(step_m2))
                 for i in range(d):
-                    x[i] += (
-                        min(1, (range_m[second] + tolerance_m) / np.sqrt(step_m2)) * direction[i]
-                    )
+                    x[i] += step_share * direction[i]
                 depth_m = depth_behind(d, x, plane)
                 for i in range(d):
                     x[i] += 2 * depth_m * plane[1, i]
@@ -206,7 +205,7 @@ def _solve_windows(
                     break
                 width_m = max(tolerance_m, width_m * shrink)
             for k in range(first, end):
-                error_m = range_m[k] - sight_one(d, x, anchor_m, anchor[k], direction)
+                error_m = range_m[k] - range_and_gradient(d, x, anchor_m, anchor[k], direction)
                 cost[w, s] += loss(error_m * (CAUCHY_WIDTH / tolerance_m)) / (end - first)
             for i in range(d):
                 candidate_m[w, s, i] = x[i]
@@ -234,9 +233,8 @@ def _cheapest_chain(
                     squared_m2 = 0.0
                     for i in range(d):
                         squared_m2 += (candidate_m[w, s, i] - from_m[i]) ** 2
-                    strides = (
-                        np.sqrt(squared_m2) / stride_m[w] / (1 + n_waited if before == skip else 1)
-                    )
+                    n_steps = 1 + n_waited if before == skip else 1
+                    strides = np.sqrt(squared_m2) / stride_m[w] / n_steps
                     price += _JUMP_COST * loss(CAUCHY_WIDTH * strides)
                 if price < least:
                     least, came_from[w, s] = price, before

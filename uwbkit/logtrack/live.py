@@ -15,22 +15,15 @@ import pandas as pd
 
 from uwbkit.io.devices.places import anchors_in
 from uwbkit.io.schema import LONG, as_written, column_notes, roles_of
+from uwbkit.logtrack import screening
 from uwbkit.logtrack.clock import Clock, LiveClock, LiveRange, Pace, TimeUnit
-from uwbkit.logtrack.findings import MANY_REJECTED, anchor_faults
-from uwbkit.logtrack.frames import long_form, quoted
 from uwbkit.logtrack.loss import OUTLIER_SD
 from uwbkit.logtrack.online import Fix, OnlineTracker
 from uwbkit.logtrack.pipeline import track_log
-from uwbkit.logtrack.report import range_lines
-from uwbkit.logtrack.screening import (
-    INCOMPLETE,
-    NotRangesError,
-    Unit,
-    tick_unit,
-    units_per_metre,
-    usable_m,
-)
+from uwbkit.logtrack.report import MANY_REJECTED, anchor_faults, range_lines
+from uwbkit.logtrack.screening import INCOMPLETE, NotRangesError, Unit, tick_unit, units_per_metre
 from uwbkit.logtrack.solution import fix_columns
+from uwbkit.logtrack.tables import long_form, quoted
 
 MAX_TAGS = 128  # followed at once: each takes up to 3 MB
 _SILENT_S = 5.0  # a tag unheard for this long gives its place to a new one, if that is needed
@@ -131,30 +124,18 @@ class LiveTracker:
         self._clock = clock = self._clock or Clock.of(table.stamps, self._time_unit or "s")
         # A column such as 'device' may name the anchor's end of the link instead.
         column = min(table.tags, key=lambda name: str(name)[0] not in "tT", default=None)
-        tags = (
-            np.full(len(log), "")
-            if column is None
-            else table.tags[column].astype(object).fillna("")
-        )
+        tags = [""] * len(log) if column is None else table.tags[column].astype(object).fillna("")
         names, stamp_s = np.asarray(tags)[table.row], clock.seconds(table.stamps)[table.row]
         wanted = np.array([self._only_tag in (None, name) for name in names], bool)
         keep = wanted & np.isfinite(stamp_s) & (table.anchor >= 0)
         self._n_ranges += int(wanted.sum())
         self._dropped[INCOMPLETE] += int((wanted & ~keep).sum())
-        row = table.row[keep]
-        range_m = usable_m(table.range_m[keep] / units_per_metre(self._unit), self._dropped)
+        row, per_metre = table.row[keep], units_per_metre(self._unit)
+        range_m = screening.usable_m(table.range_m[keep] / per_metre, self._dropped)
         ends = np.diff(log.index[row], append=0).astype(bool) & log.attrs.get("is_round", is_wide)
-        fields = (
-            stamp_s[keep],
-            table.anchor[keep],
-            range_m,
-            table.nlos[row],
-            table.stamps.array[row],
-            ends,
-        )
-        for name, new in zip(
-            names[keep], map(LiveRange, *(each.tolist() for each in fields)), strict=True
-        ):
+        measured = stamp_s[keep], table.anchor[keep], range_m, table.nlos[row]
+        fields = [each.tolist() for each in (*measured, table.stamps.array[row], ends)]
+        for name, new in zip(names[keep], map(LiveRange, *fields), strict=True):
             tag = self._tags.pop(name) if name in self._tags else self._new_tag(name, new, is_wide)
             self._tags[name], tag.heard_s = tag, new.time_s
             new = tag.pace.timed(new) if log.attrs["is_clockless"] else new
@@ -211,10 +192,8 @@ class LiveTracker:
 
     def _check(self, sample: list[LiveRange]) -> None:
         """Refuse wrong units, hidden tags and swapped ids. Of the rest, so few ranges only warn."""
-        is_clockless = self._log.attrs["is_clockless"]
-        if is_clockless and len(sample) == _N_CHECKED > _FASTEST_HZ * (
-            sample[-1].stamp - sample[0].stamp
-        ):
+        is_clockless, first, last = self._log.attrs["is_clockless"], sample[0], sample[-1]
+        if is_clockless and len(sample) == _N_CHECKED > _FASTEST_HZ * (last.stamp - first.stamp):
             self._warn(
                 "the ranges come faster than any radio measures, so speeds assume ten rounds a "
                 "second. To replay a log with no clock, give `rate_hz`."
@@ -224,14 +203,12 @@ class LiveTracker:
             (r.time_s if is_clockless else r.stamp, self._names[r.anchor], r.range_m * per_metre)
             for r in sample
         ]
-        time_unit = self._time_unit or (
-            None if len(rows) > _N_CHECKED / 10 else "s"
-        )  # too few tell
+        # A few ranges cannot show that the unit of time is implausible, so seconds are stated.
+        time_unit = self._time_unit or (None if len(rows) > _N_CHECKED / 10 else "s")
         options = {"unit": self._unit, "time_unit": time_unit, **self._options}
         try:
-            swaps = track_log(
-                pd.DataFrame(rows, columns=LONG), self._anchors, online=True, **options
-            ).report.swaps
+            log = pd.DataFrame(rows, columns=LONG)
+            swaps = track_log(log, self._anchors, online=True, **options).report.swaps
         except NotRangesError:
             raise
         except ValueError as refusal:

@@ -8,31 +8,25 @@ import numpy as np
 import pandas as pd
 from scipy import ndimage
 
-from uwbkit.logtrack.bias import ROUNDS_IN_A_SPELL, Doubt, bias_covariances
-from uwbkit.logtrack.calibration import Calibration
-from uwbkit.logtrack.dashes import find_false_dash
-from uwbkit.logtrack.fitting import LEAST_ROUNDS, calibrate
+from uwbkit.logtrack import steps
+from uwbkit.logtrack.binned_ranges import BinnedRanges, bin_log, join_bins
+from uwbkit.logtrack.calibration import LEAST_ROUNDS, calibrate
 from uwbkit.logtrack.loss import OUTLIER_SD, loss
-from uwbkit.logtrack.pools import Pools, joined, pool_log
+from uwbkit.logtrack.range_model import Calibration
 from uwbkit.logtrack.ranges import Ranges
 from uwbkit.logtrack.screening import Piece
-from uwbkit.logtrack.smoother import (
-    Fit,
-    allow_for_correlation,
-    first_fit,
-    refine,
-    smooth,
-)
+from uwbkit.logtrack.smoother import Fit, allow_for_correlation, first_fit, refine, smooth
 from uwbkit.logtrack.solution import Solution, last_of_each_time
-from uwbkit.logtrack.steps import Step, find_blockages, find_step, largest_edge
+from uwbkit.logtrack.steps import Step
+from uwbkit.logtrack.uncertainty import BIAS_ROUNDS, ErrorBudget, bias_covariances
 from uwbkit.metrics import interpolate
 
 _PASSES = 4  # of the smoother after each calibration, and at the end
 _MAX_CALIBRATIONS = 10
 _GRIDS = 3  # staggered, or where one grid's lines fall would sway a weak calibration
-_UNSEEN = 10.0  # times the process noise in a gap, where a lasting turn carries the tag far
-_STEP_GAIN, _SPELLS_GAIN = 0.25, 2.0  # in loss, for each range mended. Spells are often false
-_FAR_SPELLS_GAIN = -0.5  # but from afar their edges are clear, and they may leave no misfit
+_GAP_FACTOR = 10.0  # times the process noise in a gap, where a lasting turn carries the tag far
+_STEP_GAIN, _BLOCKAGE_GAIN = 0.25, 2.0  # in loss, for each range mended. Spells are often false
+_FAR_BLOCKAGE_GAIN = -0.5  # but from afar their edges are clear, and they may leave no misfit
 _SETTLED_M = 0.05
 _RESTART_M = 0.3  # a larger correction may have misled the first fixes
 
@@ -43,7 +37,7 @@ class _Trial(NamedTuple):
     `moved_m` is how far the last calibration moved them.
     """
 
-    mended: Ranges
+    unblocked: Ranges
     log: Ranges
     fit: Fit
     blockage_m: np.ndarray
@@ -55,29 +49,32 @@ class _Trial(NamedTuple):
 def smooth_log(
     pieces: Sequence[Piece],
     calibration: Calibration,
-    surveyed: Sequence[Pools],
-    steps: Mapping[int, Step | None],
+    surveyed: Sequence[BinnedRanges],
+    known_steps: Mapping[int, Step | None],
 ) -> tuple[list[Solution], Calibration]:
     """Each piece's track, and the calibration that they share, from a first guess at it.
 
     Some pieces, by their number, may be known to have `steps`.
     """
-    now = [_start(_steadied(p.ranges), calibration, steps.get(k)) for k, p in enumerate(pieces)]
+    logs = [_with_smoothed_nlos(piece.ranges) for piece in pieces]
+    now = [_start(log, calibration, known_steps.get(k)) for k, log in enumerate(logs)]
     n_rounds = sum(len(trial.log) / trial.log.round_length for trial in now)
     for _ in range(_MAX_CALIBRATIONS if n_rounds >= LEAST_ROUNDS else 0):
-        pools = [
-            calibration.undone(pool_log(t.log, t.fit.position_m, t.fit.noise_m, shift=k / _GRIDS))
+        bins = [
+            calibration.with_bias(bin_log(t.log, t.fit.position_m, t.fit.noise_m, shift=k / _GRIDS))
             for t in now
             for k in range(_GRIDS)
         ]
-        calibration = calibrate(joined(pools + _GRIDS * [*surveyed]), calibration, n_copies=_GRIDS)
+        calibration = calibrate(
+            join_bins(bins + _GRIDS * [*surveyed]), calibration, n_copies=_GRIDS
+        )
         now = [_refit(trial, calibration) for trial in now]
         if max(trial.moved_m for trial in now) < _SETTLED_M:
             break
     return [_solution(*each, calibration) for each in zip(now, pieces, strict=True)], calibration
 
 
-def _steadied(ranges: Ranges) -> Ranges:
+def _with_smoothed_nlos(ranges: Ranges) -> Ranges:
     """A link stays blocked for a while, and a classifier's verdict flickers."""
     nlos = ranges.nlos.copy()
     for rows in ranges.by_anchor if nlos.any() else []:
@@ -89,19 +86,19 @@ def _start(raw: Ranges, calibration: Calibration, known: Step | None) -> _Trial:
     """Few real blockages are square, so a jump is taken out only if the log then fits well."""
 
     def attempt(blockage_m: np.ndarray, step: Step | None = known) -> _Trial:
-        mended = _mended(raw, blockage_m)
-        log = _stepped(calibration.applied_to(mended), step)
+        unblocked = _unblocked(raw, blockage_m)
+        log = _stepped(calibration.applied_to(unblocked), step)
         fit = refine(log, first_fit(log), _PASSES)
-        return _Trial(mended, log, fit, blockage_m, step, is_step_known=bool(known))
+        return _Trial(unblocked, log, fit, blockage_m, step, is_step_known=bool(known))
 
     best = attempt(tried_m := np.zeros(len(raw)))
-    least_gain = _FAR_SPELLS_GAIN if raw.is_afar else _SPELLS_GAIN
-    for blockage_m in find_blockages(_stepped(raw, known)):
+    least_gain = _FAR_BLOCKAGE_GAIN if raw.is_afar else _BLOCKAGE_GAIN
+    for blockage_m in steps.find_blockages(_stepped(raw, known)):
         if (blockage_m != tried_m).any():
             best = _better(best, attempt(tried_m := blockage_m), least_gain)
-    if not known and (step := largest_edge(best.mended)):
+    if not known and (step := steps.largest_edge(best.unblocked)):
         best = _better(best, attempt(best.blockage_m, step), _STEP_GAIN)
-    if (soft_m := find_false_dash(best.log, best.fit)).any():
+    if (soft_m := steps.find_false_excursion(best.log, best.fit)).any():
         best = _better(best, attempt(best.blockage_m + soft_m, best.step), least_gain)
     return best
 
@@ -117,34 +114,34 @@ def _better(old: _Trial, new: _Trial, least_gain: float) -> _Trial:
     return new if gain > least_gain * n_changed else old
 
 
-def _mended(ranges: Ranges, blockage_m: np.ndarray) -> Ranges:
-    return replace(ranges.less(blockage_m), nlos=ranges.nlos * (blockage_m == 0))
+def _unblocked(ranges: Ranges, blockage_m: np.ndarray) -> Ranges:
+    return replace(ranges.minus(blockage_m), nlos=ranges.nlos * (blockage_m == 0))
 
 
 def _stepped(ranges: Ranges, step: Step | None) -> Ranges:
-    return ranges.less(step.bias_m(ranges.time_s, ranges.anchor)) if step else ranges
+    return ranges.minus(step.bias_m(ranges.time_s, ranges.anchor)) if step else ranges
 
 
-def _left_in_spells(trial: _Trial) -> np.ndarray:
+def _blockage_left_m(trial: _Trial) -> np.ndarray:
     """The edges give a spell's size only roughly. What it has left (n,) is in the residuals."""
     left_m = np.zeros(len(trial.log))
     for rows in trial.log.by_anchor if trial.blockage_m.any() else []:
-        spell, residual_m = ndimage.label(trial.blockage_m[rows])[0], trial.fit.residual_m[rows]
-        if spell.any() and not spell.all():
-            level_m = pd.Series(residual_m).groupby(spell).median().to_numpy()
-            left_m[rows] = (level_m - level_m[0])[spell]
+        interval, residual_m = ndimage.label(trial.blockage_m[rows])[0], trial.fit.residual_m[rows]
+        if interval.any() and not interval.all():
+            level_m = pd.Series(residual_m).groupby(interval).median().to_numpy()
+            left_m[rows] = (level_m - level_m[0])[interval]
     return left_m
 
 
 def _refit(before: _Trial, calibration: Calibration) -> _Trial:
     """The fit under a new calibration."""
-    more_m = _left_in_spells(before)
-    before = before._replace(mended=before.mended.less(more_m))
-    log, fit = calibration.applied_to(before.mended), before.fit
+    more_m = _blockage_left_m(before)
+    before = before._replace(unblocked=before.unblocked.minus(more_m))
+    log, fit = calibration.applied_to(before.unblocked), before.fit
 
     def attempt(step: Step | None) -> _Trial:
         stepped = _stepped(log, step)
-        residual_m = stepped.range_m - log.site.sight(fit.position_m, log.anchor)[0]
+        residual_m = stepped.residual_m(fit.position_m)
         moved_m = float(np.quantile(np.abs(residual_m - fit.residual_m), 0.9))
         # Loosen first, or the ranges that were just moved would be taken for outliers.
         loose = replace(fit, noise_m=np.hypot(fit.noise_m, moved_m))
@@ -155,7 +152,9 @@ def _refit(before: _Trial, calibration: Calibration) -> _Trial:
     if before.is_step_known:
         return attempt(before.step)
     # A step is sought against the anchors as listed, since a fitted move can mimic half of one.
-    step = find_step(log, log.range_m - before.mended.site.sight(fit.position_m, log.anchor)[0])
+    step = steps.find_step(
+        log, log.range_m - before.unblocked.site.distance_m(fit.position_m, log.anchor)
+    )
     if bool(step) == bool(before.step):
         return attempt(step)
     best = _better(attempt(None), attempt(step or before.step), _STEP_GAIN)
@@ -165,7 +164,7 @@ def _refit(before: _Trial, calibration: Calibration) -> _Trial:
 def _solution(trial: _Trial, piece: Piece, calibration: Calibration) -> Solution:
     log, fit, time_s = trial.log, trial.fit, piece.stamps.index.to_numpy()
     fit = refine(log, allow_for_correlation(log, fit), _PASSES)
-    fit.process_noise[log.after_gap] *= _UNSEEN
+    fit.process_noise[log.after_gap] *= _GAP_FACTOR
     d, padded, idle_s = log.site.n_axes, piece.padded, piece.idle_s
     # A time with no usable range enters the last pass as a range with no weight.
     whole = Ranges(
@@ -184,19 +183,12 @@ def _solution(trial: _Trial, piece: Piece, calibration: Calibration) -> Solution
         process_noise=padded(fit.process_noise, next_noise),
     )
     smoothed, rows = smooth(whole, whole_fit)[0], last_of_each_time(whole.time_s)
-    length = ROUNDS_IN_A_SPELL * log.round_length
+    length = BIAS_ROUNDS * log.round_length
     middle = np.minimum(np.arange(0, len(log), length) + length // 2, len(log) - 1)
-    doubt = Doubt(
-        log.site.anchor_m,
-        log.site.rise_m,
-        fit.noise_m,
-        calibration.covariance,
-        calibration.local_bias_m,
-        calibration.hidden_m,
-        log.tag,
-    )
+    known = calibration.covariance, calibration.local_bias_m, calibration.hidden_m
+    budget = ErrorBudget(log.site.anchor_m, log.site.rise_m, fit.noise_m, *known, log.tag)
     bias_m2 = bias_covariances(
-        (0,) * d, fit.position_m[middle], log.anchor, fit.residual_m, log.scatter_m2, length, doubt
+        (0,) * d, fit.position_m[middle], log.anchor, fit.residual_m, log.nlos_m2, length, budget
     )
     bias_m2 = interpolate(time_s, log.time_s[middle], bias_m2.reshape(-1, d * d))
     return Solution(

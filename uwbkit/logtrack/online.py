@@ -9,33 +9,23 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from uwbkit.logtrack import model_selection
 from uwbkit.logtrack import online_kernel as kernel
-from uwbkit.logtrack.accounts import accounts_of, furthest_m, gross_m, spanning, strain_m
-from uwbkit.logtrack.calibration import Calibration, uncalibrated
-from uwbkit.logtrack.fitting import LEAST_ROUNDS, calibrate
-from uwbkit.logtrack.fixes import LEAST_TOLERANCE_M, find_fixes, misfit_of
-from uwbkit.logtrack.frames import anchor_indices
+from uwbkit.logtrack.binned_ranges import BinnedRanges, bin_log, join_bins, learn_survey
+from uwbkit.logtrack.calibration import LEAST_ROUNDS, calibrate
+from uwbkit.logtrack.fixes import LEAST_TOLERANCE_M, Fixes, find_fixes, misfit_of
 from uwbkit.logtrack.loss import CAUCHY_WIDTH, OUTLIER_SD, loss
 from uwbkit.logtrack.online_kernel import NLOS, RANGE, RESIDUAL, STATE, SURPRISE, TIME
-from uwbkit.logtrack.pools import Pools, joined, pool_log
+from uwbkit.logtrack.range_model import DELAY, FADE, OFFSET, Calibration, uncalibrated
 from uwbkit.logtrack.ranges import LONGEST_RANGE_M, Ranges, probabilities
-from uwbkit.logtrack.site import (
-    Side,
-    Site,
-    can_fix,
-    check_layout,
-    check_side_is_known,
-    hint_of,
-    read_site,
-)
-from uwbkit.logtrack.survey import learn_survey
-from uwbkit.logtrack.terms import DELAY, FADE, OFFSET, SCALE
+from uwbkit.logtrack.site import Side, Site, can_fix, hint_of, online_site
+from uwbkit.logtrack.tables import anchor_indices
 
 _CAPACITY = 16_384  # ranges remembered; older ones are thinned, so memory is bounded
 _LONGEST_ROUND = 8  # a tag seldom asks more anchors in turn than this
 _MOST_CALIBRATED = 24  # anchors, the last heard: more would hold up an update
 _MOST_SPARE = 2  # anchors beyond those that a fix needs: more outvote a blunder
-_ASTRAY_M = 1.0  # remembered places that are further off cannot be calibrated on
+_DIVERGED_M = 1.0  # remembered places that are further off cannot be calibrated on
 _RESTART_S = 100.0  # stands for the time lost when the clock goes back
 _EXCESS_M, _EXCESS_SHARE = 1.0, 0.5  # of what a pool reads long beyond the first, this may vary
 _START_NOISE_M, _START_SPEED_M_S = 0.15, 2.0  # before anything has been learned
@@ -95,27 +85,26 @@ class OnlineTracker:
         survey: pd.DataFrame | None = None,
         theta: float = 0.0,
     ) -> None:
-        site = check_layout(read_site(anchors, height_m), hint_of(side, near_m))
-        check_side_is_known(site)
+        site = online_site(anchors, height_m, hint_of(side, near_m))
         start = uncalibrated(site)
-        surveyed = [] if survey is None else [learn_survey(survey, site, site.names).pools]
+        surveyed = [] if survey is None else [learn_survey(survey, site, site.names).bins]
         self._set_up(calibrate(surveyed[0], start) if surveyed else start, surveyed, theta)
 
     @classmethod
     def from_calibration(
-        cls, start: Calibration, surveyed: list[Pools], theta: float
+        cls, start: Calibration, surveyed: list[BinnedRanges], theta: float
     ) -> "OnlineTracker":
         """A tracker for a site that has been checked already."""
         tracker = cls.__new__(cls)
         tracker._set_up(start, surveyed, theta)
         return tracker
 
-    def _set_up(self, start: Calibration, surveyed: list[Pools], theta: float) -> None:
+    def _set_up(self, start: Calibration, surveyed: list[BinnedRanges], theta: float) -> None:
         if not 0 <= theta < 1:
             raise ValueError(f"`theta` must be at least 0 and below 1, not {theta}")
         self.site: Site = start.listed
         self.restarts_s: list[float] = []
-        self._start, self._surveyed, self._was_astray = start, surveyed, False
+        self._start, self._surveyed, self._has_diverged = start, surveyed, False
         self._index: dict[object, int] = {name: a for a, name in enumerate(self.site.names)}
         d, n_anchors, n_filters = self.site.n_axes, len(self._index), len(kernel.PROCESS_NOISES)
         self._d, self._round = d, min(n_anchors, _LONGEST_ROUND)
@@ -124,12 +113,11 @@ class OnlineTracker:
         self._anchor = np.empty(_CAPACITY, np.intp)
         self._bank = np.zeros((n_filters + 1, 2 * d + 1, 2 * d))
         self._filters = np.full((3, n_filters), 1 / n_filters)
-        self._status = np.zeros(kernel.BIAS + d * d)
-        self._table = np.zeros((kernel.N_FACTS, n_anchors))
-        self._status[[kernel.THETA, kernel.ROUND, kernel.TICK]] = theta, self._round, np.inf
-        self._status[kernel.NOISE] = _START_NOISE_M
-        self._table[kernel.RISE] = self.site.rise_m
-        self._table[[kernel.LAST, kernel.VERDICT]] = np.nan
+        self._links = np.zeros(n_anchors, kernel.LINK)
+        self._links["last_m"] = self._links["nlos"] = np.nan
+        self._status = status = np.zeros(1, kernel.STATUS)[0]
+        status["theta"], status["round_length"] = theta, self._round
+        status["noise_m"], status["tick_m"] = _START_NOISE_M, np.inf
         self._n_rows = self._n_taken = self._calm_until = 0
         self._calibrate_at = LEAST_ROUNDS * self._round
         self._adopt(start)
@@ -138,7 +126,7 @@ class OnlineTracker:
     @property
     def noise_m(self) -> np.ndarray:
         """The present estimate of the range noise, which all anchors (A,) share."""
-        return np.full(len(self.site.names), self._status[kernel.NOISE])
+        return np.full(len(self.site.names), self._status["noise_m"])
 
     @property
     def process_noise(self) -> float:
@@ -191,9 +179,7 @@ class OnlineTracker:
         """The same as `update` on each range in turn, only faster. Arguments are (n,)."""
         times_s, ranges_m = np.array(time_s, dtype=float), np.array(range_m, dtype=float)
         indices = self._indices(anchor)
-        nlos = (
-            np.zeros(len(indices)) if nlos_probability is None else probabilities(nlos_probability)
-        )
+        nlos = probabilities(0 * indices if nlos_probability is None else nlos_probability)
         if not times_s.shape == ranges_m.shape == indices.shape == nlos.shape:
             raise ValueError("times, anchors and ranges must be equally many")
         earlier_s = np.r_[self._last_s, times_s[:-1]]
@@ -207,24 +193,15 @@ class OnlineTracker:
             ):
                 due = slice(done, done + min(self._calibrate_at - self._n_taken, _CAPACITY - first))
                 n_calm = self._calm_until - self._n_taken - 1
-                count, is_lost = kernel.take_many(
-                    times_s[due],
-                    indices[due],
-                    ranges_m[due],
-                    nlos[due],
-                    first,
-                    n_calm,
-                    *self._memory,
-                )
+                batch = times_s[due], indices[due], ranges_m[due], nlos[due]
+                count, is_lost = kernel.take_many(*batch, first, n_calm, *self._memory)
                 out[done : done + count] = self._rows[first : first + count]
                 self._advance(count, is_lost)
             done += count
             self._last_s = float(times_s[done - 1])
-        position_m, velocity_m_s, flat_m2 = np.split(out[:, STATE:], [d, 2 * d], axis=1)
-        covariance_m2 = flat_m2.reshape(-1, d, d)
-        return FixSeries(
-            position_m, velocity_m_s, covariance_m2, out[:, RESIDUAL], out[:, SURPRISE]
-        )
+        beliefs = out[:, STATE:].reshape(-1, 2 + d, d)
+        misfits = out[:, RESIDUAL], out[:, SURPRISE]
+        return FixSeries(beliefs[:, 0], beliefs[:, 1], beliefs[:, 2:], *misfits)
 
     def _indices(self, anchor: ArrayLike | list[object]) -> np.ndarray:
         indices = anchor_indices(pd.Series(anchor), self.site.names, "log")
@@ -244,10 +221,8 @@ class OnlineTracker:
             # Thin by runs of rows: every other row could be every other anchor.
             keep = np.arange(_CAPACITY)[::-1] // (8 * self._round) % 2 == 0
             self._n_rows = int(keep.sum())
-            self._rows[: self._n_rows], self._anchor[: self._n_rows] = (
-                self._rows[keep],
-                self._anchor[keep],
-            )
+            for column in (self._rows, self._anchor):
+                column[: self._n_rows] = column[keep]
 
     def _remembered(self, count: int) -> tuple[Ranges, np.ndarray]:
         """The usable ranges among the last `count`, calibrated, and their rows."""
@@ -270,26 +245,25 @@ class OnlineTracker:
             return False
         times_s, ranges_m = np.array(list(self._waiting.values())).T
         ranges = self.calibration.applied_to(Ranges(times_s, anchor, ranges_m, self.site))
-        fix = find_fixes(ranges, np.array([[0, len(ranges)]]), _START_NOISE_M)
-        self._place(ranges, fix.position_m[0])
-        self._waiting, self._status[[kernel.NOW, kernel.AGE]] = None, (time_s, 0)
+        self._place(ranges, _fix_of(ranges).position_m[0])
+        self._waiting, self._status["now_s"], self._status["age"] = None, time_s, 0
         return True
 
     def _place(self, ranges: Ranges, position_m: np.ndarray) -> None:
         """Put every filter at a fix of these ranges, with the doubt of one round."""
         d, heard = self._d, np.unique(ranges.anchor)
-        direction = ranges.site.sight(np.tile(position_m, (len(heard), 1)), heard)[1]
+        direction = ranges.site.range_and_gradient(np.tile(position_m, (len(heard), 1)), heard)[1]
         information = direction.T @ direction / _START_NOISE_M**2 + np.eye(d) / ranges.reach_m**2
         self._bank[:] = 0
         self._bank[:, 0, :d] = position_m
         self._bank[:, 1 : 1 + d, :d] = np.linalg.inv(information)
         self._bank[:, 1 + d :, d:] = _START_SPEED_M_S**2 * np.eye(d)
-        self._status[kernel.REJECTED] = 0.0
+        self._status["rejected"] = 0.0
 
     def _check(self) -> None:
         """Move to a fresh fix of the last rounds, if that fits them and the filters do not."""
         self._calm_until = self._n_taken + self._round
-        age = int(self._status[kernel.AGE])
+        age = int(self._status["age"])
         ranges, rows = self._remembered(min(2 * self._round, age))
         is_settled = age > 3 * LEAST_ROUNDS * self._round
         # One link that reads long is blocked, even if a leap of the tag would suit it.
@@ -297,13 +271,13 @@ class OnlineTracker:
         is_blocked = len(set(ranges.anchor[is_off])) == 1 and (rows[is_off, SURPRISE] > 0).all()
         if (is_settled and is_blocked) or not self._can_fix(ranges.anchor):
             return
-        tolerance_m = max(LEAST_TOLERANCE_M, self._status[kernel.CHANGE])
-        fix = find_fixes(ranges, np.array([[0, len(ranges)]]), tolerance_m)
+        tolerance_m = max(LEAST_TOLERANCE_M, self._status["change_m"])
+        fix = _fix_of(ranges, tolerance_m)
         ours_m = misfit_of(loss(CAUCHY_WIDTH / tolerance_m * rows[:, RESIDUAL]).mean(), tolerance_m)
         if 2 * fix.misfit_m[0] < min(ours_m, 4 * tolerance_m):
             moved_m = math.dist(fix.position_m[0], self._bank[-1, 0, : self._d])
             if is_settled and moved_m > 10 * tolerance_m:
-                self.restarts_s.append(float(self._status[kernel.NOW]))
+                self.restarts_s.append(float(self._status["now_s"]))
             self._place(ranges, fix.position_m[0])
             self._calm_until += 2 * self._round
 
@@ -314,19 +288,18 @@ class OnlineTracker:
         if len(ranges) < LEAST_ROUNDS:
             return
         d, before = self._d, self.calibration
-        pools = before.undone(pool_log(ranges, rows[:, STATE : STATE + d], self.noise_m))
+        bins = before.with_bias(bin_log(ranges, rows[:, STATE : STATE + d], self.noise_m))
         # On a short history, an echo that stands in for a blocked path passes for a moved anchor.
-        long_m = (
-            pools.range_m - self.site.sight(pools.place_m, pools.anchor)[0] - before.mean[OFFSET]
-        )
-        pools.variance_m2[:] += (_EXCESS_SHARE * np.maximum(long_m - _EXCESS_M, 0)) ** 2
-        pools = joined([pools, *self._surveyed])
+        listed_m = self.site.distance_m(bins.place_m, bins.anchor)
+        long_m = bins.range_m - listed_m - before.mean[OFFSET]
+        bins.variance_m2[:] += (_EXCESS_SHARE * np.maximum(long_m - _EXCESS_M, 0)) ** 2
+        bins = join_bins([bins, *self._surveyed])
         anchors = np.sort(pd.unique(ranges.anchor[::-1])[:_MOST_CALIBRATED])
-        is_kept = np.isin(pools.anchor, anchors)
-        pools = Pools(*(each[is_kept] for each in pools))
-        pools = pools._replace(anchor=np.searchsorted(anchors, pools.anchor))
-        part = calibrate(pools, before.of_anchors(anchors), n_steps=2, n_draws=2000)
-        self._adopt(part.among(self.site, anchors))
+        is_kept = np.isin(bins.anchor, anchors)
+        bins = BinnedRanges(*(each[is_kept] for each in bins))
+        bins = bins._replace(anchor=np.searchsorted(anchors, bins.anchor))
+        part = calibrate(bins, before.of_anchors(anchors), n_steps=2, n_draws=2000)
+        self._adopt(part.embedded_in(self.site, anchors))
         if len(anchors) <= self.site.n_needed + _MOST_SPARE + ranges.is_afar:
             self._reconsider(ranges, rows)
 
@@ -338,38 +311,42 @@ class OnlineTracker:
         """
         fitted, late = self.calibration, slice(2 * len(rows) // 3, None)
         error_m = pd.Series(np.abs(rows[late, RESIDUAL])).groupby(ranges.anchor[late])
-        least_m = -1.0 if self._was_astray else gross_m(replace(ranges, site=self.site))
-        if strain_m(ranges, fitted, error_m.quantile(0.75).max()) < least_m:
+        blunder_m = model_selection.least_blunder_m(replace(ranges, site=self.site))
+        least_m = -1.0 if self._has_diverged else blunder_m
+        if model_selection.fault_bound_m(ranges, fitted, error_m.quantile(0.75).max()) < least_m:
             return
         known = replace(self._start, mean=self._start.mean.copy())
         known.mean[DELAY] = fitted.mean[DELAY]
         lapse_s = np.diff(ranges.time_s, prepend=ranges.time_s[0])
         time_s = np.where(lapse_s < 0, _RESTART_S, lapse_s).cumsum()
         raw = replace(ranges, time_s=time_s, range_m=rows[:, RANGE])
-        accounts = accounts_of(known.applied_to(raw))
-        if not accounts or furthest_m(fitted, None, accounts) < least_m:
+        ranked = model_selection.rank_hypotheses(known.applied_to(raw))
+        if not ranked or model_selection.disagreement_m(fitted, None, ranked) < least_m:
             return
-        best = spanning(accounts)
+        best = model_selection.covering_rivals(ranked)
         self._adopt(replace(best, listed=self.site, mean=best.mean + known.mean))
-        self._was_astray |= ranges.is_afar or len(self.site.names) <= self.site.n_needed
+        self._has_diverged |= ranges.is_afar or len(self.site.names) <= self.site.n_needed
         ranges = self._remembered(2 * self._round)[0]
         if self._can_fix(ranges.anchor):
-            fix_m = find_fixes(ranges, np.array([[0, len(ranges)]]), _START_NOISE_M).position_m[0]
-            self._was_astray |= math.dist(fix_m, self._bank[-1, 0, : self._d]) > _ASTRAY_M
+            fix_m = _fix_of(ranges).position_m[0]
+            self._has_diverged |= math.dist(fix_m, self._bank[-1, 0, : self._d]) > _DIVERGED_M
             self._place(ranges, fix_m)
 
     def _adopt(self, calibration: Calibration) -> None:
         self.calibration, site = calibration, calibration.site
-        self._table[kernel.OFFSET] = calibration.offset_m
-        self._status[[kernel.SCALE, kernel.FADE, kernel.DELAY]] = calibration.mean[
-            [SCALE, FADE, DELAY]
-        ]
-        self._status[kernel.LOCAL_BIAS] = calibration.local_bias_m
-        self._status[kernel.HIDDEN] = calibration.hidden_m
+        self._links["offset_m"], status = calibration.offset_m, self._status
+        status["scale"], status["fade_m"] = calibration.scale, calibration.mean[FADE]
+        status["delay_m"] = calibration.mean[DELAY]
+        status["local_bias_m"], status["hidden_m"] = calibration.local_bias_m, calibration.hidden_m
         self._memory = (
-            *((0,) * self._d, self._rows, self._anchor, self._bank, self._filters, self._status),
-            *(self._table, site.anchor_m, site.plane, calibration.covariance),
+            *((0,) * self._d, self._rows, self._anchor, self._bank, self._filters, status),
+            *(self._links, site.anchor_m, site.rise_m, site.plane, calibration.covariance),
         )
+
+
+def _fix_of(ranges: Ranges, tolerance_m: float = _START_NOISE_M) -> Fixes:
+    """The one robust fix of all these ranges."""
+    return find_fixes(ranges, np.array([[0, len(ranges)]]), tolerance_m)
 
 
 def _disorder(time_s: float, earlier_s: float) -> ValueError:

@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 
 from uwbkit.compiling import compiled, inlined
-from uwbkit.geometry import depth_behind, sight_one
+from uwbkit.geometry import depth_behind, range_and_gradient
 from uwbkit.kalman import predict, project, update
-from uwbkit.logtrack.bias import ROUNDS_IN_A_SPELL, Doubt, bias_covariance
 from uwbkit.logtrack.loss import (
     CAUCHY_WIDTH,
     IGNORED_SD,
@@ -21,23 +20,35 @@ from uwbkit.logtrack.loss import (
     OUTLIER_SD,
     weight,
 )
-from uwbkit.logtrack.ranges import LONGEST_RANGE_M, NOISE_FLOOR_M
-from uwbkit.logtrack.terms import distance_of, scatter_m2
+from uwbkit.logtrack.range_model import distance_of
+from uwbkit.logtrack.ranges import LONGEST_RANGE_M, NOISE_FLOOR_M, nlos_m2
+from uwbkit.logtrack.uncertainty import BIAS_ROUNDS, ErrorBudget, bias_covariances
 
 PROCESS_NOISES = np.geomspace(2e-4, 60.0, 8)  # m^2/s^3: from a creeping trolley to a sprinter
-_MANNER_S, _MOST_RESTLESS = 10.0, 0.2  # how long a manner lasts; the most that one step may mix
+_MODE_S, _MOST_SWITCH = 10.0, 0.2  # how long a manner lasts; the most that one step may mix
 _COAST_S, _HALT_S = 0.5, 1.5  # a tag unheard for the first is expected to stop within the second
 _LOST_SHARE = 0.3  # of the last two rounds, rejected
 _LONGEST_STEP_S = 100.0  # by then the tag may be anywhere
 
 # Columns of a row: a range, its fate, and then position (D), velocity (D) and covariance (D * D).
 TIME, RANGE, NLOS, RESIDUAL, SURPRISE, STATE = range(6)
-# Rows of the table of anchors.
-OFFSET, RISE, LAST, REPEATS, VERDICT, ODDS, N_FACTS = range(7)
-# Entries of the status: of the set-up, and of the ranges so far. The bias's covariance follows.
-SCALE, FADE, DELAY, LOCAL_BIAS, HIDDEN, THETA, ROUND = range(7)
-NOW, AGE, HEARD, NOISE, REJECTED, TICK, CHANGE, COASTED = range(7, 15)
-N_VERDICTS, VERDICT_MEAN, VERDICT_SPREAD, VERDICT_FLICKER, BIAS = range(15, 20)
+# What the filter remembers of each anchor: the calibration's offset, the last range and how often
+# it has repeated, and the last NLOS probability with its smoothed log odds.
+LINK = np.dtype([(name, float) for name in ("offset_m", "last_m", "n_repeats", "nlos", "log_odds")])
+_SCALARS = (
+    # Settings: the game filter's caution, and the number of ranges in a round.
+    *("theta", "round_length"),
+    # The terms of the calibration in use.
+    *("scale", "fade_m", "delay_m", "local_bias_m", "hidden_m"),
+    # The last time, the time since a usable range, and usable ranges since the start and in all.
+    *("now_s", "coasted_s", "age", "n_heard"),
+    # Running estimates: the noise, the share of outliers, and the ranges' least and usual change.
+    *("noise_m", "rejected", "tick_m", "change_m"),
+    # Of the NLOS probabilities: count, mean, and sums of squares about the mean and between steps.
+    *("n_nlos", "nlos_mean", "nlos_spread", "nlos_flicker"),
+)
+# The filter's other state. The first D * D entries of `bias_m2` are the covariance due to bias.
+STATUS = np.dtype([*((name, float) for name in _SCALARS), ("bias_m2", float, 9)])
 # The first row of `filters` is their shares. The others are room to work in.
 SHARE = 0
 
@@ -54,9 +65,10 @@ def take_one(
     anchor: np.ndarray,
     bank: np.ndarray,
     filters: np.ndarray,
-    status: np.ndarray,
-    table: np.ndarray,
+    status: Any,
+    links: np.ndarray,
     anchor_m: np.ndarray,
+    rise_m: np.ndarray,
     plane: np.ndarray,
     covariance: np.ndarray,
 ) -> bool:
@@ -65,71 +77,73 @@ def take_one(
     The last belief of the `bank` is the mean of the others. An unusable range only predicts.
     """
     d, m, n_filters = len(axes), 2 * len(axes), len(PROCESS_NOISES)
-    dt, status[NOW] = min(time_s - status[NOW], _LONGEST_STEP_S), time_s
-    is_usable = 0 < range_m <= LONGEST_RANGE_M and not _is_stale(status, table, a, range_m)
-    status[COASTED] = 0.0 if is_usable else status[COASTED] + dt
+    link = links[a]
+    dt, status.now_s = min(time_s - status.now_s, _LONGEST_STEP_S), time_s
+    is_usable = 0 < range_m <= LONGEST_RANGE_M and not _is_stale(status, link, range_m)
+    status.coasted_s = 0.0 if is_usable else status.coasted_s + dt
     rows[k, TIME], rows[k, RANGE], anchor[k] = time_s, range_m if is_usable else np.nan, a
     rows[k, RESIDUAL] = rows[k, SURPRISE] = np.nan
-    if not _verdicts_last(status, table, a, nlos):
+    if not _nlos_is_correlated(status, link, nlos):
         nlos = 0.0
     if nlos > 0:  # a classifier's verdict flickers, so its log odds are smoothed
-        table[ODDS, a] += 0.6 * (np.log((nlos + 0.01) / (1.01 - nlos)) - table[ODDS, a])
-        nlos = 1 / (1 + np.exp(-table[ODDS, a]))
+        link.log_odds += 0.6 * (np.log((nlos + 0.01) / (1.01 - nlos)) - link.log_odds)
+        nlos = 1 / (1 + np.exp(-link.log_odds))
     else:
-        table[ODDS, a] = 0.0
-    rows[k, NLOS], range_m = nlos, range_m - table[OFFSET, a] - status[DELAY] * nlos
-    range_m = distance_of(range_m, status[SCALE], status[FADE])
-    noise_m2 = status[NOISE] ** 2 + scatter_m2(nlos, status[DELAY])
-    reach, direction = filters[1], filters[2]
-    restless, lead = min(dt / _MANNER_S, _MOST_RESTLESS), 0.0
+        link.log_odds = 0.0
+    rows[k, NLOS], range_m = nlos, range_m - link.offset_m - status.delay_m * nlos
+    range_m = distance_of(range_m, status.scale, status.fade_m)
+    noise_m2 = status.noise_m**2 + nlos_m2(nlos, status.delay_m)
+    cross_covariance, direction = filters[1], filters[2]
+    switch, lead = min(dt / _MODE_S, _MOST_SWITCH), 0.0
     for f in range(n_filters):
         if dt > 0:
-            filters[SHARE, f] += restless * (1 / n_filters - filters[SHARE, f])
-            _mix(m, bank, f, n_filters, restless / n_filters / filters[SHARE, f])
+            filters[SHARE, f] += switch * (1 / n_filters - filters[SHARE, f])
+            _moment_match(m, bank, f, n_filters, switch / n_filters / filters[SHARE, f])
             predict(d, m, bank, f, PROCESS_NOISES[f], dt)
         if not is_usable:
-            for i in range(d * (status[COASTED] > _COAST_S)):
+            for i in range(d * (status.coasted_s > _COAST_S)):
                 bank[f, 0, d + i] *= np.exp(-dt / _HALT_S)
             continue
-        innovation_m = range_m - sight_one(d, bank[f, 0], anchor_m, a, direction)
-        spread_m2 = project(d, m, bank, f, direction, reach)
-        total_m2 = spread_m2 + noise_m2
+        innovation_m = range_m - range_and_gradient(d, bank[f, 0], anchor_m, a, direction)
+        predicted_m2 = project(d, m, bank, f, direction, cross_covariance)
+        total_m2 = predicted_m2 + noise_m2
         surprise = innovation_m / np.sqrt(total_m2)
         if filters[SHARE, f] > lead:
             lead, rows[k, RESIDUAL], rows[k, SURPRISE] = filters[SHARE, f], innovation_m, surprise
         # Outliers come in runs, and a filter must gain nothing by bending towards them.
         misfit = 1 + min(surprise**2, OUTLIER_SD**2) / CAUCHY_WIDTH**2
         filters[SHARE, f] /= np.sqrt(total_m2 * misfit) * misfit**3  # about exp(-loss)
-        trust = min(weight(surprise) / MEAN_WEIGHT, 1.0)
-        if trust > 0:
-            error_m2 = total_m2 / trust - spread_m2
-            theta = min(status[THETA], error_m2 / spread_m2)  # see feasible_theta
-            gain = 1 / (error_m2 + (1 - theta) * spread_m2)
-            update(m, bank, f, reach, gain * innovation_m, gain * (1 - theta))
-            _keep_to_side(d, bank, f, plane)
+        robust_weight = min(weight(surprise) / MEAN_WEIGHT, 1.0)
+        if robust_weight > 0:
+            error_m2 = total_m2 / robust_weight - predicted_m2
+            theta = min(status.theta, error_m2 / predicted_m2)  # see feasible_theta
+            gain = 1 / (error_m2 + (1 - theta) * predicted_m2)
+            update(m, bank, f, cross_covariance, gain * innovation_m, gain * (1 - theta))
+            if (depth_m := depth_behind(d, bank[f, 0], plane)) > 0:
+                _mirror(d, bank[f], plane[1], depth_m)
     _blend(m, bank, filters)
     for i in range(m):
         rows[k, STATE + i] = bank[n_filters, 0, i]
     if is_usable:
-        _learn_noise(status, abs(rows[k, SURPRISE]), status[NOISE] ** 2 / noise_m2)
-        spell = ROUNDS_IN_A_SPELL * int(status[ROUND])
-        if status[AGE] < spell or status[AGE] % (spell // 2) == 0:
-            recent = slice(k - int(min(status[AGE], k, spell - 1)), k + 1)
-            noise_m = np.full(len(anchor_m), status[NOISE])
-            doubt = Doubt(
-                anchor_m, table[RISE], noise_m, covariance, status[LOCAL_BIAS], status[HIDDEN], 0
+        _learn_noise(status, abs(rows[k, SURPRISE]), status.noise_m**2 / noise_m2)
+        window = BIAS_ROUNDS * int(status.round_length)
+        if status.age < window or status.age % (window // 2) == 0:
+            recent = slice(k - int(min(status.age, k, window - 1)), k + 1)
+            noise_m = np.full(len(anchor_m), status.noise_m)
+            budget = ErrorBudget(
+                anchor_m, rise_m, noise_m, covariance, status.local_bias_m, status.hidden_m, 0
             )
-            residual_m = rows[recent, RESIDUAL].copy()
-            blocked_m2 = scatter_m2(rows[recent, NLOS].copy(), status[DELAY])
-            bias_m2 = bias_covariance(
-                axes, bank[n_filters, 0, :d], anchor[recent], residual_m, blocked_m2, doubt
-            )
+            residual_m, here_m = rows[recent, RESIDUAL].copy(), bank[n_filters, :1]
+            blocked_m2 = nlos_m2(rows[recent, NLOS].copy(), status.delay_m)
+            bias_m2 = bias_covariances(
+                axes, here_m, anchor[recent], residual_m, blocked_m2, window, budget
+            )[0]
             for i in range(d * d):
-                status[BIAS + i] = bias_m2[i // d, i % d]
-        status[AGE] += 1
+                status.bias_m2[i] = bias_m2[i // d, i % d]
+        status.age += 1
     for i in range(d * d):
-        rows[k, STATE + m + i] = bank[n_filters, 1 + i // d, i % d] + status[BIAS + i]
-    return is_usable and status[REJECTED] > _LOST_SHARE
+        rows[k, STATE + m + i] = bank[n_filters, 1 + i // d, i % d] + status.bias_m2[i]
+    return is_usable and status.rejected > _LOST_SHARE
 
 
 @compiled
@@ -150,36 +164,37 @@ def take_many(
 
 
 @inlined
-def _is_stale(status: np.ndarray, table: np.ndarray, a: int, range_m: float) -> bool:
+def _is_stale(status: Any, link: Any, range_m: float) -> bool:
     """A fresh range repeats with a chance of about the resolution over the usual change."""
-    change_m, table[LAST, a] = abs(range_m - table[LAST, a]), range_m
-    table[REPEATS, a] = table[REPEATS, a] + 1 if change_m == 0 else 0
+    change_m, link.last_m = abs(range_m - link.last_m), range_m
+    link.n_repeats = link.n_repeats + 1 if change_m == 0 else 0
     if change_m > 1e-6:
-        status[TICK] = min(status[TICK], change_m)
-        status[CHANGE] += (min(change_m, 3 * status[CHANGE] + status[TICK]) - status[CHANGE]) / 20
-    chance = status[TICK] / status[CHANGE]
-    return change_m == 0 and chance < 0.5 and chance ** table[REPEATS, a] < 0.02
+        status.tick_m = min(status.tick_m, change_m)
+        clipped_m = min(change_m, 3 * status.change_m + status.tick_m)
+        status.change_m += (clipped_m - status.change_m) / 20
+    chance = status.tick_m / status.change_m
+    return change_m == 0 and chance < 0.5 and chance**link.n_repeats < 0.02
 
 
 @inlined
-def _verdicts_last(status: np.ndarray, table: np.ndarray, a: int, nlos: float) -> bool:
+def _nlos_is_correlated(status: Any, link: Any, nlos: float) -> bool:
     """Whether a link's probability of being blocked resembles its last, more than chance allows.
 
     Obstacles stay for a while, so probabilities that do not can know nothing of them.
     """
-    last, table[VERDICT, a] = table[VERDICT, a], nlos
+    last, link.nlos = link.nlos, nlos
     if not np.isnan(last):
-        status[N_VERDICTS] += 1
-        apart = nlos - status[VERDICT_MEAN]
-        status[VERDICT_MEAN] += apart / status[N_VERDICTS]
-        status[VERDICT_SPREAD] += apart * (nlos - status[VERDICT_MEAN])
-        status[VERDICT_FLICKER] += (nlos - last) ** 2 / 2
-    lasting = status[VERDICT_SPREAD] - status[VERDICT_FLICKER]  # over the spread: a correlation
-    return bool(lasting * np.sqrt(status[N_VERDICTS]) > 3 * status[VERDICT_SPREAD])
+        status.n_nlos += 1
+        apart = nlos - status.nlos_mean
+        status.nlos_mean += apart / status.n_nlos
+        status.nlos_spread += apart * (nlos - status.nlos_mean)
+        status.nlos_flicker += (nlos - last) ** 2 / 2
+    lasting = status.nlos_spread - status.nlos_flicker  # over the spread: a correlation
+    return bool(lasting * np.sqrt(status.n_nlos) > 3 * status.nlos_spread)
 
 
 @inlined
-def _mix(m: int, bank: np.ndarray, f: int, other: int, part: float) -> None:
+def _moment_match(m: int, bank: np.ndarray, f: int, other: int, part: float) -> None:
     """Make belief `f` the Gaussian that matches a mixture with this `part` of the `other`."""
     for i in range(m):
         apart = (1 - part) * (bank[other, 0, i] - bank[f, 0, i])
@@ -197,17 +212,9 @@ def _blend(m: int, bank: np.ndarray, filters: np.ndarray) -> None:
     n_filters, total = len(bank) - 1, 0.0
     for f in range(n_filters):
         total += filters[SHARE, f]
-        _mix(m, bank, n_filters, f, filters[SHARE, f] / total if f else 1.0)
+        _moment_match(m, bank, n_filters, f, filters[SHARE, f] / total if f else 1.0)
     for f in range(n_filters):
         filters[SHARE, f] = filters[SHARE, f] / total + 1e-30
-
-
-@inlined
-def _keep_to_side(d: int, bank: np.ndarray, f: int, plane: np.ndarray) -> None:
-    """Mirror a filter that has crossed the anchors' plane."""
-    depth_m = depth_behind(d, bank[f, 0], plane)
-    if depth_m > 0:
-        _mirror(d, bank[f], plane[1], depth_m)
 
 
 @compiled
@@ -232,16 +239,16 @@ def _mirror(d: int, belief: np.ndarray, normal: np.ndarray, depth_m: float) -> N
 
 
 @inlined
-def _learn_noise(status: np.ndarray, surprise: float, say: float) -> None:
+def _learn_noise(status: Any, surprise: float, noise_share: float) -> None:
     """A running median of the noise, and a running share of outliers.
 
     A range has a `say` in the noise as far as that is its whole variance.
     """
-    status[HEARD] += 1
-    status[REJECTED] += ((surprise > OUTLIER_SD) - status[REJECTED]) / (2 * status[ROUND])
+    status.n_heard += 1
+    status.rejected += ((surprise > OUTLIER_SD) - status.rejected) / (2 * status.round_length)
     # One faulty anchor must not raise the noise until it is believed. All of them together must,
     # unless they are wild.
-    if surprise < (IGNORED_SD if status[REJECTED] > 0.5 else 0.7 * OUTLIER_SD):
-        step = 1 + say**2 * max(0.01, 2 / (status[HEARD] + 10))
-        status[NOISE] *= step if surprise * MAD_TO_SD > 1 else 1 / step
-        status[NOISE] = max(status[NOISE], NOISE_FLOOR_M)
+    if surprise < (IGNORED_SD if status.rejected > 0.5 else 0.7 * OUTLIER_SD):
+        step = 1 + noise_share**2 * max(0.01, 2 / (status.n_heard + 10))
+        status.noise_m *= step if surprise * MAD_TO_SD > 1 else 1 / step
+        status.noise_m = max(status.noise_m, NOISE_FLOOR_M)

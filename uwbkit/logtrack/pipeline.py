@@ -6,23 +6,30 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from uwbkit.error_law import ErrorLaw
+from uwbkit.geometry import on_side
 from uwbkit.io.schema import as_written, column_notes
-from uwbkit.logtrack.calibration import Calibration, uncalibrated
-from uwbkit.logtrack.causal import filter_log, filter_scatter
+from uwbkit.logtrack.binned_ranges import BinnedRanges, learn_survey
+from uwbkit.logtrack.calibration import calibrate
 from uwbkit.logtrack.clock import TimeUnit, as_stamps, stretches
-from uwbkit.logtrack.diagnosis import diagnose, reconsider
-from uwbkit.logtrack.fitting import calibrate
-from uwbkit.logtrack.frames import columns_of, numbers
-from uwbkit.logtrack.guesses import Guess
+from uwbkit.logtrack.hypotheses import Hypothesis
+from uwbkit.logtrack.loss import MAD_TO_SD, OUTLIER_SD
+from uwbkit.logtrack.model_selection import diagnose, reconsider, sd_of_level_m
 from uwbkit.logtrack.offline import smooth_log
+from uwbkit.logtrack.online import OnlineTracker
+from uwbkit.logtrack.range_model import OFFSET, SCALE, Calibration, uncalibrated
+from uwbkit.logtrack.ranges import Ranges
 from uwbkit.logtrack.report import Report, make_report
 from uwbkit.logtrack.scoring import Score, score_track
 from uwbkit.logtrack.screening import Piece, ScreenedLog, Unit, screen_log
-from uwbkit.logtrack.sides import doubt_of_level_m
 from uwbkit.logtrack.site import Side, Site, hint_of, is_level_plane, read_site
-from uwbkit.logtrack.solution import Solution, fix_columns
-from uwbkit.logtrack.survey import learn_survey
+from uwbkit.logtrack.solution import Solution, fix_columns, last_of_each_time
+from uwbkit.logtrack.steps import find_step
+from uwbkit.logtrack.tables import columns_of, numbers
 from uwbkit.metrics import interpolate
+from uwbkit.tracking import track_particles
+
+_PARTICLE_SEED = 0  # the same log always gives the same track
 
 
 @dataclass(frozen=True)
@@ -109,7 +116,7 @@ def track_log(
     listed, hint, level = read_site(anchors, height_m), hint_of(side, near_m), {}
     if hint is None and is_level_plane(listed):
         below = screen_log(log, listed, "below", unit, time_unit, tag).pieces
-        sd_z_m = max(doubt_of_level_m(piece.ranges) for piece in below)
+        sd_z_m = max(sd_of_level_m(piece.ranges) for piece in below)
         level = {"z_m": listed.centre_m[2], "sd_z_m": sd_z_m, "vz_m_s": 0.0}
         listed = read_site(anchors, listed.centre_m[2])
     screened = screen_log(log, listed, hint, unit, time_unit, tag)
@@ -117,65 +124,66 @@ def track_log(
         raise ValueError("a truth is one tag's, and the log has several: choose one with `tag`")
     longest = screened.pieces[screened.longest].ranges
     learned = None if survey is None else learn_survey(survey, longest.site, listed.names)
-    scatter, surveyed = (learned.scatter, [learned.pools]) if learned else (None, [])
+    scatter, surveyed = (learned.scatter, [learned.bins]) if learned else (None, [])
     if scatter and theta:
         raise ValueError(
             "the survey's errors are so wide that the particle filter must track this log, and "
             "that has no game option: leave out `theta`"
         )
     start = uncalibrated(longest.site, max(len(screened.tags), 1))
-    start = calibrate(learned.pools, start) if learned else start
+    start = calibrate(learned.bins, start) if learned else start
     sample = replace(start.applied_to(longest), site=longest.site)
-    reading = diagnose(sample, unit, hint)
+    diagnosis = diagnose(sample, unit, hint)
 
-    def solve(guess: Guess) -> tuple[list[Solution], Calibration]:
-        first = guess.start(start)
+    method = "online robust filter" if online else "robust smoother"
+    if scatter:
+        method = "particle filter on the survey's error law (causal)"
+    elif theta:
+        method = f"online game filter (theta {theta:g})"
+
+    def solve(hypothesis: Hypothesis) -> tuple[list[Solution], Calibration]:
+        first = hypothesis.start(start)
         if scatter:
             solutions, fitted = filter_scatter(screened, first, scatter)
         elif online:
             solutions, fitted = filter_log(screened, first, surveyed, theta)
         else:
-            steps = {screened.longest: guess.step}
+            steps = {screened.longest: hypothesis.step}
             solutions, fitted = smooth_log(screened.pieces, first, surveyed, steps)
-        return solutions, guess.end(fitted)
+        return solutions, hypothesis.end(fitted)
 
-    solutions, calibration = solve(reading.guesses[0])
-    seen = solutions[screened.longest]
+    solutions, calibration = solve(diagnosis.hypotheses[0])
+    smoothed = solutions[screened.longest]
     # One piece must speak for the log, which a still tag among others cannot.
-    speaks = not (scatter or online) and (len(solutions) == 1 or longest.has_moved)
-    other = reconsider(sample, reading, hint, calibration, seen if speaks else None)
-    if other is not reading:
-        reading = other
-        solutions, calibration = solve(reading.guesses[0])
-    for rival in reading.guesses[1:]:
+    is_representative = not (scatter or online) and (len(solutions) == 1 or longest.has_moved)
+    other = reconsider(
+        sample, diagnosis, hint, calibration, smoothed if is_representative else None
+    )
+    if other is not diagnosis:
+        diagnosis = other
+        solutions, calibration = solve(diagnosis.hypotheses[0])
+    for rival in diagnosis.hypotheses[1:]:
         solutions = list(map(Solution.widened, solutions, solve(rival)[0]))
-    calibration = replace(calibration, has_rivals=calibration.has_rivals or reading.has_rivals)
+    calibration = replace(calibration, has_rivals=calibration.has_rivals or diagnosis.has_rivals)
     parts = list(zip(screened.pieces, solutions, strict=True))
     track = pd.concat([_track_table(screened, *part) for part in parts], ignore_index=True)
     for name, value in level.items():
         track.insert(list(track).index(name.replace("z", "y")) + 1, name, value)
-    fates = pd.concat(
-        [_fate_table(screened, calibration.site, *part) for part in parts], ignore_index=True
-    )
-    method = f"online game filter (theta {theta:g})" if theta else "online robust filter"
+    site = calibration.site
+    ranges = pd.concat([_range_table(screened, site, *part) for part in parts], ignore_index=True)
     report = make_report(
         screened,
-        reading,
+        diagnosis,
         solutions,
         calibration,
-        method="particle filter on the survey's error law (causal)"
-        if scatter
-        else method
-        if online
-        else "robust smoother",
+        method=method,
         n_surveyed=learned.n_ranges if learned else 0,
         unheard=sorted(set(listed.names) - set(longest.site.names)),
         score=None if truth is None else _score(screened, track, as_written(truth, "m", time_unit)),
         columns=column_notes({"log": log, "anchors": anchors, "survey": survey, "truth": truth}),
     )
-    site = calibration.site
     fitted = {"anchor": site.names, "x_m": site.position_m[:, 0], "y_m": site.position_m[:, 1]}
-    return TrackResult(track, fates, pd.DataFrame(fitted), report)
+    return TrackResult(track, ranges, pd.DataFrame(fitted), report)
 
 
 def _track_table(log: ScreenedLog, piece: Piece, solution: Solution) -> pd.DataFrame:
@@ -188,11 +196,11 @@ def _track_table(log: ScreenedLog, piece: Piece, solution: Solution) -> pd.DataF
     )
 
 
-def _fate_table(log: ScreenedLog, site: Site, piece: Piece, solution: Solution) -> pd.DataFrame:
+def _range_table(log: ScreenedLog, site: Site, piece: Piece, solution: Solution) -> pd.DataFrame:
     ranges, distance_m = piece.ranges, np.full(len(piece.ranges), np.nan)
     if len(solution.time_s):
         position_m = interpolate(ranges.time_s, solution.time_s, solution.position_m)
-        distance_m = site.sight(position_m, ranges.anchor)[0]
+        distance_m = site.distance_m(position_m, ranges.anchor)
     return pd.DataFrame(
         {
             "elapsed_s": ranges.time_s - log.start_s,
@@ -223,4 +231,87 @@ def _score(log: ScreenedLog, track: pd.DataFrame, truth: pd.DataFrame) -> Score:
         true_s += log.shift_s.take(np.nansum(apart_m, axis=1).argmin() + stretch, mode="clip")
     return score_track(
         track.assign(time_s=track["elapsed_s"]), truth.assign(time_s=true_s - log.start_s)
+    )
+
+
+def filter_log(
+    log: ScreenedLog, start: Calibration, surveyed: list[BinnedRanges], theta: float
+) -> tuple[list[Solution], Calibration]:
+    """Each piece's track from its first fix, and the last calibration of the busiest tag."""
+    solutions, trackers = [], {}
+    start = start.of_anchors(np.arange(len(start.listed.names)))
+    for piece in log.pieces:
+        if piece.ranges.tag not in trackers:
+            trackers[piece.ranges.tag] = OnlineTracker.from_calibration(start, surveyed, theta)
+        solutions.append(_filter_piece(piece, trackers[piece.ranges.tag]))
+    if not any(len(solution.time_s) for solution in solutions):
+        raise ValueError("the online filter never heard enough anchors to start: track offline")
+    return solutions, trackers[log.pieces[log.longest].ranges.tag].calibration
+
+
+def _filter_piece(piece: Piece, tracker: OnlineTracker) -> Solution:
+    ranges, n_lost = piece.ranges, len(tracker.restarts_s)
+    time_s = piece.padded(ranges.time_s, piece.idle_s)
+    range_m = piece.padded(ranges.range_m, np.nan)
+    anchor = pd.Categorical.from_codes(piece.padded(ranges.anchor, 0), pd.Index(ranges.site.names))
+    tracker.restart()
+    fixes = tracker.update_many(time_s, anchor, range_m, piece.padded(ranges.nlos, 0))
+    rows, usable = last_of_each_time(time_s), ~np.isnan(range_m)
+    rows = rows[~np.isnan(fixes.position_m[rows, 0])]
+    surprise = fixes.surprise[usable]
+    # The filter has one noise for all. The report wants to know which anchors exceed it.
+    usual = pd.Series(np.abs(surprise)).groupby(ranges.anchor).median()
+    excess = MAD_TO_SD * usual.reindex(range(len(ranges.site.names))).to_numpy()
+    return Solution(
+        time_s=time_s[rows],
+        position_m=fixes.position_m[rows],
+        velocity_m_s=fixes.velocity_m_s[rows],
+        covariance_m2=fixes.covariance_m2[rows],
+        residual_m=fixes.residual_m[usable],
+        rejected=np.abs(surprise) > OUTLIER_SD,
+        noise_m=tracker.noise_m * np.fmax(excess, 1),
+        process_noise=tracker.process_noise,
+        restarts_s=tuple(tracker.restarts_s[n_lost:]),
+        step=find_step(ranges, np.nan_to_num(fixes.residual_m[usable])),
+    )
+
+
+def filter_scatter(
+    log: ScreenedLog, blank: Calibration, law: ErrorLaw
+) -> tuple[list[Solution], Calibration]:
+    """Track with the particle filter, whose likelihood is the whole law of the raw ranges."""
+    mean = np.zeros_like(blank.mean)
+    mean[SCALE if law.is_proportional else OFFSET] = law.mean
+    calibration = replace(blank, mean=mean, covariance=0 * blank.covariance)
+    solutions = [_particles(replace(piece.ranges, site=blank.listed), law) for piece in log.pieces]
+    return solutions, calibration
+
+
+def _particles(ranges: Ranges, law: ErrorLaw) -> Solution:
+    site = ranges.site
+    flat = site.n_axes == 2
+    anchor_m = np.column_stack([site.position_m, site.rise_m]) if flat else site.position_m
+    track = track_particles(
+        ranges.time_s,
+        anchor_m[ranges.anchor],
+        ranges.range_m,
+        law,
+        np.random.default_rng(_PARTICLE_SEED),
+        height_m=0.0 if flat else None,
+        side_m=None if site.side is None else site.plane.sum(axis=0),
+    )
+    position_m = on_side(track.position_m, site.plane)
+    at_range_m = position_m[np.searchsorted(track.time_s, ranges.time_s)]
+    distance_m = site.distance_m(at_range_m, ranges.anchor)
+    residual_m = ranges.range_m - distance_m - law.mean_error_m(distance_m)
+    return Solution(
+        time_s=track.time_s,
+        position_m=position_m,
+        velocity_m_s=track.velocity_m_s,
+        covariance_m2=track.covariance_m2,
+        residual_m=residual_m,
+        rejected=np.abs(residual_m) > OUTLIER_SD * law.sd_error_m(distance_m),
+        noise_m=np.full(len(site.names), float(law.sd_error_m(ranges.typical_m))),
+        process_noise=np.nan,
+        restarts_s=tuple(track.time_s[track.restarted]),
     )

@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from uwbkit.compiling import compiled
 from uwbkit.io.schema import NO_PROBABILITY
 from uwbkit.logtrack.loss import robust_sd
 from uwbkit.logtrack.site import Site
-from uwbkit.logtrack.terms import scatter_m2
 
 NOISE_FLOOR_M = 0.002  # no UWB radio does better, and exact ranges must not divide by zero
 LONGEST_RANGE_M = 1e7  # anything longer is an error code, even in millimetres
@@ -48,14 +48,18 @@ class Ranges:
         names = "time_s", "anchor", "range_m", "nlos"
         return replace(self, **{name: getattr(self, name)[rows] for name in names})
 
-    def less(self, bias_m: np.ndarray | float) -> Self:
+    def minus(self, bias_m: np.ndarray | float) -> Self:
         """The ranges with a bias taken out."""
         return replace(self, range_m=np.abs(self.range_m - bias_m))
 
+    def residual_m(self, position_m: np.ndarray) -> np.ndarray:
+        """Each range (n,) less the distance to its anchor from the tag's position (n, D)."""
+        return self.range_m - self.site.distance_m(position_m, self.anchor)
+
     @cached_property
-    def scatter_m2(self) -> np.ndarray:
+    def nlos_m2(self) -> np.ndarray:
         """What each range's chance of being blocked adds to its variance."""
-        return scatter_m2(self.nlos, self.delay_m)
+        return nlos_m2(self.nlos, self.delay_m)
 
     @cached_property
     def by_anchor(self) -> list[np.ndarray]:
@@ -135,3 +139,9 @@ def probabilities(values: ArrayLike) -> np.ndarray:
     if ((nlos < 0) | (nlos > 1)).any():
         raise ValueError(NO_PROBABILITY)
     return np.nan_to_num(nlos)
+
+
+@compiled
+def nlos_m2(nlos: Any, delay_m: float) -> Any:
+    """The variance that the delay leaves: the link may be clear, and obstacles differ."""
+    return delay_m**2 * nlos * (1.4 - nlos)

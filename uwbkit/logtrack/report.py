@@ -1,19 +1,28 @@
 """What was wrong with a log, and what was done about it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from uwbkit.logtrack import terms
-from uwbkit.logtrack.calibration import Calibration
-from uwbkit.logtrack.diagnosis import Reading
-from uwbkit.logtrack.findings import LEAST_GAP_S, log_warnings, piece_warnings, setup_warnings, some
+from uwbkit.logtrack import range_model as model
+from uwbkit.logtrack.loss import robust_sd
+from uwbkit.logtrack.model_selection import Diagnosis
+from uwbkit.logtrack.range_model import Calibration
 from uwbkit.logtrack.ranges import Ranges
 from uwbkit.logtrack.scoring import Score
-from uwbkit.logtrack.screening import ScreenedLog
-from uwbkit.logtrack.site import dilution
+from uwbkit.logtrack.screening import BLIND, ScreenedLog
+from uwbkit.logtrack.site import Site
 from uwbkit.logtrack.solution import Solution
+from uwbkit.logtrack.steps import NOTABLE_M
+from uwbkit.logtrack.tables import quoted
+
+LEAST_GAP_S = 1.0
+_SILENT_ROUNDS = 50  # an anchor unheard for this many rounds of the others has dropped out
+MANY_REJECTED = 0.2
+_POOR_DILUTION = 6.0
+_N_SHOWN = 4  # of a long list
 
 
 @dataclass(frozen=True)
@@ -49,11 +58,7 @@ class Report:
     def __str__(self) -> str:
         longest = sorted(self.gaps_s, key=lambda gap: gap[0] - gap[1])
         gaps = some([f"{end - start:.1f} s from {start:.1f} s" for start, end in longest])
-        tuned = (
-            ""
-            if np.isnan(self.process_noise)
-            else f", process noise {self.process_noise:.1g} m^2/s^3"
-        )
+        tuned = "" if np.isnan(q := self.process_noise) else f", process noise {q:.1g} m^2/s^3"
         vertical = "" if np.isnan(self.vdop) else f", VDOP {self.vdop:.2f}"
         lines = [
             *([f"Format       {self.source}"] if self.source else []),
@@ -86,7 +91,7 @@ def range_lines(n_ranges: int, dropped: dict[str, int], duration_s: float) -> li
 
 def make_report(
     log: ScreenedLog,
-    reading: Reading,
+    diagnosis: Diagnosis,
     solutions: list[Solution],
     calibration: Calibration,
     *,
@@ -101,7 +106,7 @@ def make_report(
     longest = max(range(len(logs)), key=lambda k: len(solutions[k].time_s))
     anchors = _anchor_table(logs, solutions, solutions[longest].noise_m, calibration)
     rejected = int(anchors["rejected"].sum())
-    hdop, vdop = _dilution(logs[longest], solutions[longest], calibration)
+    hdop, vdop = _dilution(logs[longest], solutions[longest], calibration.site)
     gaps_s = [
         (float(ranges.time_s[k - 1]) - log.start_s, float(ranges.time_s[k]) - log.start_s)
         for ranges in logs
@@ -110,15 +115,15 @@ def make_report(
     has_walls = any(solution.blocked.size for solution in solutions)
     sd = np.sqrt(np.diag(calibration.covariance))
     # A common offset that the geometry hides is the one term whose doubt dwarfs the others'.
-    is_hidden = sd[terms.OFFSET] > calibration.prior.usual_sd[terms.OFFSET] / 2
+    is_hidden = sd[model.OFFSET] > calibration.prior.usual_sd[model.OFFSET] / 2
     source = f"a survey of {n_surveyed:,} ranges" if n_surveyed else "the log itself"
     text = (
-        f"from {source}: common offset {calibration.mean[terms.OFFSET]:+z.3f} m (sd "
-        f"{sd[terms.OFFSET]:.3f}), scale {calibration.scale:+z.1%} (sd {sd[terms.SCALE]:.1%}), "
-        f"fade {calibration.mean[terms.FADE]:+z.3f} m (sd {sd[terms.FADE]:.3f})"
+        f"from {source}: common offset {calibration.mean[model.OFFSET]:+z.3f} m (sd "
+        f"{sd[model.OFFSET]:.3f}), scale {calibration.scale:+z.1%} (sd {sd[model.SCALE]:.1%}), "
+        f"fade {calibration.mean[model.FADE]:+z.3f} m (sd {sd[model.FADE]:.3f})"
     )
     if any(ranges.nlos.any() for ranges in logs):
-        delay = f"{calibration.mean[terms.DELAY]:z.2f} m (sd {sd[terms.DELAY]:.2f})"
+        delay = f"{calibration.mean[model.DELAY]:z.2f} m (sd {sd[model.DELAY]:.2f})"
         text += f"\n{'':13}a blocked link adds {delay}"
     if is_hidden:
         text += f"\n{'':13}this geometry hides the common offset (a survey would help)"
@@ -136,10 +141,10 @@ def make_report(
         process_noise=solutions[longest].process_noise,
         hdop=hdop,
         vdop=vdop,
-        swaps=reading.swaps,
+        swaps=diagnosis.swaps,
         warnings=[
             *log_warnings(log, unheard),
-            *setup_warnings(reading, calibration, anchors, hdop, has_walls),
+            *setup_warnings(diagnosis, calibration, anchors, hdop, has_walls),
             *(
                 (f"tag {log.tags[ranges.tag]!r}: " if log.tags else "") + warning
                 for ranges, solution in zip(logs, solutions, strict=True)
@@ -172,14 +177,20 @@ def _anchor_table(
     )
 
 
-def _dilution(ranges: Ranges, solution: Solution, calibration: Calibration) -> tuple[float, float]:
+def _dilution(ranges: Ranges, solution: Solution, site: Site) -> tuple[float, float]:
     """At up to 500 times, with the anchors heard within a few rounds of each."""
     rows = np.arange(0, len(solution.time_s), -(-len(solution.time_s) // 500))
     middle = np.searchsorted(ranges.time_s, solution.time_s[rows])
     near = middle[:, None] + np.arange(-3 * ranges.round_length, 3 * ranges.round_length)
     heard = np.zeros((len(rows), len(ranges.site.names)), bool)
     np.put_along_axis(heard, ranges.anchor.take(near, mode="clip"), True, axis=1)
-    return dilution(calibration.site, solution.position_m[rows], heard)
+    place, anchor = np.nonzero(heard)
+    direction = np.zeros((*heard.shape, site.n_axes))
+    direction[place, anchor] = site.range_and_gradient(solution.position_m[rows][place], anchor)[1]
+    information = np.einsum("nai,naj->nij", direction, direction) + 1e-12 * np.eye(site.n_axes)
+    variance = np.einsum("nii->ni", np.linalg.inv(information))
+    vertical = np.median(np.sqrt(variance[:, 2])) if site.n_axes == 3 else np.nan
+    return float(np.median(np.sqrt(variance[:, :2].sum(axis=1)))), float(vertical)
 
 
 def _score_lines(score: Score) -> list[str]:
@@ -202,3 +213,152 @@ def _score_lines(score: Score) -> list[str]:
 
 def _printable(name: str) -> str:
     return name if name.isprintable() else repr(name)
+
+
+def some(items: list[str]) -> str:
+    """The first few, and how many more there are."""
+    more = f" and {len(items) - _N_SHOWN:,} more" if len(items) > _N_SHOWN else ""
+    return ", ".join(items[:_N_SHOWN]) + more
+
+
+def log_warnings(log: ScreenedLog, unheard: list[str]) -> Iterator[str]:
+    """What the screening found."""
+    if log.left_out:
+        yield f"not among the anchors, and left out: {quoted(log.left_out)}."
+    if log.restarts_s:
+        times = some([f"{time_s - log.start_s:.1f} s" for time_s in log.restarts_s])
+        yield f"the clock restarts or wraps at {times}. Rows were followed in the order written."
+    if log.is_spread:
+        yield "several rounds share each time stamp. They were spread evenly over it, in order."
+    if sum(log.stale.values()) > log.n_ranges / 500:
+        counts = some([f"{n:,} of {quoted([name])}" for name, n in log.stale.items()])
+        yield f"the logger repeated stale ranges, which were dropped: {counts}."
+    tracked = {piece.ranges.tag for piece in log.pieces}
+    if lost := [name for tag, name in enumerate(log.tags) if tag not in tracked]:
+        yield f"tag {quoted(lost)} never heard enough anchors for a fix."
+    if n_blind := log.dropped.get(BLIND):
+        yield f"{n_blind:,} ranges have no track, as their anchors were too few or in a line."
+    if unheard and _asks_all(log.pieces[0].ranges):
+        yield f"no usable range came from {quoted(unheard)}."
+
+
+def setup_warnings(
+    diagnosis: Diagnosis,
+    calibration: Calibration,
+    anchors: pd.DataFrame,
+    hdop: float,
+    has_walls: bool,
+) -> Iterator[str]:
+    """What is wrong with the anchors or the boards."""
+    if diagnosis.swaps:
+        first, *others = (f"{quoted(pair[:1])} and {quoted(pair[1:])}" for pair in diagnosis.swaps)
+        text = f"the ids {first} seem to be swapped, and were exchanged for this track."
+        also = f" Exchanging {some(others)} fits as well, and the ellipses cover that too."
+        yield text + also if others else text
+    if diagnosis.is_mirrored:
+        yield "a mirror image across the anchors fits about as well. The uncertainty covers it."
+    yield from anchor_faults(calibration, has_walls)
+    site = calibration.site
+    noisy = anchors["noise_m"] > max(3 * anchors["noise_m"].median(), NOTABLE_M / 2)
+    share = anchors["rejected"] / anchors["ranges"]
+    for a in np.flatnonzero(noisy | (share > MANY_REJECTED))[:_N_SHOWN]:
+        yield (
+            f"anchor {quoted([site.names[a]])} misfits, with {share[a]:.0%} rejected and a noise "
+            f"of {anchors['noise_m'][a]:.2f} m. It may be blocked or faulty."
+        )
+    if abs(anchors["offset_m"].median()) > 1:
+        yield "the offset is unusually large, and was corrected. Check the antenna delay."
+    if hdop > _POOR_DILUTION:
+        yield (
+            f"the layout multiplies range errors by about {hdop:.0f}. Spread the anchors around "
+            "the track."
+        )
+
+
+def anchor_faults(calibration: Calibration, has_walls: bool) -> Iterator[str]:
+    """The anchors that calibration moved or corrected."""
+    site, chance, names = calibration.site, calibration.misplaced, np.array(calibration.site.names)
+    if calibration.has_rivals:
+        yield (
+            "the log cannot say what is wrong with the anchors: several faults fit it, each with "
+            "its own track. The ellipses cover them all. Measure the anchors again, and check "
+            "that their links are clear."
+        )
+    moved_m = np.linalg.norm(calibration.move_m, axis=1)
+    apart_m = calibration.offset_m - np.median(calibration.offset_m)
+    named, odd = (chance > 0.9) & (moved_m > NOTABLE_M), np.abs(apart_m) > 1.5 * NOTABLE_M
+    if has_walls and (named | odd).any():
+        yield f"anchor {quoted([*names[named | odd]])} may be misplaced, or behind a wall."
+        return
+    for a in np.flatnonzero(named):
+        place = ", ".join(f"{value:z.2f}" for value in site.position_m[a])
+        yield (
+            f"anchor {quoted([names[a]])} seems misplaced by {moved_m[a]:.2f} m, and was fitted at "
+            f"({place})."
+        )
+    suspect = ~named & (chance > 0.15)
+    if chance[suspect].sum() > 0.9 and moved_m.max() > NOTABLE_M / 2:
+        yield (
+            "some anchors seem misplaced, and the log cannot say which of "
+            f"{quoted([*names[suspect]])}. The ellipses allow for each."
+        )
+    elif (either := suspect & ~odd & (moved_m + np.abs(apart_m) > 1.5 * NOTABLE_M)).any():
+        yield f"anchor {quoted([*names[either]])} may be misplaced, or have an offset of its own."
+    if odd.any():
+        reads = [f"{quoted([names[a]])} reads {apart_m[a]:+.2f} m" for a in np.flatnonzero(odd)]
+        yield f"anchor {some(reads)} against the others. That was corrected."
+
+
+def piece_warnings(ranges: Ranges, solution: Solution, start_s: float) -> Iterator[str]:
+    """What happened along one piece of the log."""
+    if not len(solution.time_s):
+        return
+    names, residual_m = ranges.site.names, np.nan_to_num(solution.residual_m)
+    misfit_m = max(robust_sd(residual_m), float(np.median(solution.noise_m)))
+    modelled = np.isnan(solution.process_noise)  # the survey's law expects wide errors
+    if not modelled and (
+        misfit_m > max(1.5 * NOTABLE_M, 0.02 * ranges.typical_m)
+        or solution.rejected.mean() > MANY_REJECTED
+    ):
+        yield (
+            f"the ranges misfit the track by {misfit_m:.2f} m, and {solution.rejected.mean():.0%} "
+            "were rejected. Check the anchors' ids and positions, the height and the units."
+        )
+    if solution.blocked.size:
+        blocked = [names[a] for a in np.unique(ranges.anchor[solution.blocked])]
+        yield (
+            f"links to {quoted(blocked)} were blocked, for "
+            f"{solution.blocked.size / len(ranges):.0%} of the ranges. The delay was taken out."
+        )
+    if step := solution.step:
+        how = "long" if (step.size_m > 0) != step.ends_fault else "short"
+        at = f"{step.time_s - start_s:.1f} s"
+        when = f"until {at}" if step.ends_fault else f"from {at} on"
+        yield f"anchor {quoted([names[step.anchor]])} reads {abs(step.size_m):.2f} m {how} {when}."
+    if silent := [
+        f"{quoted([names[a]])} from {from_s - start_s:.1f} s to {to_s - start_s:.1f} s"
+        for a, from_s, to_s in _silences(ranges)
+    ]:
+        yield f"silent while others were heard: anchor {some(silent)}."
+    if solution.time_s[0] > ranges.time_s[0] + 2 * ranges.round_s:
+        yield f"the first fix came only after {solution.time_s[0] - ranges.time_s[0]:.1f} s."
+    if solution.restarts_s:
+        times = some([f"{time_s - start_s:.1f} s" for time_s in solution.restarts_s])
+        yield f"the filter lost the tag and restarted at {times}."
+
+
+def _asks_all(ranges: Ranges) -> bool:
+    """On a large site the tag asks only the nearest anchors, so the others are silent."""
+    return len(ranges.site.names) <= 1.25 * ranges.round_length + 0.5
+
+
+def _silences(ranges: Ranges) -> Iterator[tuple[int, float, float]]:
+    """Each anchor's longest silence, if the tag then heard fewer anchors than it usually does."""
+    for a, rows in enumerate(ranges.by_anchor):
+        heard = np.r_[0, rows, len(ranges) - 1]
+        k = np.diff(heard).argmax()
+        first, last = heard[k : k + 2]
+        from_s, to_s = ranges.time_s[[first, last]]
+        long = last - first > min(_SILENT_ROUNDS * ranges.round_length, len(ranges) / 4)
+        if long and to_s - from_s > max(2 * LEAST_GAP_S, 10 * ranges.round_s) and _asks_all(ranges):
+            yield a, from_s, to_s

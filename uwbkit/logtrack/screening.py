@@ -11,15 +11,15 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
+from scipy import ndimage
 
 from uwbkit.io.schema import TIME, as_written
 from uwbkit.io.tables import name_key
 from uwbkit.logtrack.clock import Clock, TimeUnit, follow_clock
 from uwbkit.logtrack.fixes import windows
-from uwbkit.logtrack.frames import LongForm, anchor_id, long_form, quoted
 from uwbkit.logtrack.ranges import LONGEST_RANGE_M, Ranges, probabilities
-from uwbkit.logtrack.repeats import find_stale, is_interleaved
 from uwbkit.logtrack.site import Hint, Site, can_fix, check_layout
+from uwbkit.logtrack.tables import LongForm, anchor_id, long_form, quoted
 
 Unit = Literal["m", "cm", "mm"]
 UNITS_PER_METRE = {"m": 1, "cm": 100, "mm": 1000}
@@ -29,6 +29,10 @@ _SELDOM = 0.01  # an anchor with less than this share of the usual count cannot 
 _ISOLATED_ROUNDS = 100  # a range this long from any fix has a wild time stamp, or is of no use
 _MOVED_M = 0.3
 _LONGEST_SPAN_S = 1e15
+
+_STALE_P_VALUE = 1e-5  # a run of repeats less likely than this is stale
+_LEAP_M = 0.3
+_LEAPS_JUDGED = 200  # ranges at a time
 
 
 class NotRangesError(ValueError):
@@ -233,13 +237,9 @@ def _tags(table: LongForm, only_tag: object) -> tuple[list[str], np.ndarray]:
         # A column such as 'device' may name the anchor's end of the link instead.
         heard = pd.Series(table.anchor).groupby(codes[table.row]).nunique()
         if len(found) > len(ids) and (heard.max() >= 3 or name_key(str(column.name))[:3] == "tag"):
-            renumber, named = pd.factorize(
-                pd.Series([anchor_id(value) for value in found]), sort=True
-            )
-            ids, tag = (
-                list(named),
-                np.append(renumber, -1 if len(named) > 1 else 0)[codes[table.row]],
-            )
+            renumber, named = pd.factorize(pd.Series([*map(anchor_id, found)]), sort=True)
+            ids = list(named)
+            tag = np.append(renumber, -1 if len(named) > 1 else 0)[codes[table.row]]
     if only_tag is None:
         return ids, tag
     if anchor_id(only_tag) not in ids:
@@ -263,15 +263,15 @@ def _refuse_differences(rows: pd.DataFrame) -> None:
     """An error code is one value, and an offset is small. Differences take any negative value."""
     negative_m = rows.range_m[rows.range_m < -0.5]
     if len(negative_m) > len(rows) / 8 and negative_m.nunique() > 5:
-        raise NotRangesError(
-            TDOA.format(sign=f"{len(negative_m) / len(rows):.0%} of the values are negative")
-        )
+        raise tdoa_error(f"{len(negative_m) / len(rows):.0%} of the values are negative")
 
 
-TDOA = (
-    "{sign}, so they seem to be differences of arrival time (TDOA), which cannot be tracked: "
-    "log two-way ranges"
-)
+def tdoa_error(sign: str) -> NotRangesError:
+    """The refusal of a log that shows this `sign` of holding differences, and not ranges."""
+    return NotRangesError(
+        f"{sign}, so they seem to be differences of arrival time (TDOA), which cannot be tracked: "
+        "log two-way ranges"
+    )
 
 
 def _heard(site: Site, side: Hint, anchor: np.ndarray) -> tuple[Site, np.ndarray]:
@@ -317,3 +317,48 @@ def _check_pace(ranges: Ranges, time_unit: TimeUnit | None) -> None:
             f"read as {time_unit or 'seconds'}, the times put {ranges.round_s:.3g} s between "
             "rounds of the anchors: give their real unit as `time_unit` (s, ms, us or ns)"
         )
+
+
+def find_stale(ranges: Ranges) -> np.ndarray:
+    """Whether each range (n,) only repeats its anchor's last, because no new one had come.
+
+    A fresh range repeats with a chance of about the log's resolution over the usual change. So
+    the repeats of a still tag, logged coarsely, are honest, and are kept.
+    """
+    stale = np.zeros(len(ranges), bool)
+    changes_m = [np.abs(np.diff(ranges.range_m[rows])) for rows in ranges.by_anchor]
+    change_m = np.concatenate(changes_m)
+    if change_m.all() or not change_m.any():
+        return stale
+    tick_m, usual_m = np.quantile(change_m[change_m > 0], [0.02, 0.5], method="lower")
+    for rows, change_m in zip(ranges.by_anchor, changes_m, strict=True):
+        if change_m.all():
+            continue
+        is_new = np.r_[True, change_m > 0]
+        run, value_m = np.cumsum(is_new) - 1, ranges.range_m[rows[is_new]]
+        # The leap that ends a run. One wild range is no leap, so the next must bear it out.
+        later_m = np.r_[value_m, value_m[-1] + usual_m, value_m[-1] + usual_m]
+        leap_m = np.minimum(np.abs(later_m[1:-1] - value_m), np.abs(later_m[2:] - value_m))
+        n_repeats = np.bincount(run) - 1
+        chance = np.minimum(tick_m / np.maximum(leap_m, tick_m), 1).round(9)
+        is_polled = (n_repeats > 0).mean() > 0.2 + 2 * tick_m / usual_m and len(value_m) > 10
+        stale[rows] = ~is_new & (is_polled | (chance**n_repeats < _STALE_P_VALUE))[run]
+    return stale
+
+
+def is_interleaved(ranges: Ranges) -> bool:
+    """Whether for a while most leaps of the ranges are back to where they just were.
+
+    Of the leaps that outliers cause, only half are.
+    """
+    leaps, returns = np.zeros((2, len(ranges)))
+    for rows in ranges.by_anchor:
+        range_m = ranges.range_m[rows]
+        if len(rows) > 8:
+            apart_m = [np.abs(range_m[5:] - range_m[5 - lag : -lag]) for lag in range(1, 6)]
+            leap = (apart_m[0] > _LEAP_M) & (apart_m[0] < 2 * ranges.site.span_m)
+            back_m = np.min(apart_m[1:], axis=0)
+            leaps[rows[5:]] = leap
+            returns[rows[5:]] = leap & (back_m > 0) & (5 * back_m < apart_m[0])
+    leaps, returns = ndimage.uniform_filter1d([leaps, returns], _LEAPS_JUDGED, mode="constant")
+    return bool(((leaps > 0.35) & (returns > 0.75 * leaps)).any())

@@ -8,9 +8,9 @@ from typing import Literal, TypeAlias
 import numpy as np
 import pandas as pd
 
-from uwbkit.geometry import sight
+from uwbkit.geometry import ranges_and_gradients
 from uwbkit.io.devices.places import ALL_AT_ZERO
-from uwbkit.logtrack.frames import anchor_id, columns_of, numbers, quoted
+from uwbkit.logtrack.tables import anchor_id, columns_of, numbers, quoted
 
 Side = Literal["below", "above"]
 Hint: TypeAlias = Side | np.ndarray | None  # of the tag's side: a word, or a point on it
@@ -69,9 +69,16 @@ class Site:
         """A point of the anchors' plane and `side`, which is zero if any side will do: (2, D)."""
         return np.array([self.centre_m, np.zeros(self.n_axes) if self.side is None else self.side])
 
-    def sight(self, position_m: np.ndarray, anchor: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def range_and_gradient(
+        self, position_m: np.ndarray, anchor: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Distance (n,) from each position to its anchor, and its gradient (n, D)."""
-        return sight(np.ascontiguousarray(position_m), self.anchor_m, np.ascontiguousarray(anchor))
+        position_m, anchor = np.ascontiguousarray(position_m), np.ascontiguousarray(anchor)
+        return ranges_and_gradients(position_m, self.anchor_m, anchor)
+
+    def distance_m(self, position_m: np.ndarray, anchor: np.ndarray) -> np.ndarray:
+        """Distance (n,) from each position (n, D) to its `anchor` (n,)."""
+        return self.range_and_gradient(position_m, anchor)[0]
 
     def only(self, anchors: np.ndarray) -> "Site":
         """The site with some of its anchors, in the given order."""
@@ -110,7 +117,8 @@ def read_site(anchors: pd.DataFrame, height_m: float | None) -> Site:
         raise ValueError(f"anchor {quoted(twice)} is listed at two positions: keep one")
     if incomplete := list(names[~(np.abs(position_m) < 1e9).all(axis=1)]):
         raise ValueError(f"anchor {quoted(incomplete)} lacks a usable coordinate: fill it in")
-    if _looks_like_degrees(position_m[:, :2]):
+    plan_m = position_m[:, :2]
+    if len(names) > 2 and np.abs(plan_m).max() <= 360 and 0 < np.ptp(plan_m, 0).max() < _FLAT_M:
         raise ValueError(
             "the anchors' coordinates look like degrees of longitude and latitude: project them "
             "to metres, for example to UTM"
@@ -132,12 +140,6 @@ def read_site(anchors: pd.DataFrame, height_m: float | None) -> Site:
             raise ValueError("a height needs the anchors' heights too: add z_m, or give no height")
         rise_m, position_m = position_m[:, 2] - height_m, position_m[:, :2]
     return Site(tuple(names), np.ascontiguousarray(position_m), rise_m, sd_m=sd_m)
-
-
-def _looks_like_degrees(floor_m: np.ndarray) -> bool:
-    return (
-        len(floor_m) > 2 and np.abs(floor_m).max() <= 360 and 0 < np.ptp(floor_m, 0).max() < _FLAT_M
-    )
 
 
 def flatness(position_m: np.ndarray) -> Flatness:
@@ -179,11 +181,8 @@ def check_layout(site: Site, hint: Hint, in_use: np.ndarray | slice = slice(None
         if abs(off_m) > max(layout.thickness_m, _FLAT_M):
             side = np.sign(off_m) * layout.normal
     # Anchors that stand at many heights let the ranges decide.
-    if (
-        isinstance(hint, str)
-        and layout.is_level
-        and (layout.is_thin or layout.thickness_m < THIN_M)
-    ):
+    is_flat = layout.is_thin or layout.thickness_m < THIN_M
+    if isinstance(hint, str) and layout.is_level and is_flat:
         side = layout.normal if hint == "above" else -layout.normal
     if can_fix(position_m, side):
         return replace(site, side=side)
@@ -221,23 +220,10 @@ def mirror_error(layout: Flatness) -> ValueError:
     )
 
 
-def dilution(site: Site, position_m: np.ndarray, heard: np.ndarray) -> tuple[float, float]:
-    """Median horizontal and vertical dilution of precision; the second is NaN in 2-D.
-
-    That is position error over range error, at positions (n, D) that hear the anchors in `heard`
-    (n, A).
-    """
-    place, anchor = np.nonzero(heard)
-    direction = np.zeros((*heard.shape, site.n_axes))
-    direction[place, anchor] = site.sight(position_m[place], anchor)[1]
-    information = np.einsum("nai,naj->nij", direction, direction) + 1e-12 * np.eye(site.n_axes)
-    variance = np.einsum("nii->ni", np.linalg.inv(information))
-    vertical = np.median(np.sqrt(variance[:, 2])) if site.n_axes == 3 else np.nan
-    return float(np.median(np.sqrt(variance[:, :2].sum(axis=1)))), float(vertical)
-
-
-def check_side_is_known(site: Site) -> None:
-    """Refuse nearly level anchors in 3-D, for a tracker that cannot wait to see the tag's side."""
+def online_site(anchors: pd.DataFrame, height_m: float | None, hint: Hint) -> Site:
+    """The checked site for a tracker that cannot wait for the ranges to show the tag's side."""
+    site = check_layout(read_site(anchors, height_m), hint)
     layout = flatness(site.position_m)
     if site.n_axes == 3 and site.side is None and layout.is_thin and layout.thickness_m < THIN_M:
         raise mirror_error(layout)
+    return site

@@ -43,15 +43,18 @@ class Fit:
     process_noise: np.ndarray
     is_wild: np.ndarray
     freedom: float = 0.0
-    redundancy: float = 1.0
+    inflation: float = 1.0
 
 
 def first_fit(ranges: Ranges) -> Fit:
     """Join rough fixes by straight lines, and take loose noise levels from them."""
     chain = rough_track(ranges)
     position_m = interpolate(ranges.time_s, chain.time_s, chain.position_m)
-    residual_m = ranges.range_m - ranges.site.sight(position_m, ranges.anchor)[0]
+    residual_m = ranges.residual_m(position_m)
     noise_m = max(2 * robust_sd(residual_m), _USUAL_NOISE_M)  # a fix hides part of the noise
+    # Start with a high process noise, which lets the track stray by one sd of the noise in each
+    # round. A low one would reject corners as outliers, and then never be raised.
+    process_noise = max(noise_m, 2 * ranges.change_m) ** 2 / ranges.round_s**3
     return Fit(
         position_m=position_m,
         residual_m=residual_m,
@@ -59,11 +62,7 @@ def first_fit(ranges: Ranges) -> Fit:
         weight=weight(residual_m / noise_m),
         noise_m=np.full(len(ranges.site.names), noise_m),
         is_wild=chain.is_wild,
-        # Start agile: the track may stray by a noise's worth in each round. Too stiff a start
-        # would take corners for outliers, and then see no reason to loosen.
-        process_noise=np.full(
-            len(ranges), max(noise_m, 2 * ranges.change_m) ** 2 / ranges.round_s**3
-        ),
+        process_noise=np.full(len(ranges), process_noise),
     )
 
 
@@ -89,13 +88,13 @@ def allow_for_correlation(ranges: Ranges, fit: Fit) -> Fit:
             change = np.diff(error.reshape(-1, batch).mean(axis=1))
             seen += batch * float(change @ change) / 2
             independent += len(change) * float(error.var())
-    return replace(fit, redundancy=max(seen / independent, 1.0)) if independent else fit
+    return replace(fit, inflation=max(seen / independent, 1.0)) if independent else fit
 
 
 def smooth(ranges: Ranges, fit: Fit) -> tuple[Smoothed, np.ndarray]:
     """One Gauss-Newton step at the fit's weights, and the directions (n, D) that it used."""
     site = ranges.site
-    distance_m, direction = site.sight(fit.position_m, ranges.anchor)
+    distance_m, direction = site.range_and_gradient(fit.position_m, ranges.anchor)
     guess_m = fit.position_m - site.centre_m  # so that map coordinates lose no digits
     smoothed = smooth_linear(
         ranges.time_s,
@@ -113,24 +112,24 @@ def smooth(ranges: Ranges, fit: Fit) -> tuple[Smoothed, np.ndarray]:
 
 
 def _variance_m2(ranges: Ranges, noise_m: np.ndarray) -> np.ndarray:
-    return (noise_m**2)[ranges.anchor] + ranges.scatter_m2
+    return (noise_m**2)[ranges.anchor] + ranges.nlos_m2
 
 
 def _precision(ranges: Ranges, fit: Fit) -> np.ndarray:
-    return fit.weight / (MEAN_WEIGHT * fit.redundancy * _variance_m2(ranges, fit.noise_m))
+    return fit.weight / (MEAN_WEIGHT * fit.inflation * _variance_m2(ranges, fit.noise_m))
 
 
 def _one_pass(ranges: Ranges, fit: Fit) -> Fit:
     smoothed, direction = smooth(ranges, fit)
     position_m = smoothed.state[:, : ranges.site.n_axes].copy()
-    residual_m = ranges.range_m - ranges.site.sight(position_m, ranges.anchor)[0]
+    residual_m = ranges.residual_m(position_m)
     spread_m2 = np.einsum("nde,nd,ne->n", smoothed.covariance_m2, direction, direction).clip(0)
-    spare = np.maximum(1 - spread_m2 * _precision(ranges, fit), 1e-3)  # one less the leverage
+    redundancy = np.maximum(1 - spread_m2 * _precision(ranges, fit), 1e-3)  # one less the leverage
     variance_m2 = _variance_m2(ranges, fit.noise_m)
     # Where no fix fitted, the track's own doubt must not let the wild ranges back in.
-    left_out_m2 = variance_m2 + ~fit.is_wild * spread_m2 / spare / fit.redundancy
-    error_m = residual_m / spare * np.sqrt(variance_m2 / left_out_m2)
-    noise_m = _revised_noise(ranges, error_m, float(spare.sum()))
+    left_out_m2 = variance_m2 + ~fit.is_wild * spread_m2 / redundancy / fit.inflation
+    error_m = residual_m / redundancy * np.sqrt(variance_m2 / left_out_m2)
+    noise_m = _revised_noise(ranges, error_m, float(redundancy.sum()))
     surprise = error_m / np.sqrt(_variance_m2(ranges, noise_m))
     return replace(
         fit,
@@ -140,22 +139,21 @@ def _one_pass(ranges: Ranges, fit: Fit) -> Fit:
         weight=0.3 * fit.weight + 0.7 * weight(surprise),  # undamped, neighbours see-saw
         noise_m=noise_m,
         process_noise=_revised_process_noise(ranges, fit.process_noise, smoothed),
-        freedom=float(len(ranges) - spare.sum()) * _weakest_share(smoothed.covariance_m2),
+        freedom=float(len(ranges) - redundancy.sum()) * _weakest_share(smoothed.covariance_m2),
     )
 
 
 def _weakest_share(covariance_m2: np.ndarray) -> float:
     """A direction's freedom goes as the inverse cube root of its variance."""
-    freedom = np.linalg.eigvalsh(covariance_m2[:: len(covariance_m2) // 100 + 1]).clip(1e-12) ** (
-        -1 / 3
-    )
+    variance_m2 = np.linalg.eigvalsh(covariance_m2[:: len(covariance_m2) // 100 + 1])
+    freedom = variance_m2.clip(1e-12) ** (-1 / 3)
     return float(np.median(freedom[:, -1] / freedom.sum(axis=1)))
 
 
-def _revised_noise(ranges: Ranges, error_m: np.ndarray, n_spare: float) -> np.ndarray:
+def _revised_noise(ranges: Ranges, error_m: np.ndarray, n_redundant: float) -> np.ndarray:
     """No anchor is quieter than the pool, or the track could cling to it and prove it right."""
-    share = _USUAL_NOISE_WORTH / (_USUAL_NOISE_WORTH + n_spare)
-    is_clear = ranges.scatter_m2 <= max(np.quantile(ranges.scatter_m2, 0.3), NOISE_FLOOR_M**2)
+    share = _USUAL_NOISE_WORTH / (_USUAL_NOISE_WORTH + n_redundant)
+    is_clear = ranges.nlos_m2 <= max(np.quantile(ranges.nlos_m2, 0.3), NOISE_FLOOR_M**2)
     pooled_m = np.sqrt((1 - share) * robust_sd(error_m[is_clear]) ** 2 + share * _USUAL_NOISE_M**2)
     own_m = [
         robust_sd(error_m[rows]) if len(rows) >= _LEAST_RANGES_FOR_OWN_NOISE else 0.0

@@ -37,8 +37,8 @@ class Solution:
             return self
         apart_m = interpolate(self.time_s, rival.time_s, rival.position_m) - self.position_m
         own_m2 = rival.covariance_m2[np.searchsorted(rival.time_s[:-1], self.time_s)]
-        doubt_m2 = apart_m[:, :, None] * apart_m[:, None] / 2 + own_m2
-        return replace(self, covariance_m2=self.covariance_m2 + doubt_m2)
+        extra_m2 = apart_m[:, :, None] * apart_m[:, None] / 2 + own_m2
+        return replace(self, covariance_m2=self.covariance_m2 + extra_m2)
 
 
 def fix_columns(

@@ -1,6 +1,7 @@
 """Finding where an anchor's ranges jump and stay off, as when something comes in between."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -9,12 +10,20 @@ from scipy import ndimage
 
 from uwbkit.logtrack.loss import OUTLIER_SD, robust_sd
 from uwbkit.logtrack.ranges import NOISE_FLOOR_M, Ranges
+from uwbkit.logtrack.smoother import Fit, refine
+from uwbkit.metrics import interpolate
 
 NOTABLE_M = 0.2  # smaller errors come and go with the antenna's bearing
 _EDGE_M = 0.3  # the least that a blockage adds, if it is to be found
 _LEAST_RANGES = 50
 _THICKEST_M = 3.0  # no obstacle delays a range by more
 _NEAR_SIDE, _FAR_SIDE = 4, 10  # ranges on each side of a jump, which give its size
+
+_MOST_ANCHORS = 6  # more of them outvote a blocked link
+_FAST = 2.0  # times the speed that the tag keeps under nine tenths of the time
+_SLOWED = 0.6  # of the speed in the dashes
+_LONGEST_S = 40.0  # between a dash and the dash back
+_ROUNDS = 10  # over which a speed is taken
 
 
 class Step(NamedTuple):
@@ -26,23 +35,23 @@ class Step(NamedTuple):
     size_m: float
     time_s: float
     anchor: int
-    is_cure: bool = False
+    ends_fault: bool = False
 
     def bias_m(self, time_s: np.ndarray, anchor: np.ndarray) -> np.ndarray:
         """What the step adds to each of these ranges."""
         is_later = time_s >= self.time_s
-        return self.size_m * (anchor == self.anchor) * (is_later - float(self.is_cure))
+        return self.size_m * (anchor == self.anchor) * (is_later - float(self.ends_fault))
 
     def is_like(self, other: "Step") -> bool:
         """Whether the two are one and the same, as far as steps can be found."""
         apart = abs(self.size_m - other.size_m) / NOTABLE_M + abs(self.time_s - other.time_s)
-        return (self.anchor, self.is_cure) == (other.anchor, other.is_cure) and apart < 1
+        return (self.anchor, self.ends_fault) == (other.anchor, other.ends_fault) and apart < 1
 
 
 class Jump(NamedTuple):
     """A sudden change of one anchor, which need not last, and its size in standard deviations."""
 
-    clarity: float
+    z_score: float
     step: Step
 
 
@@ -97,7 +106,7 @@ def largest_edge(ranges: Ranges) -> Step | None:
 def _edges(ranges: Ranges, a: int) -> list[Step]:
     """An anchor's clear jumps, and the faint ones that begin or end a spell with a clear one."""
     jumps = list(_jumps_of(ranges, a))
-    clear = {step for clarity, step in jumps if clarity > OUTLIER_SD and abs(step.size_m) > _EDGE_M}
+    clear = {step for z_score, step in jumps if z_score > OUTLIER_SD and abs(step.size_m) > _EDGE_M}
     for (_, rise), (_, fall) in pairwise(jumps):
         if _undoes(rise, fall) and clear & {rise, fall}:
             clear |= {rise, fall}
@@ -151,3 +160,49 @@ def _change_of_level(residual_m: np.ndarray) -> tuple[float, int]:
     # Each range votes for the nearer level. The step is where the tally turns.
     vote = np.clip((residual_m - np.median(sides_m[0])) / size_m, 0, 1) - 0.5
     return size_m, min(int(np.cumsum(vote).argmin()) + 1, n - 1)
+
+
+def find_false_excursion(log: Ranges, fit: Fit) -> np.ndarray:
+    """What each range (n,) has gained, if leaving one anchor out does away with a dash."""
+    excess_m, heard = np.zeros(len(log)), [rows for rows in log.by_anchor if len(rows)]
+    is_short = len(log) < 10 * _ROUNDS * log.round_length
+    if is_short or not log.is_afar or not log.site.n_axes < len(heard) <= _MOST_ANCHORS:
+        return excess_m
+    speed_m_s = _speeds_m_s(log, fit.position_m)
+    is_fast = speed_m_s > _FAST * np.quantile(speed_m_s, 0.9)
+    if not is_fast.any():
+        return excess_m
+    fit = replace(fit, position_m=_bridged_m(log, fit.position_m, is_fast))
+    tracks_m = [_track_without(log, fit, rows) for rows in heard]
+    paces_m_s = [_speeds_m_s(log, track_m)[is_fast].mean() for track_m in tracks_m]
+    if min(paces_m_s) < _SLOWED * speed_m_s[is_fast].mean():
+        rows, track_m = heard[np.argmin(paces_m_s)], tracks_m[np.argmin(paces_m_s)]
+        long_m = log.select(rows).residual_m(track_m[rows])
+        long_m = ndimage.median_filter(long_m - np.median(long_m), _ROUNDS + 1, mode="mirror")
+        is_start = is_fast[rows] & (long_m > NOTABLE_M)
+        excess_m[rows] = long_m * ndimage.binary_propagation(is_start, mask=long_m > NOTABLE_M / 4)
+    return excess_m
+
+
+def _speeds_m_s(log: Ranges, position_m: np.ndarray) -> np.ndarray:
+    rows = np.arange(len(log)) + _ROUNDS * log.round_length // 2 * np.array([[-1], [1]])
+    before, after = rows.clip(0, len(log) - 1)
+    lapse_s = np.maximum(log.time_s[after] - log.time_s[before], log.round_s)
+    return np.linalg.norm(position_m[after] - position_m[before], axis=1) / lapse_s
+
+
+def _bridged_m(log: Ranges, position_m: np.ndarray, is_fast: np.ndarray) -> np.ndarray:
+    """The track with a straight line from each dash to the next, since it may be mirrored there."""
+    fast_s = np.r_[-np.inf, log.time_s[is_fast], np.inf]
+    is_kept = np.diff(fast_s)[np.searchsorted(fast_s, log.time_s) - 1] > _LONGEST_S
+    is_kept[[0, -1]] = True
+    return interpolate(log.time_s, log.time_s[is_kept], position_m[is_kept])
+
+
+def _track_without(log: Ranges, fit: Fit, rows: np.ndarray) -> np.ndarray:
+    """The position (n, D) at each range, by the other anchors alone."""
+    kept = np.delete(np.arange(len(log)), rows)
+    others = log.select(kept)
+    names = "position_m", "residual_m", "surprise", "weight", "process_noise", "is_wild"
+    start = replace(fit, **{n: getattr(fit, n)[kept] for n in names})
+    return interpolate(log.time_s, others.time_s, refine(others, start, 6).position_m)

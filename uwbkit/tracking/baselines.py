@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from uwbkit.compiling import compiled
-from uwbkit.geometry import sight_one
+from uwbkit.geometry import range_and_gradient
 from uwbkit.kalman import predict, project, smooth_linear, update
 from uwbkit.metrics import interpolate
 from uwbkit.positioning import nonlinear_least_squares
@@ -126,7 +126,7 @@ def _kalman(
     x, reach, misfit_m2 = belief[0, 0], np.empty(5), 0.0
     for k in range(len(time_s)):
         predict(2, 5, belief, 0, q, time_s[k] - time_s[max(k - 1, 0)])
-        innovation_m = range_m[k] - x[4] - sight_one(2, x, anchor_m, anchor[k], seen[k])
+        innovation_m = range_m[k] - x[4] - range_and_gradient(2, x, anchor_m, anchor[k], seen[k])
         seen[k, 2] = innovation_m + x[4] + seen[k, 0] * x[0] + seen[k, 1] * x[1]
         spread_m2 = project(2, 5, belief, 0, seen[k], reach) + 2 * reach[4] + belief[0, 5, 4]
         for i in range(5):

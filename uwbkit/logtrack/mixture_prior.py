@@ -12,8 +12,8 @@ import numpy as np
 
 from uwbkit.compiling import compiled
 
-CONVICTION = 2.0  # the prior shares of the states are worth this many groups of the same kind
-_FLATTEST = 0.7  # the sampler walks on this power of the posterior, to pass between explanations
+CONCENTRATION = 2.0  # the prior shares of the states are worth this many groups of the same kind
+_TEMPERING = 0.7  # the sampler walks on this power of the posterior, to pass between explanations
 _FEW_GROUPS = 12  # with more, it flattens less, or a few samples would carry all the weight
 
 
@@ -25,14 +25,14 @@ class Prior(NamedTuple):
 
     first: np.ndarray
     kind: np.ndarray
-    share: np.ndarray
+    probability: np.ndarray
     mean: np.ndarray
     sd: np.ndarray
 
     @property
     def usual_sd(self) -> np.ndarray:
         """Each term's standard deviation in its likeliest state."""
-        likeliest = np.repeat(self.share.argmax(axis=1), np.diff(self.first))
+        likeliest = np.repeat(self.probability.argmax(axis=1), np.diff(self.first))
         return self.sd[np.arange(len(likeliest)), likeliest]
 
 
@@ -41,26 +41,26 @@ class Posterior(NamedTuple):
 
     mean: np.ndarray
     covariance: np.ndarray
-    share: np.ndarray
+    probability: np.ndarray
     log_evidence: float
 
 
-def weigh_faults(
-    information: np.ndarray, pull: np.ndarray, prior: Prior, n_sweeps: int
+def mixture_posterior(
+    information: np.ndarray, rhs: np.ndarray, prior: Prior, n_sweeps: int
 ) -> Posterior:
     """The posterior of x under the log likelihood ``pull @ x - x @ information @ x / 2``.
 
     Every group's first state must have a mean of zero. The same input gives the same answer.
     """
     scale = np.outer(prior.sd[:, 0], prior.sd[:, 0])
-    precision = information * scale + np.eye(len(pull))
+    precision = information * scale + np.eye(len(rhs))
     covariance = np.linalg.inv(precision) * scale
-    mean = covariance @ pull
-    log_evidence = (mean @ pull - np.linalg.slogdet(precision)[1]) / 2
-    luck = np.random.default_rng(0).gumbel(size=(n_sweeps, *prior.share.shape))
-    power = 1 - (1 - _FLATTEST) * min(1, _FEW_GROUPS / len(prior.kind))
-    mean, moment, share, gain = _sample(mean, covariance, prior, luck, power)
-    return Posterior(mean, moment - np.outer(mean, mean), share, float(log_evidence + gain))
+    mean = covariance @ rhs
+    log_evidence = (mean @ rhs - np.linalg.slogdet(precision)[1]) / 2
+    gumbel = np.random.default_rng(0).gumbel(size=(n_sweeps, *prior.probability.shape))
+    power = 1 - (1 - _TEMPERING) * min(1, _FEW_GROUPS / len(prior.kind))
+    mean, moment, probability, gain = _sample(mean, covariance, prior, gumbel, power)
+    return Posterior(mean, moment - np.outer(mean, mean), probability, float(log_evidence + gain))
 
 
 @compiled
@@ -97,28 +97,28 @@ def _change_prior(
 
 @compiled
 def _sample(
-    mean: np.ndarray, covariance: np.ndarray, prior: Prior, luck: np.ndarray, power: float
+    mean: np.ndarray, covariance: np.ndarray, prior: Prior, gumbel: np.ndarray, power: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
     """Weighted means of the Gaussian posteriors that the chain visits, and its best log odds."""
-    (n_sweeps, n_groups, n_states), n = luck.shape, len(mean)
-    state, census = np.zeros(n_groups, np.int64), np.zeros((prior.kind.max() + 1, n_states))
+    (n_sweeps, n_groups, n_states), n = gumbel.shape, len(mean)
+    state, counts = np.zeros(n_groups, np.int64), np.zeros((prior.kind.max() + 1, n_states))
     for g in range(n_groups):
-        census[prior.kind[g], 0] += 1
-    total, moment, share = np.zeros(n), np.zeros((n, n)), np.zeros((n_groups, n_states))
+        counts[prior.kind[g], 0] += 1
+    total, moment, probability = np.zeros(n), np.zeros((n, n)), np.zeros((n_groups, n_states))
     trial, trial_covariance, column = np.empty(3), np.empty((3, 3)), np.empty(n)
     log_odds, best, mass = 0.0, -np.inf, 0.0
     for sweep in range(n_sweeps):
         for g in range(n_groups):
             first, size, kind = prior.first[g], prior.first[g + 1] - prior.first[g], prior.kind[g]
             old = new = state[g]
-            census[kind, old] -= 1
-            chosen, chosen_odds = luck[sweep, g, old], 0.0
+            counts[kind, old] -= 1
+            chosen, chosen_odds = gumbel[sweep, g, old], 0.0
             for s in range(n_states):
                 if s == old:
                     continue
                 odds = np.log(
-                    (CONVICTION * prior.share[g, s] + census[kind, s])
-                    / (CONVICTION * prior.share[g, old] + census[kind, old])
+                    (CONCENTRATION * prior.probability[g, s] + counts[kind, s])
+                    / (CONCENTRATION * prior.probability[g, old] + counts[kind, old])
                 )
                 for i in range(size):
                     trial[i] = mean[first + i]
@@ -128,18 +128,18 @@ def _sample(
                     odds += _change_prior(
                         trial, trial_covariance, size, i, prior, first + i, old, s, column
                     )
-                if power * odds + luck[sweep, g, s] > chosen:
-                    new, chosen, chosen_odds = s, power * odds + luck[sweep, g, s], odds
+                if power * odds + gumbel[sweep, g, s] > chosen:
+                    new, chosen, chosen_odds = s, power * odds + gumbel[sweep, g, s], odds
             for term in range(first, first + size * (new != old)):
                 _change_prior(mean, covariance, n, term, prior, term, old, new, column)
             state[g], log_odds = new, log_odds + chosen_odds
-            census[kind, new] += 1
+            counts[kind, new] += 1
         if sweep < n_sweeps // 5:
             continue
-        fade = np.exp((1 - power) * min(best - log_odds, 0.0)) if mass else 0.0
+        rescale = np.exp((1 - power) * min(best - log_odds, 0.0)) if mass else 0.0
         best = max(best, log_odds)
         weight = np.exp((1 - power) * (log_odds - best))
-        mass = fade * mass + weight
+        mass = rescale * mass + weight
         part = weight / mass
         for i in range(n):
             total[i] += part * (mean[i] - total[i])
@@ -147,5 +147,5 @@ def _sample(
                 moment[i, k] += part * (covariance[i, k] + mean[i] * mean[k] - moment[i, k])
         for g in range(n_groups):
             for s in range(n_states):
-                share[g, s] += part * ((state[g] == s) - share[g, s])
-    return total, moment, share, best
+                probability[g, s] += part * ((state[g] == s) - probability[g, s])
+    return total, moment, probability, best

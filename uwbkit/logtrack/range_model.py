@@ -9,14 +9,17 @@ receiver's habit of timing strong signals early and faint ones late. If the log 
 probability p that a link is blocked, the delay is what a blocked link adds on average.
 """
 
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from statistics import NormalDist
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from uwbkit.compiling import compiled, inlined
-from uwbkit.logtrack.faults import Prior
+from uwbkit.logtrack.binned_ranges import BinnedRanges
+from uwbkit.logtrack.mixture_prior import Prior
+from uwbkit.logtrack.ranges import NOISE_FLOOR_M, Ranges
 from uwbkit.logtrack.site import Site
 
 _Metres: TypeAlias = Any  # one length or an array of them
@@ -78,6 +81,8 @@ _PRIORS: dict[str, tuple[tuple[float, list[float], list[float]], ...]] = {
 }
 MOVE, FAULTY = list(_PRIORS).index("move"), 2  # a kind of group, and the first state at fault
 
+USUAL_LOCAL_BIAS_M = 0.03  # give or take a factor of e
+
 
 def moves_of(n_anchors: int, n_axes: int) -> np.ndarray:
     """The terms that hold the anchors' moves along the first axes, anchor by anchor."""
@@ -92,7 +97,9 @@ def own_terms(anchors: np.ndarray | int) -> np.ndarray:
 def offset_density(offset_m: float) -> float:
     """The prior's density, for each metre, of an anchor's own offset."""
     states = _PRIORS["anchor's offset"]
-    return sum(share * NormalDist(mean[0], sd[0]).pdf(offset_m) for share, mean, sd in states)
+    return sum(
+        probability * NormalDist(mean[0], sd[0]).pdf(offset_m) for probability, mean, sd in states
+    )
 
 
 def prior_of(site: Site, n_tags: int) -> Prior:
@@ -100,34 +107,28 @@ def prior_of(site: Site, n_tags: int) -> Prior:
     usual = _usual_prior(len(site.names), n_tags)
     if site.sd_m is None:
         return usual
-    least_m = np.r_[
-        np.zeros(N_COMMON), np.insert(site.sd_m, 0, 0, axis=1).ravel(), np.zeros(n_tags)
-    ]
+    least_m = np.pad(np.insert(site.sd_m, 0, 0, axis=1).ravel(), (N_COMMON, n_tags))
     return usual._replace(sd=np.maximum(usual.sd, least_m[:, None]))
 
 
 @cache
 def _usual_prior(n_anchors: int, n_tags: int) -> Prior:
-    groups = [
-        "offset",
-        "scale",
-        "fade",
-        "delay",
-        "height",
-        *["anchor's offset", "move"] * n_anchors,
-    ]
+    groups = ["offset", "scale", "fade", "delay", "height"]
+    groups += ["anchor's offset", "move"] * n_anchors
     groups += ["tag's offset" if n_tags > 1 else "only tag's offset"] * n_tags
-    share, mean, sd = (
+    probability, mean, sd = (
         np.vstack([np.transpose([state[k] for state in _PRIORS[name]]) for name in groups])
         for k in range(3)
     )
     first = np.cumsum([0] + [len(_PRIORS[name][0][1]) for name in groups])
     kind = np.array([list(_PRIORS).index(name) for name in groups])
-    return Prior(first, kind, *(np.ascontiguousarray(each, float) for each in (share, mean, sd)))
+    return Prior(
+        first, kind, *(np.ascontiguousarray(each, float) for each in (probability, mean, sd))
+    )
 
 
 @compiled
-def faintness(distance_m: _Metres) -> _Metres:
+def log_distance(distance_m: _Metres) -> _Metres:
     """What the fade multiplies."""
     return np.log(np.maximum(distance_m, 0.5) / 5.0)
 
@@ -135,14 +136,8 @@ def faintness(distance_m: _Metres) -> _Metres:
 @inlined
 def distance_of(range_m: _Metres, scale: float, fade_m: float) -> _Metres:
     """The model solved for the distance, given a range without its offsets."""
-    rough_m = (range_m - fade_m * faintness(range_m)) / (1 + scale)
-    return (range_m - fade_m * faintness(rough_m)) / (1 + scale)
-
-
-@compiled
-def scatter_m2(nlos: _Metres, delay_m: float) -> _Metres:
-    """The variance that the delay leaves: the link may be clear, and obstacles differ."""
-    return delay_m**2 * nlos * (1.4 - nlos)
+    rough_m = (range_m - fade_m * log_distance(range_m)) / (1 + scale)
+    return (range_m - fade_m * log_distance(rough_m)) / (1 + scale)
 
 
 @inlined
@@ -167,9 +162,113 @@ def gradient(
         term[N_COMMON + i] = N_COMMON + N_OWN * a + i
     term[-1] = N_COMMON + N_OWN * len(rise_m) + tag
     slope[OFFSET], slope[SCALE], slope[N_COMMON], slope[-1] = 1.0, distance_m, 1.0, 1.0
-    slope[FADE], slope[DELAY] = faintness(distance_m), nlos
+    slope[FADE], slope[DELAY] = log_distance(distance_m), nlos
     per_m2 = (d == 2 and (direction[0] != 0 or direction[1] != 0)) / (2 * max(distance_m, 0.3))
     slope[LIFT] = per_m2
     slope[RISE] = slope[N_COMMON + 3] = 2 * rise_m[a] * per_m2
     for i in range(d):
         slope[N_COMMON + 1 + i] = -direction[i]
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """What is known of the terms of `uwbkit.logtrack.terms`, for the anchors as `listed`.
+
+    `local_bias_m` is the standard deviation of the bias that changes from place to place, and
+    `hidden_m` that of a position's error from faults that leave no misfit. `misplaced` (A,) is the
+    probability that each anchor is. `evidence` holds normal equations from elsewhere, which every
+    fit adds to its own. If it `has_rivals`, quite another set-up fits about as well.
+    """
+
+    listed: Site
+    prior: Prior
+    mean: np.ndarray
+    covariance: np.ndarray
+    misplaced: np.ndarray
+    local_bias_m: float = USUAL_LOCAL_BIAS_M
+    log_evidence: float = 0.0
+    evidence: np.ndarray | float = 0.0
+    hidden_m: float = USUAL_LOCAL_BIAS_M
+    has_rivals: bool = False
+
+    @property
+    def scale(self) -> float:
+        """By what share the ranges are too long."""
+        return float(self.mean[SCALE])
+
+    @property
+    def offset_m(self) -> np.ndarray:
+        """Each anchor's offset (A,), the common one included."""
+        return self.mean[OFFSET] + self._own[:, 0]
+
+    @property
+    def move_m(self) -> np.ndarray:
+        """From each anchor's listed place to its fitted one (A, D)."""
+        return self._own[:, 1 : 1 + self.listed.n_axes]
+
+    @property
+    def n_tags(self) -> int:
+        """How many tags have offsets of their own."""
+        return len(self.mean) - N_COMMON - self._own.size
+
+    @cached_property
+    def site(self) -> Site:
+        """The anchors as fitted."""
+        listed = self.listed
+        lift_m2 = self.mean[LIFT] + 2 * listed.rise_m * (self.mean[RISE] + self._own[:, 3])
+        lift_m2 = lift_m2 if listed.n_axes == 2 else 0.0
+        return replace(listed, position_m=listed.position_m + self.move_m, lift_m2=lift_m2)
+
+    def predicted_m(self, distance_m: np.ndarray, bins: BinnedRanges) -> np.ndarray:
+        """What the model expects these pools to read at these distances."""
+        fade_m = self.mean[FADE] * log_distance(distance_m)
+        return (1 + self.scale) * distance_m + fade_m + self._offsets_m(bins)
+
+    def applied_to(self, ranges: Ranges) -> Ranges:
+        """The ranges without their known bias, to the anchors as fitted."""
+        range_m = ranges.range_m - self._offsets_m(ranges)
+        range_m = distance_of(range_m, self.scale, self.mean[FADE])
+        range_m = np.maximum(range_m, NOISE_FLOOR_M)
+        return replace(ranges, range_m=range_m, site=self.site, delay_m=self.mean[DELAY])
+
+    def with_bias(self, bins: BinnedRanges) -> BinnedRanges:
+        """Pools of calibrated ranges, with the bias put back."""
+        return bins._replace(range_m=self.predicted_m(bins.range_m, bins))
+
+    def of_anchors(self, anchors: np.ndarray) -> "Calibration":
+        """What this says of some of the anchors, for one tag."""
+        kept, listed = self._terms_of(anchors), self.listed.only(anchors)
+        return replace(
+            self,
+            listed=listed,
+            prior=prior_of(listed, 1),
+            mean=self.mean[kept],
+            covariance=self.covariance[np.ix_(kept, kept)],
+            misplaced=self.misplaced[anchors],
+        )
+
+    def embedded_in(self, site: Site, anchors: np.ndarray) -> "Calibration":
+        """The reverse: these are some `anchors` of a `site` whose others are uncalibrated."""
+        blank = uncalibrated(site)
+        kept = blank._terms_of(anchors)
+        blank.mean[kept], blank.covariance[np.ix_(kept, kept)] = self.mean, self.covariance
+        blank.misplaced[anchors] = self.misplaced
+        return replace(blank, local_bias_m=self.local_bias_m, hidden_m=self.hidden_m)
+
+    def _offsets_m(self, links: BinnedRanges | Ranges) -> np.ndarray:
+        tag_m = self.mean[N_COMMON + self._own.size + links.tag]
+        return self.offset_m[links.anchor] + tag_m + self.mean[DELAY] * links.nlos
+
+    def _terms_of(self, anchors: np.ndarray) -> np.ndarray:
+        return np.r_[:N_COMMON, own_terms(anchors).ravel(), N_COMMON + self._own.size]
+
+    @property
+    def _own(self) -> np.ndarray:
+        return self.mean[N_COMMON:][: N_OWN * len(self.listed.names)].reshape(-1, N_OWN)
+
+
+def uncalibrated(site: Site, n_tags: int = 1) -> Calibration:
+    """No correction, and the doubt that an ordinary set-up leaves."""
+    prior = prior_of(site, n_tags)
+    variance = prior.usual_sd**2
+    return Calibration(site, prior, 0 * variance, np.diag(variance), np.zeros(len(site.names)))

@@ -1,6 +1,6 @@
 """A start for the layout, from nothing: anchors and a few of the tag's places, joined by ranges."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
@@ -9,14 +9,17 @@ from scipy import sparse
 from scipy.sparse import csgraph
 from scipy.sparse.linalg import spsolve
 
-from uwbkit.anchors.frame import aligned
 from uwbkit.logtrack.loss import CAUCHY_WIDTH, cauchy_weight, loss
 from uwbkit.logtrack.site import flatness
+from uwbkit.logtrack.tables import quoted
 
 _N_STARTS, _N_WIDTHS, _MOST_STEPS = 10, 6, 8
 _OFFSET_SD_M = 0.3
 _SHORT = 3.0  # obstacles only lengthen ranges, so one that seems short is trusted this much further
 _ALIKE = 3.0  # in loss: layouts this close, or a tenth apart, cannot be told apart
+
+_WILD_GUESS = 0.3  # of the layout's size
+_OFF_A_LINE = 0.1  # of the layout's size: a guess nearer a line cannot settle the mirror image
 
 
 class Network(NamedTuple):
@@ -48,7 +51,7 @@ class Layout(NamedTuple):
     position_m: np.ndarray
 
 
-def lopsided(surprise: np.ndarray) -> np.ndarray:
+def asymmetric(surprise: np.ndarray) -> np.ndarray:
     """An error as the loss should see it: long ranges are forgiven sooner than short ones."""
     return np.where(surprise < 0, surprise / _SHORT, surprise)
 
@@ -62,7 +65,7 @@ def best_layouts(network: Network, guess_m: np.ndarray) -> list[np.ndarray]:
     is_guessed = not np.isnan(guess_m).any()
     starts_m = [guess_m - guess_m.mean(axis=0)] if is_guessed else []
     if guess_m.shape[1] == 2:
-        drawn_m = _scaled(csgraph.shortest_path(graph, indices=range(n))[:, :n])
+        drawn_m = _classical_mds(csgraph.shortest_path(graph, indices=range(n))[:, :n])
         shakes_m = np.linspace(0, np.median(network.range_m), _N_STARTS)
         starts_m += [drawn_m + rng.normal(0, shake_m, drawn_m.shape) for shake_m in shakes_m]
     nearness = graph[n:, :n].toarray()
@@ -84,7 +87,7 @@ def best_layouts(network: Network, guess_m: np.ndarray) -> list[np.ndarray]:
     return [aligned(layout.position_m[:n], best.position_m[:n]) for layout in alike]
 
 
-def _scaled(apart_m: np.ndarray) -> np.ndarray:
+def _classical_mds(apart_m: np.ndarray) -> np.ndarray:
     """Classical scaling: the plan whose distances are nearest to these."""
     centring = np.eye(len(apart_m)) - 1 / len(apart_m)
     variance, axes = np.linalg.eigh(-centring @ apart_m**2 @ centring / 2)
@@ -103,14 +106,14 @@ def _adjust(network: Network, position_m: np.ndarray, n_widths: int) -> Layout:
             away_m = position_m[network.ends[:, 0]] - position_m[network.ends[:, 1]]
             distance_m = np.sqrt((away_m**2).sum(axis=1) + network.rise_m**2 + 1e-9)
             error_m = network.range_m - offset_m - distance_m
-            surprise = lopsided(CAUCHY_WIDTH * error_m / width_m)
+            surprise = asymmetric(CAUCHY_WIDTH * error_m / width_m)
             root = np.sqrt(cauchy_weight(surprise))
             slope = np.c_[away_m, -away_m, distance_m] * (root / distance_m)[:, None]
             design = sparse.csr_array((slope.ravel(), column.ravel(), row), (n_ranges, n * d + 1))
             prior = np.r_[np.full(n * d, 1e-3), (width_m / _OFFSET_SD_M) ** 2]  # damps, and doubts
-            pull = design.T @ (root * error_m)
-            pull[-1] -= prior[-1] * offset_m
-            move_m = spsolve((design.T @ design + sparse.diags_array(prior)).tocsc(), pull)
+            rhs = design.T @ (root * error_m)
+            rhs[-1] -= prior[-1] * offset_m
+            move_m = spsolve((design.T @ design + sparse.diags_array(prior)).tocsc(), rhs)
             move_m /= max(1, 2 * np.abs(move_m).max() / np.median(network.range_m))
             position_m, offset_m = position_m + move_m[:-1].reshape(n, d), offset_m + move_m[-1]
             if np.abs(move_m).max() < width_m / 10:
@@ -138,3 +141,72 @@ def _folds(network: Network, position_m: np.ndarray) -> Iterator[np.ndarray]:
         off_m = is_folded * ((position_m - hinge_m.mean(axis=0)) @ line.normal)
         if line.thickness_m < np.abs(off_m).max():
             yield position_m - 2 * np.outer(off_m, line.normal)
+
+
+def aligned(position_m: np.ndarray, target_m: np.ndarray) -> np.ndarray:
+    """Positions (A, D) after the shift, turn and mirror that bring them nearest to `target_m`.
+
+    Rows of the target that hold NaN have no say.
+    """
+    known = ~np.isnan(target_m).any(axis=1)
+    ours_m, theirs_m = position_m[known].mean(axis=0), target_m[known].mean(axis=0)
+    left, _, right = np.linalg.svd((position_m[known] - ours_m).T @ (target_m[known] - theirs_m))
+    return (position_m - ours_m) @ left @ right + theirs_m
+
+
+def framed(
+    position_m: np.ndarray, guess_m: np.ndarray, names: Sequence[str]
+) -> tuple[np.ndarray, str]:
+    """The layout in the frame of the guesses, as far as they give one, and how it was chosen."""
+    known = np.flatnonzero(~np.isnan(guess_m).any(axis=1))
+    least_m = _OFF_A_LINE * np.ptp(position_m, axis=0).max()
+    origin = known[0] if known.size else 0
+    ahead_m = np.linalg.norm(position_m - position_m[origin], axis=1)
+    ahead = int(np.argmax(ahead_m > least_m))
+    if known.size and np.ptp(guess_m[known], axis=0).max() > least_m:
+        said = "the best fit to the rough positions"
+        centred_m = guess_m[known] - guess_m[known].mean(axis=0)
+        along, *_, across = np.linalg.svd(centred_m)[2]
+        width_m = np.ptp(centred_m @ across)
+        if width_m > min(least_m, flatness(position_m).thickness_m / 2) or len(along) == 3:
+            return aligned(position_m, guess_m), f"{said}, mirror image included"
+        position_m, along = aligned(position_m, guess_m), np.copysign(1, along @ (1, 1e-3)) * along
+    else:
+        target_m, along = np.full_like(position_m, np.nan), np.array([1.0, 0.0])
+        target_m[origin] = np.nan_to_num(guess_m[origin])
+        target_m[ahead] = target_m[origin] + ahead_m[ahead] * along
+        position_m = aligned(position_m, target_m)
+        at = "its rough position" if known.size else "the origin"
+        said = f"{quoted([names[origin]])} is at {at}, and x points to {quoted([names[ahead]])}"
+    left = np.array([-along[1], along[0]])
+    off_m = (position_m - position_m[origin]) @ left
+    witness = int(np.argmax(np.abs(off_m) > np.abs(off_m).max() / 2))
+    if off_m[witness] < 0:
+        position_m = position_m - 2 * np.outer(off_m, left)
+    return position_m, (
+        f"{said}. Ranges cannot tell a layout from its mirror image, so {quoted([names[witness]])} "
+        "was put on the left of that line. To choose, give three anchors rough positions"
+    )
+
+
+def rigid_motions(position_m: np.ndarray) -> np.ndarray:
+    """Orthonormal columns (A * D, 3 or 6) that span a layout's small shifts and turns."""
+    n, d = position_m.shape
+    centred_m, axes = position_m - position_m.mean(axis=0), np.eye(d)
+    motions = [np.tile(axis, n) for axis in axes]
+    for i, j in zip(*np.triu_indices(d, 1), strict=True):
+        motions.append((centred_m[:, [i]] * axes[j] - centred_m[:, [j]] * axes[i]).ravel())
+    return np.linalg.qr(np.transpose(motions))[0]
+
+
+def check_guesses(position_m: np.ndarray, guess_m: np.ndarray, names: Sequence[str]) -> None:
+    """Refuse guesses that are too far from the framed layout to be a frame for it."""
+    off_m = np.nan_to_num(np.linalg.norm(position_m - guess_m, axis=1))
+    known = ~np.isnan(guess_m).any(axis=1)
+    if off_m.max() > max(_WILD_GUESS * np.ptp(position_m, axis=0).max(), 1.0):
+        ours_m, theirs_m = (np.ptp(each[known], axis=0).max() for each in (position_m, guess_m))
+        raise ValueError(
+            f"the rough positions do not fit the ranges: they span {theirs_m:.3g} m against "
+            f"{ours_m:.3g} m, and that of {quoted([names[off_m.argmax()]])} is {off_m.max():.3g} m "
+            "off. Give them in metres, leave unknown ones empty, and check `unit`"
+        )

@@ -1,0 +1,442 @@
+"""Weighing rival accounts of a misfit: each guess is calibrated on the same snapshots."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from uwbkit.logtrack import range_model as model
+from uwbkit.logtrack.binned_ranges import bin_log
+from uwbkit.logtrack.calibration import LEAST_ROUNDS, calibrate
+from uwbkit.logtrack.fixes import LEAST_TOLERANCE_M, find_fixes, rough_track, tolerance_of, windows
+from uwbkit.logtrack.hypotheses import MIX_UP_SHARE, ROUGH_M, Hypothesis, Snapshots, propose
+from uwbkit.logtrack.loss import robust_sd
+from uwbkit.logtrack.range_model import Calibration, uncalibrated
+from uwbkit.logtrack.ranges import Ranges
+from uwbkit.logtrack.screening import UNITS_PER_METRE, NotRangesError, Unit, tdoa_error
+from uwbkit.logtrack.site import THIN_M, Hint, Site, check_layout, flatness, mirror_error
+from uwbkit.logtrack.smoother import first_fit, refine
+from uwbkit.logtrack.solution import Solution
+from uwbkit.logtrack.steps import NOTABLE_M, Step, find_jumps
+from uwbkit.logtrack.tables import quoted
+
+_GROSS, _GROSS_M = 0.1, 1.2  # of the anchors' span, and at most
+_MOST_ANCHORS = 12  # more of them outvote a blunder
+_MOST_RANKED = 4
+_ALIKE = 3.0  # in log odds: a 95% ellipse may leave out an account that is less likely
+_UNEXPLAINED = 4.0  # for an anchor that is always rejected, which the loss alone finds too likely
+
+_N_WINDOWS = 40  # spread over the log; enough to judge a fault that is there throughout
+CLEARLY_BETTER = 3.0  # a repair must cut the misfit by this factor
+PLAUSIBLE_OFFSET_M = 2.0
+
+_SWAP_GAIN = 0.6  # a swap is suspected if undoing it leaves this share of the misfit
+_MOST_PAIRS = 45  # the likeliest of them; all, for up to ten anchors
+
+_GROSS_MISFIT = 0.03  # of the anchors' span
+_UNIT_NAMES = {1.0: "metres", 100.0: "centimetres", 1000.0: "millimetres", 1 / 0.3048: "feet"}
+_UNIT_ADVICE = {"metres": "leave out `unit`", "feet": "convert them to metres"}
+
+_DECISIVE = 4.0  # log odds between the two sides
+_RANGES_FOR_A_SIDE = 20_000
+
+
+class Scored(NamedTuple):
+    """A guess, its log odds, the tag in each snapshot, and the calibration at the log's end.
+
+    `n_left` counts the anchors that still misfit.
+    """
+
+    hypothesis: Hypothesis
+    log_odds: float
+    position_m: np.ndarray
+    calibration: Calibration
+    n_left: int
+
+
+def least_blunder_m(ranges: Ranges) -> float:
+    """Calibration finds a smaller fault unaided, if it has an anchor to spare."""
+    site = ranges.site
+    has_spare = len(site.names) > site.n_needed + (not ranges.has_moved)
+    return float(np.clip(has_spare * _GROSS * site.span_m, ROUGH_M, _GROSS_M))
+
+
+def fault_bound_m(ranges: Ranges, fitted: Calibration, misfit_m: float) -> float:
+    """How large a blunder may lie behind what a fit has corrected, or has left beyond the noise."""
+    moved_m = max(1.5 * np.abs(fitted.move_m).max(), _GROSS_M * min(fitted.misplaced.sum(), 0.9))
+    left_m2 = max(4 * misfit_m**2, 9 * fitted.local_bias_m**2) - 16 * ranges.jitter_m**2
+    return float(max(np.ptp(fitted.offset_m), moved_m, math.sqrt(max(left_m2, 0))))
+
+
+def rank_hypotheses(
+    ranges: Ranges,
+    common_m: float = 0.0,
+    given: Sequence[Hypothesis] = (),
+    smoothed: Solution | None = None,
+    steps_only: bool = False,
+) -> list[Scored]:
+    """The distinct accounts that are about as likely as the best, best first.
+
+    At first sight all ranges are long by `common_m`. The `given` guesses compete too. What a fit
+    has `seen` is used: its step is tried, and its blockages are left out. If it `is_calm`, only
+    steps are sought. The list is empty if there is nothing to choose from, or nothing to choose by.
+    """
+    n_anchors = len(ranges.site.names)
+    if n_anchors > _MOST_ANCHORS or not (n_anchors > ranges.site.n_axes or ranges.has_moved):
+        return []
+    jumps, step = find_jumps(ranges.minus(common_m)), smoothed.step if smoothed else None
+    if steps_only and not jumps and not step:
+        return []
+    blocked = smoothed.blocked if smoothed else []
+    clear = ranges.select(np.delete(np.arange(len(ranges)), blocked))
+    if len((snapshots := Snapshots(clear, common_m)).time_s) < LEAST_ROUNDS:
+        return []
+    # Where any fault would fit, none is sought unless the ranges cannot meet without one.
+    is_untested = n_anchors <= ranges.site.n_needed and not ranges.has_moved
+    if is_untested and not _scored(snapshots, Hypothesis(ranges.site, common_m)).n_left:
+        return []
+    hypotheses = propose(snapshots, jumps, step, given, steps_only)
+    if len(hypotheses) == 1:
+        return []
+    found = [_scored(snapshots, each) for each in hypotheses]
+    kept: list[Scored] = []
+    for each in sorted(found, key=lambda each: -each.log_odds):
+        is_new = all(
+            _apart_m(each.calibration, each.hypothesis.step, old) > ROUGH_M
+            and np.quantile(np.abs(each.position_m - old.position_m), 0.95) > NOTABLE_M / 2
+            for old in kept
+        )
+        if is_new and (not kept or each.log_odds > kept[0].log_odds - _ALIKE):
+            kept.append(each)
+    return kept[:_MOST_RANKED]
+
+
+def disagreement_m(fitted: Calibration, step: Step | None, ranked: Sequence[Scored]) -> float:
+    """How far the accounts' anchors stand or read from this fit's. Another step is infinite."""
+    return max((_apart_m(fitted, step, each) for each in ranked), default=0.0)
+
+
+def covering_rivals(ranked: Sequence[Scored]) -> Calibration:
+    """The best account's calibration, with a doubt that reaches the others' tracks."""
+    best = ranked[0]
+    apart_m = max(np.linalg.norm(a.position_m - best.position_m, axis=1).max() for a in ranked)
+    hidden_m = math.hypot(best.calibration.hidden_m, apart_m / 2)
+    return replace(best.calibration, hidden_m=hidden_m, has_rivals=len(ranked) > 1)
+
+
+def _scored(snapshots: Snapshots, hypothesis: Hypothesis) -> Scored:
+    step = hypothesis.step
+    snapshots = snapshots.split(step) if step else snapshots
+    start = hypothesis._replace(site=snapshots.ranges.site) if step else hypothesis
+    fitted = snapshots.calibrated(start.start(uncalibrated(start.site)))
+    position_m, errors_m = snapshots.located(fitted)
+    n_left = sum(np.median(each_m) > ROUGH_M for each_m in errors_m if len(each_m))
+    log_odds = fitted.log_evidence - _UNEXPLAINED * n_left
+    if step:
+        more_m = fitted.offset_m[-1] - fitted.offset_m[step.anchor]
+        step = step._replace(size_m=step.size_m + (-more_m if step.ends_fault else more_m))
+        hypothesis = hypothesis._replace(step=step if abs(step.size_m) > NOTABLE_M else None)
+        fitted = fitted.of_anchors(np.arange(len(hypothesis.site.names)))
+        fitted.mean[model.own_terms(step.anchor)[0]] += 0 if step.ends_fault else step.size_m
+    return Scored(
+        hypothesis,
+        log_odds + math.log(hypothesis.prior_odds),
+        position_m,
+        hypothesis.end(fitted),
+        n_left,
+    )
+
+
+def _apart_m(fitted: Calibration, step: Step | None, scored: Scored) -> float:
+    other, other_step = scored.calibration, scored.hypothesis.step
+    if step or other_step:
+        return 0.0 if step and other_step and step.is_like(other_step) else np.inf
+    moved_m = np.linalg.norm((fitted.site.position_m - other.site.position_m)[:, :2], axis=1)
+    return float(max(moved_m.max(), np.ptp(fitted.offset_m - other.offset_m)))
+
+
+class Sample:
+    """The ranges of a few windows, end to end."""
+
+    def __init__(self, ranges: Ranges) -> None:
+        bounds = windows(ranges)
+        bounds = bounds[:: -(-len(bounds) // _N_WINDOWS)]
+        self.length = np.diff(bounds).ravel()
+        self.bounds = np.column_stack([self.length.cumsum() - self.length, self.length.cumsum()])
+        self.ranges = ranges.select(np.concatenate([np.arange(*each) for each in bounds]))
+        self.whole, self.tolerance_m = ranges, tolerance_of(ranges)
+
+    def fit(
+        self, site: Site, range_m: np.ndarray, tolerance_m: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each window's misfit and each range's error, with other anchors or ranges."""
+        trial = replace(self.ranges, site=site, range_m=np.abs(range_m))
+        fixes = find_fixes(trial, self.bounds, tolerance_m)
+        position_m = np.repeat(fixes.position_m, self.length, axis=0)
+        return fixes.misfit_m, range_m - site.distance_m(position_m, trial.anchor)
+
+    def fit_with_offset(self, site: Site) -> tuple[float, float, np.ndarray]:
+        """The mean misfit, the offset common to all that leaves it, and each range's error.
+
+        A huge offset passes for a tag far away, so the search also starts from a tag in the middle.
+        """
+        range_m, found = self.ranges.range_m, []
+        middle_m = self.ranges.typical_m - site.span_m / 2
+        for offset_m in (0.0, middle_m) if middle_m > PLAUSIBLE_OFFSET_M else (0.0,):
+            for width in (5, 3, 2, 1):
+                misfit_m, error_m = self.fit(site, range_m - offset_m, width * self.tolerance_m)
+                offset_m += float(np.median(error_m))
+            found.append((float(misfit_m.mean()), offset_m, error_m))
+        return found[-1] if 2 * found[-1][0] < found[0][0] else found[0]
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """The `guesses` that fit the log alike, best first.
+
+    There are several if several swaps fit, if `is_mirrored`, or if a blunder `has_rivals`.
+    """
+
+    hypotheses: list[Hypothesis]
+    is_mirrored: bool = False
+    has_rivals: bool = False
+
+    @property
+    def swaps(self) -> list[tuple[str, str]]:
+        """The ids that are taken to be swapped, and then any others that fit as well."""
+        pairs = dict.fromkeys(each.swap for each in self.hypotheses if each.swap)
+        return list(pairs) if self.hypotheses[0].swap else []
+
+
+def diagnose(ranges: Ranges, unit: Unit, hint: Hint) -> Diagnosis:
+    """Find how to read the log, or refuse it."""
+    sample, site = Sample(ranges), ranges.site
+    misfit_m, offset_m, error_m = sample.fit_with_offset(site)
+    check_units(sample, unit, misfit_m, offset_m)
+    misfits = misfit_m > sample.tolerance_m / 2
+    # A triangle with a swap has the shape of one with a misplaced corner, and may misfit little.
+    is_triangle = len(site.names) == site.n_axes + 1 and ranges.has_moved
+    most_m = misfit_m if is_triangle else _SWAP_GAIN * misfit_m
+    swaps = _swaps(sample, most_m, error_m) if misfits or is_triangle else []
+    hypotheses = [Hypothesis(site, _common_m(offset_m))]
+    # One anchor's own fault can pass for a swap, or make the layout look flat.
+    if swaps or (misfits and flatness(site.position_m).is_thin):
+        hypotheses = _weighed(ranges, hypotheses[0], swaps)
+    return _with_side(ranges, _diagnosis_of(hypotheses), hint)
+
+
+def reconsider(
+    ranges: Ranges, diagnosis: Diagnosis, hint: Hint, fitted: Calibration, smoothed: Solution | None
+) -> Diagnosis:
+    """Read the log anew if the anchors are flat once fitted, or a blunder explains it better.
+
+    Blunders are sought only behind a smoothed track of these ranges, which was `seen`.
+    """
+    if smoothed and not diagnosis.swaps:
+        steps_only = fault_bound_m(ranges, fitted, float(smoothed.noise_m.max())) < ROUGH_M
+        ranked = rank_hypotheses(ranges, diagnosis.hypotheses[0].common_m, (), smoothed, steps_only)
+        used = [fitted]
+        if smoothed.blocked.size:  # they were sought before calibration, and a blunder can fake one
+            used.append(diagnosis.hypotheses[0].start(uncalibrated(ranges.site)))
+        if max(disagreement_m(each, smoothed.step, ranked) for each in used) > least_blunder_m(
+            ranges
+        ):
+            other = _diagnosis_of([each.hypothesis for each in ranked])
+            return _with_side(ranges, other, hint, ranked[0].calibration.site)
+    was_thin, is_thin = (flatness(each.position_m).is_thin for each in (ranges.site, fitted.site))
+    if is_thin and not was_thin and fitted.site.side is None and fitted.misplaced.max() > 0.5:
+        return _with_side(ranges, diagnosis, hint, fitted.site)
+    return diagnosis
+
+
+def _diagnosis_of(hypotheses: list[Hypothesis]) -> Diagnosis:
+    return Diagnosis(
+        hypotheses, has_rivals=len(hypotheses) > 1 and not all(each.swap for each in hypotheses)
+    )
+
+
+def _common_m(offset_m: float) -> float:
+    """Calibration finds a small offset unaided."""
+    return offset_m if abs(offset_m) > PLAUSIBLE_OFFSET_M / 2 else 0.0
+
+
+def _weighed(ranges: Ranges, plain: Hypothesis, swaps: list[Hypothesis]) -> list[Hypothesis]:
+    """The swaps lead if they beat every account of the anchors as listed."""
+    site, ranked = ranges.site, rank_hypotheses(ranges, plain.common_m, swaps)
+    as_listed = [each for each in ranked if not each.hypothesis.swap]
+    if not ranges.has_moved:  # some swap often suits a still tag by chance
+        is_swapped = bool(ranked) and not as_listed
+    elif ranked:
+        is_swapped = bool(ranked[0].hypothesis.swap)
+    else:
+        is_swapped = bool(swaps) and len(site.names) > site.n_axes + 1  # or other ids may fit
+    if is_swapped:
+        return swaps + [each.hypothesis for each in as_listed]
+    if disagreement_m(uncalibrated(site), None, as_listed[:1]) < least_blunder_m(ranges):
+        return [plain]
+    return sorted(
+        (each.hypothesis for each in ranked), key=lambda hypothesis: bool(hypothesis.swap)
+    )
+
+
+def _with_side(
+    ranges: Ranges, diagnosis: Diagnosis, hint: Hint, fitted: Site | None = None
+) -> Diagnosis:
+    """The reading with the tag's side set, if its anchors are flat where they really stand."""
+    best, *others = diagnosis.hypotheses
+    start = best.start(uncalibrated(best.site, ranges.tag + 1))
+    placed = start.applied_to(ranges)
+    site = fitted or placed.site
+    moved_m = np.linalg.norm(site.position_m - best.site.position_m, axis=1)
+    try:
+        site = check_layout(site, hint) if moved_m.any() and site.side is None else site
+        sides = sides_of(replace(placed, site=site))
+    except ValueError as refusal:
+        if moved_m.max() < ROUGH_M:
+            raise
+        name = quoted([site.names[moved_m.argmax()]])
+        raise ValueError(f"anchor {name} seems misplaced. With it put right, {refusal}") from None
+    sided = [best._replace(site=replace(best.site, side=each.side)) for each in sides]
+    return replace(diagnosis, hypotheses=sided + others, is_mirrored=len(sides) > 1)
+
+
+def _swaps(sample: Sample, most_m: float, error_m: np.ndarray) -> list[Hypothesis]:
+    """The exchange of two ids that leaves least misfit, under `most_m`, and any that does as well.
+
+    In a symmetric layout two different swaps give mirror images, and no log can tell them apart.
+    """
+    ranges, site = sample.ranges, sample.ranges.site
+    heard = {a: rows for a, rows in enumerate(ranges.by_anchor) if len(rows)}
+    blame_m = {a: np.median(np.abs(error_m[rows])) for a, rows in heard.items()}
+    pairs = sorted(combinations(heard, 2), key=lambda pair: -min(map(blame_m.__getitem__, pair)))
+    tried = []
+    for pair in sorted(pairs[:_MOST_PAIRS]):
+        swap = Hypothesis.of_swap(site, *pair)
+        cured_m, offset_m, _ = sample.fit_with_offset(swap.site)
+        tried.append((cured_m, swap._replace(common_m=_common_m(offset_m))))
+    best_m = min(cured_m for cured_m, _ in tried)
+    alike_m = 1.1 * best_m + 0.01 * sample.tolerance_m
+    return [swap for cured_m, swap in tried if cured_m < alike_m and best_m < most_m]
+
+
+def check_units(sample: Sample, unit: Unit, misfit_m: float, offset_m: float) -> None:
+    """Refuse ranges that fit the anchors badly as they are and well in another unit.
+
+    As they are, and less the common `offset_m`, they leave `misfit_m`.
+    """
+    ranges, site = sample.ranges, sample.ranges.site
+    # From afar, the tag's bearing can take up most of a wrong scale.
+    is_hidden = sample.whole.is_afar and misfit_m > sample.tolerance_m
+    is_gross = misfit_m > _GROSS_MISFIT * site.span_m or abs(offset_m) > PLAUSIBLE_OFFSET_M
+    if not (is_hidden or is_gross):
+        return
+
+    def misfit(factor: float) -> float:
+        """With ranges divided by `factor`, as a share of the anchors' span."""
+        left_m = sample.fit(site, ranges.range_m / factor, _GROSS_MISFIT * site.span_m)[0]
+        return float(np.median(left_m)) / site.span_m
+
+    as_given = misfit(1.0)
+    if as_given < _GROSS_MISFIT and not is_hidden:
+        return
+    is_out_of_reach = np.median(np.abs(site.rise_m)) > 2 * ranges.typical_m
+    if is_out_of_reach and site.span_m < 10 * ranges.typical_m:
+        raise NotRangesError(
+            "the anchors stand further above or below the tag than its ranges reach: give "
+            "`height_m` in metres, from the same zero as the anchors' z_m"
+        )
+    causes = {
+        per_metre / UNITS_PER_METRE[unit]: f"they seem to be in {name}: "
+        + _UNIT_ADVICE.get(name, f"give `unit` {name[0]}m")
+        for per_metre, name in _UNIT_NAMES.items()
+    }
+    for per_metre, name in _UNIT_NAMES.items():
+        cause = f"the anchors seem to be in {name}: give their positions in metres"
+        causes.setdefault(1 / per_metre, cause)
+    # Frequent error codes such as 65535 also fit better when everything shrinks to nothing.
+    plausible = [f for f in causes if ranges.typical_m / f > _GROSS_MISFIT * site.span_m]
+    misfits = {factor: misfit(factor) for factor in [1.0, *plausible]}
+    factor = min(misfits, key=misfits.__getitem__)
+    sizes = f"ranges of about {ranges.typical_m:.4g} m do not fit anchors {site.span_m:.4g} m apart"
+    is_better = misfits[factor] * CLEARLY_BETTER < as_given
+    slight = [each for each in causes if 0.2 < each < 5]
+    if not is_better or factor in slight:
+        # Any ranges fit a little better when stretched or shrunk, so feet need more proof.
+        is_close = is_better and misfits[factor] < _GROSS_MISFIT / 2
+        feet = [each for each in slight if each != 1]
+        factor = _likeliest(sample.whole, offset_m, feet) or (factor if is_close else 1.0)
+    if factor != 1:
+        raise NotRangesError(f"{sizes}, and {causes[factor]}")
+    apart_m = np.linalg.norm(np.diff(site.position_m[ranges.anchor], axis=0), axis=1)
+    if np.median(apart_m - ranges.range_m[1:] - ranges.range_m[:-1]) > PLAUSIBLE_OFFSET_M / 2:
+        raise tdoa_error(f"{sizes}, and are too short for their circles to meet")
+
+
+def _likeliest(ranges: Ranges, offset_m: float, factors: list[float]) -> float | None:
+    """Whichever of one and these factors has most evidence, if the log then fits well."""
+    site = ranges.site
+    sites = {
+        factor: replace(site, position_m=site.position_m * factor, rise_m=site.rise_m * factor)
+        for factor in factors
+    }
+    hypotheses = [Hypothesis(each, prior_odds=MIX_UP_SHARE) for each in sites.values()]
+    if ranges.has_moved and (ranked := rank_hypotheses(ranges, offset_m, hypotheses)):
+        factor = next((each for each in sites if sites[each] is ranked[0].hypothesis.site), 1.0)
+        fitted, in_metres = ranked[0].calibration, 1 / max(factor, 1)
+        if fitted.local_bias_m * in_metres < LEAST_TOLERANCE_M and fitted.misplaced.sum() < 1.5:
+            return factor
+    return None
+
+
+def sides_of(ranges: Ranges) -> list[Site]:
+    """Let the log choose a side of nearly flat anchors, or refuse if it cannot.
+
+    Both sides come back if they fit alike, and are too close to be worth a refusal.
+    """
+    site = ranges.site
+    layout = flatness(site.position_m)
+    if site.side is not None or not layout.is_thin:
+        return [site]
+    n_parts = -(-len(ranges) // _RANGES_FOR_A_SIDE)
+    sample = ranges.select(np.arange(len(ranges)) // (50 * ranges.round_length) % n_parts == 0)
+    height_m = (rough_track(sample).position_m - site.centre_m) @ layout.normal
+    if layout.thickness_m > THIN_M and np.median(np.abs(height_m)) < layout.thickness_m / 2:
+        return [site]  # the tag is among the anchors, as in a corridor
+    sites = [replace(site, side=-layout.normal), replace(site, side=layout.normal), site]
+    trials = [replace(sample, site=each) for each in sites]
+    fits = [refine(trial, first_fit(trial), 6) for trial in trials]
+    noise_m = np.min([fit.noise_m for fit in fits], axis=0)
+    blank = uncalibrated(site, ranges.tag + 1)
+    evidence = [
+        calibrate(bin_log(sample, fit.position_m, noise_m, fits[0].position_m), blank).log_evidence
+        for fit in fits
+    ]
+    misfit_m = [robust_sd(fit.residual_m) for fit in fits]
+    best = int(misfit_m[1] < misfit_m[0])
+    if abs(evidence[1] - evidence[0]) > _DECISIVE:
+        best = int(evidence[1] > evidence[0])
+    elif misfit_m[1 - best] < CLEARLY_BETTER * misfit_m[best] + 1e-3:
+        if evidence[2] > evidence[best] + _DECISIVE:
+            return [site]  # the tag goes to both sides
+        apart_m = float(np.median(np.linalg.norm(fits[0].position_m - fits[1].position_m, axis=1)))
+        if apart_m > max(THIN_M, 2 * layout.thickness_m):
+            raise mirror_error(layout)
+        return [site] if layout.thickness_m > THIN_M else [sites[best], sites[1 - best]]
+    return [site if evidence[2] > evidence[best] + _DECISIVE else sites[best]]
+
+
+def sd_of_level_m(ranges: Ranges) -> float:
+    """How far a tag may be off the plane of level anchors, if the ranges cannot tell it from there.
+
+    If they can, it has a mirror image, and the log is refused.
+    """
+    sample, site = Sample(ranges), ranges.site
+    fixes = find_fixes(sample.ranges, sample.bounds, sample.tolerance_m)
+    height_m = np.repeat(fixes.position_m[:, 2] - site.centre_m[2], sample.length)
+    range_m = sample.ranges.range_m
+    if np.median(np.hypot(range_m, height_m) - range_m) > LEAST_TOLERANCE_M:
+        raise mirror_error(flatness(site.position_m))
+    return max(float(np.median(np.abs(height_m))), THIN_M / 2)
