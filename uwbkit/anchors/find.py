@@ -1,4 +1,9 @@
-"""From ranges to an anchor table: the tracker's own model, with wide priors and a start."""
+"""From ranges to an anchor table, by the tracker's own calibration.
+
+`layout` gives a first estimate. The anchors' moves from it then get wide priors, and are fitted
+like any other terms of the range model: to the ranges between anchors (links), to a tag's walk, or
+to both.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -93,9 +98,10 @@ def find_anchors(
         raise _unfixed(f"no range joins {quoted([*names[apart]])} to the other anchors", given)
     start_m, *rivals_m = layout.best_layouts(network, given.guess_m)
     most_m = max(_LOOSE_M, _LOOSE_SHARE * min(usual_m, np.ptp(start_m, 0).max()))
-    # The boards' small terms mimic moves, and add more noise than they remove. So they are fitted
-    # only if a gross fault needs them. They stay in the doubt, as far as there is local bias, which
-    # has the same causes.
+    # The boards' small terms (fade, heights, each anchor's offset) mimic moves, and fitting them
+    # adds more error than it removes. So the plain fit, without them, is used unless they halve the
+    # local bias. They still widen the sd, in proportion to the local bias, which has the same
+    # causes.
     plain = _fit(given, start_m, network.tolerance_m, is_plain=True)
     whole = _fit(given, plain[0].site.position_m, network.tolerance_m, is_plain=False)
     full, is_faulty = whole[0], plain[0].local_bias_m > 2 * whole[0].local_bias_m
@@ -165,7 +171,8 @@ def _fit(
         errors_m.append(error_m)
     if given.pieces:
         pieces = [replace(piece, ranges=replace(piece.ranges, site=site)) for piece in given.pieces]
-        # The frame is pinned. To linearised links, a free turn is a way to grow at no cost.
+        # A tight prior holds the layout's position and rotation. In the linearised links, a free
+        # rotation would let the layout grow at no cost.
         pin = np.zeros((len(blank.mean) + 1, 3 * start_m.shape[1] - 3))
         pin[model.moves_of(*start_m.shape)] = rigid_motions(start_m) / _PINNED_M
         blank = replace(blank, evidence=fitted.evidence + pin @ pin.T)
@@ -183,7 +190,7 @@ def _plain(usual: Prior, has_links: bool) -> Prior:
 
 
 def _shape_m2(fitted: Calibration, position_m: np.ndarray) -> np.ndarray:
-    """Each anchor's variances (A, D), along the axes of the frame of `position_m`."""
+    """Each anchor's variances (A, D) along the axes of `position_m`, without the rigid motions."""
     found_m, (n, d) = fitted.site.position_m, position_m.shape
     moves, rigid = model.moves_of(n, d), rigid_motions(found_m)
     shape = np.eye(n * d) - rigid @ rigid.T
@@ -194,7 +201,10 @@ def _shape_m2(fitted: Calibration, position_m: np.ndarray) -> np.ndarray:
 
 
 def _is_off_to_one_side(walk_m: np.ndarray, anchor_m: np.ndarray) -> bool:
-    """From there a wider layout and a narrower walk fit alike, and bias decides between them."""
+    """Whether the walk stays far away, and on one side of the anchors.
+
+    From there, a wider layout with a narrower walk fits as well, and bias would decide the width.
+    """
     away_m = walk_m - anchor_m.mean(axis=0)
     distance_m = np.linalg.norm(away_m, axis=1)
     bearing = (away_m / distance_m[:, None]).mean(axis=0)
@@ -210,6 +220,7 @@ def _moved(first_m: np.ndarray, second_m: np.ndarray) -> np.ndarray:
 
 
 def _unfixed(cause: str, given: Inputs) -> ValueError:
+    """The refusal of a layout that the ranges do not determine, with advice on what to measure."""
     advice = "walk the tag round the whole area, in loops, and past every anchor"
     if given.is_unlisted:
         advice += ". If a column is no anchor's, list those that are in `anchors`"
@@ -219,9 +230,13 @@ def _unfixed(cause: str, given: Inputs) -> ValueError:
 
 
 def fit_links(links: Links, now: Calibration, scatter_m: float) -> tuple[Calibration, np.ndarray]:
-    """Fit the terms to the links alone. Returns that, with the links as its `evidence`, and their
-    errors. `scatter_m` is a generous first guess at their size."""
-    # Beside a walk they may be taped, so they share no term of its tag's, and stand as a last tag.
+    """Fit the terms to the links alone, by robust Gauss-Newton. Returns that and the residuals.
+
+    The calibration keeps the links' normal equations as its `evidence`, so that a later fit to a
+    walk includes them. `scatter_m` is a generous first value for the residuals' sd.
+    """
+    # Links that come with a walk may have been measured by tape. So they do not share the radios'
+    # common offset, but get their own, in the place of one more tag's.
     offset_term = len(now.mean) - 1 if now.n_tags > 1 else model.OFFSET
     for _ in range(_N_STEPS):
         design, error_m = _linearised(links, now, offset_term)
@@ -241,7 +256,7 @@ def fit_links(links: Links, now: Calibration, scatter_m: float) -> tuple[Calibra
 
 
 def _linearised(links: Links, now: Calibration, offset_term: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each link's slope in each term, and its error. The other anchor stands in for the tag."""
+    """The links' Jacobian (L, terms) and their residuals (L,)."""
     site, (first, second) = now.site, links.ends.T
     away_m = site.position_m[second] - site.position_m[first]
     rise_m = site.rise_m[second] - site.rise_m[first]

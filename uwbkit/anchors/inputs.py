@@ -26,7 +26,7 @@ class Links(NamedTuple):
 
 
 def median_links(table: pd.DataFrame, names: list[str], per_metre: int) -> Links:
-    """Pool ``anchor, other_anchor, range_m`` by pair. One pair's ranges share one bias."""
+    """One median range for each pair of anchors, since all its ranges share one bias."""
     ends = np.sort(
         [anchor_indices(table[end], names, "links") for end in table.columns[:2]], axis=0
     )
@@ -139,6 +139,7 @@ def _counts(walk: pd.DataFrame, listed: list[str]) -> pd.Series:
 
 
 def _typical(walk: pd.DataFrame, names: list[str]) -> float:
+    """The median positive range of a walk, in the log's own unit."""
     keys = {name_key(name) for name in (RANGE, *names)}
     ranges = walk.loc[:, [name_key(anchor_id(column)) in keys for column in walk]]
     values = np.concatenate(

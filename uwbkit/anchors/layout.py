@@ -1,4 +1,13 @@
-"""A start for the layout, from nothing: anchors and a few of the tag's places, joined by ranges."""
+"""The layout's geometry: a first estimate from ranges alone, and the frame that it is given in.
+
+The first estimate treats the anchors and a sample of the tag's positions as nodes of a graph, whose
+edges are ranges. Classical multidimensional scaling (MDS) of the shortest paths gives a plan.
+Robust Gauss-Newton refines that plan, several perturbed copies, and copies with one part reflected
+(folded), since a reflection is the usual wrong minimum.
+
+Ranges cannot show a layout's position, rotation or mirror image. `framed` chooses those from the
+user's rough positions, or else by a convention.
+"""
 
 from collections.abc import Iterator, Sequence
 from itertools import combinations
@@ -15,8 +24,10 @@ from uwbkit.logtrack.tables import quoted
 
 _N_STARTS, _N_WIDTHS, _MOST_STEPS = 10, 6, 8
 _OFFSET_SD_M = 0.3
-_SHORT = 3.0  # obstacles only lengthen ranges, so one that seems short is trusted this much further
-_ALIKE = 3.0  # in loss: layouts this close, or a tenth apart, cannot be told apart
+# Obstacles only lengthen ranges, so the loss is this many times wider for negative residuals.
+_SHORT = 3.0
+# Two layouts fit alike if their losses differ by less than this plus a tenth.
+_ALIKE = 3.0
 
 _WILD_GUESS = 0.3  # of the layout's size
 _OFF_A_LINE = 0.1  # of the layout's size: a guess nearer a line cannot settle the mirror image
@@ -52,7 +63,7 @@ class Layout(NamedTuple):
 
 
 def asymmetric(surprise: np.ndarray) -> np.ndarray:
-    """An error as the loss should see it: long ranges are forgiven sooner than short ones."""
+    """Shrink negative surprises, so that a long range is rejected sooner than a short one."""
     return np.where(surprise < 0, surprise / _SHORT, surprise)
 
 
@@ -88,14 +99,17 @@ def best_layouts(network: Network, guess_m: np.ndarray) -> list[np.ndarray]:
 
 
 def _classical_mds(apart_m: np.ndarray) -> np.ndarray:
-    """Classical scaling: the plan whose distances are nearest to these."""
+    """Classical MDS: the plan (A, 2) whose distances best match the matrix `apart_m`."""
     centring = np.eye(len(apart_m)) - 1 / len(apart_m)
     variance, axes = np.linalg.eigh(-centring @ apart_m**2 @ centring / 2)
     return axes[:, -2:] * np.sqrt(np.maximum(variance[-2:], 0.01 * variance[-1]))
 
 
 def _adjust(network: Network, position_m: np.ndarray, n_widths: int) -> Layout:
-    """Gauss-Newton on the positions and one offset. A loss that starts narrow gets stuck."""
+    """Robust Gauss-Newton on the nodes' positions and one common offset.
+
+    The loss is halved in width `n_widths` - 1 times, since a narrow one has many local minima.
+    """
     (n, d), n_ranges, offset_m = position_m.shape, len(network.ends), 0.0
     column = np.c_[
         (d * network.ends[:, :, None] + np.arange(d)).reshape(-1, 2 * d), np.full(n_ranges, n * d)
@@ -110,7 +124,8 @@ def _adjust(network: Network, position_m: np.ndarray, n_widths: int) -> Layout:
             root = np.sqrt(cauchy_weight(surprise))
             slope = np.c_[away_m, -away_m, distance_m] * (root / distance_m)[:, None]
             design = sparse.csr_array((slope.ravel(), column.ravel(), row), (n_ranges, n * d + 1))
-            prior = np.r_[np.full(n * d, 1e-3), (width_m / _OFFSET_SD_M) ** 2]  # damps, and doubts
+            # Slight damping for the positions, and a zero-mean prior for the offset.
+            prior = np.r_[np.full(n * d, 1e-3), (width_m / _OFFSET_SD_M) ** 2]
             rhs = design.T @ (root * error_m)
             rhs[-1] -= prior[-1] * offset_m
             move_m = spsolve((design.T @ design + sparse.diags_array(prior)).tocsc(), rhs)
@@ -123,8 +138,11 @@ def _adjust(network: Network, position_m: np.ndarray, n_widths: int) -> Layout:
 
 
 def _folds(network: Network, position_m: np.ndarray) -> Iterator[np.ndarray]:
-    """The plan with a part folded over: an anchor whose neighbours are nearly in a line, or a
-    group that hangs on two anchors."""
+    """Copies of the plan with one part reflected across a line that the ranges hardly constrain.
+
+    The part is an anchor whose neighbours are nearly in a line, or a group of anchors that is
+    joined to the rest through only two.
+    """
     if position_m.shape[1] == 3:
         return
     n, joined = network.n_anchors, network.graph.toarray() > 0
@@ -144,9 +162,9 @@ def _folds(network: Network, position_m: np.ndarray) -> Iterator[np.ndarray]:
 
 
 def aligned(position_m: np.ndarray, target_m: np.ndarray) -> np.ndarray:
-    """Positions (A, D) after the shift, turn and mirror that bring them nearest to `target_m`.
+    """Positions (A, D) after the shift, rotation and reflection that best match `target_m`.
 
-    Rows of the target that hold NaN have no say.
+    This is the orthogonal Procrustes problem. Rows of the target that hold NaN are ignored.
     """
     known = ~np.isnan(target_m).any(axis=1)
     ours_m, theirs_m = position_m[known].mean(axis=0), target_m[known].mean(axis=0)

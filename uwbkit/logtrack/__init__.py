@@ -1,4 +1,23 @@
-"""From a real range log to a track with honest uncertainty, with nothing to tune."""
+"""From a real range log to a track with its uncertainty, with nothing to tune.
+
+docs/estimator.md gives the equations. The modules are in five groups, in reading order:
+
+    inputs     tables, clock, site, ranges, screening
+    model      loss, mixture_prior, range_model, binned_ranges
+    solvers    fixes, smoother, calibration, steps, uncertainty, solution, offline
+    faults     hypotheses, model_selection
+    drivers    online_kernel, online, pipeline, live, report, scoring
+
+Shapes use n for ranges, A for anchors, D for the coordinates that are estimated (2 or 3), T for
+distinct times and W for windows. These terms are used throughout:
+
+- A round is one range from each anchor that the tag asks in turn.
+- A fix is a position computed from a few rounds alone, with no motion model.
+- A surprise is a residual divided by its standard deviation (sd).
+- A term is one parameter of the range model, such as an anchor's offset.
+- Local bias is the part of a range's error that repeats whenever the tag returns to a place.
+- A blunder is one gross fault, such as a mistyped anchor, that Gauss-Newton cannot find.
+"""
 
 from uwbkit.logtrack.online import Fix, FixSeries, OnlineTracker
 from uwbkit.logtrack.pipeline import TrackResult, track_log

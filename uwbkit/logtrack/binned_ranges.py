@@ -1,7 +1,11 @@
-"""Ranges pooled by anchor and place: the evidence that calibration works on.
+"""The data that calibration works on: one median range for each anchor and spatial cell.
 
 Part of a range's error (antenna pattern, multipath) is the same each time the tag returns to a
-place, so a thousand ranges taken there say little more than ten. Pooling counts them so.
+place. So a thousand ranges from one place say little more than ten, and treating them as
+independent would make the calibration overconfident. Each bin therefore counts as one measurement,
+with the variance of a median plus that of the local bias.
+
+A survey, whose ranges have known lengths, is binned by length instead.
 """
 
 from collections.abc import Sequence
@@ -17,21 +21,24 @@ from uwbkit.logtrack.ranges import NOISE_FLOOR_M, Ranges
 from uwbkit.logtrack.site import Site
 from uwbkit.logtrack.tables import anchor_indices, columns_of, numbers
 
-_CELL_SHARE = 0.25  # of the usual range: the bearing to an anchor changes by about 15 degrees
+# A cell's side over the median range. Across a cell, an anchor's bearing changes by about 15
+# degrees.
+_CELL_SHARE = 0.25
 _MAX_CELLS = 400  # beyond this, cells grow: more of them would add time and no knowledge
 
-_LEAST_RANGES_FOR_A_LAW, _LEAST_POOLS_FOR_A_LAW = 200, 12  # fewer show only their own quirks
+# A survey needs this many ranges and bins before an error distribution is fitted to it.
+_LEAST_RANGES_FOR_A_LAW, _LEAST_BINS_FOR_A_LAW = 200, 12
 # Errors this wide, as a share of the distance and in metres, are scatter and not a radio's noise.
 _SCATTER_SHARE, _SCATTER_M = 0.02, 2.0
 _UNIT_RATIO = 3.0  # readings this many times too long or short are in another unit
 
 
 class BinnedRanges(NamedTuple):
-    """Each pool is one typical range, from one tag in one cell of the floor to one anchor.
+    """G bins, each with the typical range from one tag in one cell to one anchor.
 
-    `place_m` (G, D) is about where the tag was. In a survey the length `known_m` is given instead;
-    elsewhere that is NaN. `variance_m2` is what noise leaves in `range_m`, and `nlos` the mean
-    probability of a blocked link. All but one are (G,).
+    `place_m` (G, D) is the tag's mean position in the bin. In a survey, the true length `known_m`
+    is given instead; elsewhere that is NaN. `variance_m2` is the variance of `range_m` due to
+    noise, and `nlos` the mean probability of a blocked link. All but `place_m` are (G,).
     """
 
     cell: np.ndarray
@@ -45,15 +52,16 @@ class BinnedRanges(NamedTuple):
 
 
 def join_bins(parts: Sequence[BinnedRanges]) -> BinnedRanges:
-    """All the pools, with their cells kept apart."""
+    """Concatenate sets of bins, and renumber their cells so that no two sets share one."""
     before = np.cumsum([0] + [part.cell.max() + 1 for part in parts])
     apart = [part._replace(cell=part.cell + n) for part, n in zip(parts, before, strict=False)]
     return BinnedRanges(*map(np.concatenate, zip(*apart, strict=True)))
 
 
 def cell_size_m(ranges: Ranges) -> float:
-    """How far the tag must go to meet another local bias."""
-    return min(_CELL_SHARE * ranges.typical_m, ranges.site.span_m)  # or one swallows the anchors
+    """The side of a cell: about how far the tag must go before its local bias changes."""
+    # The cap keeps a distant tag's cells from being larger than the whole layout.
+    return min(_CELL_SHARE * ranges.typical_m, ranges.site.span_m)
 
 
 def bin_log(
@@ -63,10 +71,11 @@ def bin_log(
     cells_m: np.ndarray | None = None,
     shift: float = 0.0,
 ) -> BinnedRanges:
-    """Pool ranges about a track (n, D), given each anchor's noise (A,).
+    """Bin ranges along a track (n, D), given each anchor's noise sd (A,).
 
-    The cells follow the track `cells_m` if it is given, so that rivals can be judged alike.
-    Their grid is moved by `shift` of a cell.
+    A bin's range is the distance from its mean position, plus the median of its residuals. The
+    cells follow the track `cells_m` if it is given, so that two tracks can be compared on the same
+    bins. The grid is moved by the fraction `shift` of a cell.
     """
     site = ranges.site
     away_m = (position_m if cells_m is None else cells_m) - site.centre_m
@@ -97,7 +106,7 @@ def bin_log(
 def bin_survey(
     anchor: np.ndarray, range_m: np.ndarray, true_m: np.ndarray, n_axes: int
 ) -> BinnedRanges:
-    """Pool ranges of known length by anchor and by length."""
+    """Bin ranges of known length by anchor and by length."""
     # A survey has no places, so bands of length stand in. Each cuts across several cells.
     band = np.minimum(true_m // (_CELL_SHARE / 4 * np.median(true_m)), _MAX_CELLS).astype(np.int64)
     bin_of, key = pd.factorize(anchor * (_MAX_CELLS + 1) + band)
@@ -118,11 +127,12 @@ def bin_survey(
 
 
 def _median_variance(noise_m: np.ndarray | float, count: np.ndarray) -> np.ndarray:
-    """Exact for one Gaussian value and for many, and close in between."""
+    """The variance of a median of Gaussian values: sd^2 for one, and pi / 2 * sd^2 / n for many."""
     return np.pi / 2 * noise_m**2 / (count + np.pi / 2 - 1)
 
 
 def _medians(values: np.ndarray, bin_of: np.ndarray) -> np.ndarray:
+    """The median of the values in each bin."""
     count = np.bincount(bin_of)
     first, by_value = count.cumsum() - count, np.argsort(values)
     key = bin_of[by_value].astype(np.min_scalar_type(len(count)))  # a small type sorts by radix
@@ -132,9 +142,10 @@ def _medians(values: np.ndarray, bin_of: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Survey:
-    """A digested survey.
+    """A checked and binned survey.
 
-    `scatter` is the law of the raw ranges if their errors are too wide for a linearised filter.
+    `scatter` is the distribution of the raw ranges' errors, if these are too wide for a linearised
+    filter. The particle filter then tracks the log.
     """
 
     n_ranges: int
@@ -143,7 +154,7 @@ class Survey:
 
 
 def learn_survey(table: pd.DataFrame, site: Site, known_names: tuple[str, ...]) -> Survey:
-    """Digest ``anchor, range_m, true_range_m``. Only the site's anchors among the known count."""
+    """Read ``anchor, range_m, true_range_m``. All ids must be known. Only the site's are used."""
     table = columns_of(table, "survey", ["anchor", "range_m", "true_range_m"]).dropna()
     known = anchor_indices(table["anchor"], known_names, "survey")
     anchor = np.append(pd.Index(site.names).get_indexer(pd.Index(known_names)), -1)[known]
@@ -156,7 +167,7 @@ def learn_survey(table: pd.DataFrame, site: Site, known_names: tuple[str, ...]) 
 
     bins = bin_survey(anchor, range_m, true_m, site.n_axes)
     error_m, scatter = range_m - true_m, None
-    if len(anchor) >= _LEAST_RANGES_FOR_A_LAW and len(bins.cell) >= _LEAST_POOLS_FOR_A_LAW:
+    if len(anchor) >= _LEAST_RANGES_FOR_A_LAW and len(bins.cell) >= _LEAST_BINS_FOR_A_LAW:
         left_m = error_m - np.polyval(np.polyfit(true_m, error_m, 1), true_m)
         sd_m = robust_sd(left_m - np.median(left_m))
         if sd_m > max(_SCATTER_M, _SCATTER_SHARE * np.median(true_m)):
@@ -165,6 +176,7 @@ def learn_survey(table: pd.DataFrame, site: Site, known_names: tuple[str, ...]) 
 
 
 def _check_units(range_m: np.ndarray, true_m: np.ndarray, site: Site) -> None:
+    """Refuse a survey whose two columns differ in unit, or whose lengths dwarf the site."""
     ratio = float(np.median(range_m / true_m))
     constant_offset = np.ptp(true_m) > 1 and np.std(range_m - true_m) < 0.2 * np.std(true_m)
     if not (1 / _UNIT_RATIO < ratio < _UNIT_RATIO or constant_offset):

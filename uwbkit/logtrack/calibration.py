@@ -1,8 +1,16 @@
-"""Fitting the terms of the range model to pooled ranges, from a log, a survey or both.
+"""Estimating the terms x of the range model from binned ranges: of a log, a survey or both.
 
-Each cell's position is left free, so only a misfit that no move of the tag can explain counts as
-evidence. The motion model has no say, since it always prefers a smaller track. A term that the
-evidence cannot pin down stays near its prior, and its doubt goes into the track's ellipse.
+Linearised about the present estimate, bin g in cell c has the residual
+
+    e_g = J_g @ dx + u_g @ dp_c + error,    var(error) = noise variance + local bias^2
+
+where J_g is `range_model.gradient`, u_g is the range's gradient in the tag's position, and dp_c
+corrects the tag's position in that cell. Each dp_c is a nuisance parameter, which a Schur
+complement eliminates. So only a residual that no move of the tag can explain is evidence on x. The
+motion model is left out on purpose: it always prefers a smaller track, and would bias x.
+
+A term that the data cannot determine stays near its prior, and its variance reaches the track's
+ellipse through `uncertainty`.
 """
 
 import math
@@ -18,12 +26,18 @@ from uwbkit.logtrack.mixture_prior import mixture_posterior
 from uwbkit.logtrack.range_model import N_TOUCHED, USUAL_LOCAL_BIAS_M, Calibration, gradient
 from uwbkit.logtrack.ranges import nlos_m2
 
-LEAST_ROUNDS = 10  # with fewer, a bias cannot be told from an outlier
+# With fewer rounds than this, a bias cannot be told from an outlier.
+LEAST_ROUNDS = 10
+# The grid on which the posterior of the local bias's sd is computed.
 _LOCAL_BIASES_M = np.geomspace(0.0005, 3.0, 30)
+# In that posterior, this fraction of the bins is taken to be blocked, with this extra sd.
 _BLOCKED_SHARE, _BLOCKED_M = 0.1, 0.5
-_UNTESTED_M = 0.12  # the most that is added for a layout that fits, but is not yet put to the test
-_FLAT_SPANS = 3  # from further off, a common offset reads just like a step outwards
-_PACED_M = 0.2  # how good a paced-out frame is. Worse faults are blunders, and stand alone
+# The cap on the allowance for anchor moves that the log has neither shown nor ruled out.
+_UNTESTED_M = 0.12
+# From this many spans of the layout away, a common offset cannot be told from a step outwards.
+_FLAT_SPANS = 3
+# The cap on the allowance for a sloppy layout: the accuracy of one that was paced out.
+_PACED_M = 0.2
 
 
 def calibrate(
@@ -33,10 +47,12 @@ def calibrate(
     n_draws: int = 6000,
     n_copies: float = 1,
 ) -> Calibration:
-    """Gauss-Newton steps from `start`. A blocked link spoils whole pools, so each has a weight.
+    """Take `n_steps` robust Gauss-Newton steps from `start`, re-estimating the local bias in each.
 
-    The last step draws `n_draws` states of the terms' groups, and the others a quarter of that.
-    The pools may hold the same ranges in `n_copies`, each time on another grid.
+    A blocked link spoils whole bins, so each bin gets a Cauchy weight. The last step draws
+    `n_draws` states of the mixture prior's groups, and the other steps a quarter of that. If the
+    bins hold the same ranges `n_copies` times, on shifted grids, their information is divided by
+    that.
     """
     now, place_m = start, bins.place_m
     distance_m, direction, error_m = _misfit(bins, now, place_m)
@@ -49,6 +65,8 @@ def calibrate(
         normal, coupling, cell_information = _normal_equations(
             bins, distance_m, direction, now.listed.rise_m, error_m, precision, now.mean
         )
+        # Eliminate the cells' positions: N <- N - B^T C^-1 B. The last column of N is the
+        # right-hand side.
         damping = np.eye(direction.shape[1]) / distance_m.mean() ** 2
         cell_m2 = np.linalg.inv(cell_information + damping)
         response = cell_m2 @ coupling
@@ -57,6 +75,8 @@ def calibrate(
         own, normal = normal[:-1, :-1], normal + now.evidence
         n_sweeps = max(n_draws // (4 if steps_left else 1) // len(now.prior.kind), 10)
         posterior = mixture_posterior(normal[:-1, :-1], normal[:-1, -1], now.prior, n_sweeps)
+        # One minus each bin's leverage on its cell's position: the degrees of freedom that it has
+        # left.
         free = 1 - precision * np.einsum("gi,gij,gj->g", direction, cell_m2[bins.cell], direction)
         log_evidence = posterior.log_evidence - normal[-1, -1] / 2
         log_evidence += free @ np.log(precision) / (2 * n_copies)
@@ -69,12 +89,14 @@ def calibrate(
             ),
             log_evidence=float(log_evidence),
         )
-        # A misfit that two misplaced anchors would cure outright can pass for local bias, which
-        # then excuses it. So the closest fit that any fault allows is tried as well.
+        # Residuals from two misplaced anchors can be taken for a large local bias, which then hides
+        # the two faults. So the local bias is also estimated under the "faulty" prior of every
+        # term. If that value is less than half, the next step uses it.
         wide_m2 = np.linalg.inv(normal[:-1, :-1] + np.diag(now.prior.sd[:, model.FAULTY] ** -2))
         found_m = []
         for each in (replace(now, mean=wide_m2 @ normal[:-1, -1], covariance=wide_m2), now):
             moved_m = place_m + (response @ np.r_[-each.mean, 1])[bins.cell]
+            # trace(covariance @ information): the degrees of freedom that the terms use up.
             spent = np.vdot(each.covariance, own)
             redundancy = np.maximum(free * (1 - spent * n_copies / free.sum()), 0.02)
             distance_m, direction, error_m = _misfit(bins, each, moved_m)
@@ -86,7 +108,8 @@ def calibrate(
             local_bias_m = least_m
     now, typical_m = replace(now, local_bias_m=local_bias_m), float(np.median(distance_m))
     hidden_m = _hidden_m(now, typical_m, float(np.mean(noise_m2 - bins.variance_m2)))
-    if typical_m > now.listed.span_m > 0:  # among the anchors, the hidden part covers a turn
+    # Among the anchors, `hidden_m` is enough to cover a rotation. From outside it is not.
+    if typical_m > now.listed.span_m > 0:
         now = replace(now, covariance=now.covariance + _rotation_covariance(now))
     if typical_m > _FLAT_SPANS * now.listed.span_m > 0:
         calibrated_share = posterior.probability[model.OFFSET, 0]
@@ -95,14 +118,22 @@ def calibrate(
 
 
 def _offset_covariance(fitted: Calibration, calibrated_share: float) -> np.ndarray:
-    """The doubt that uncalibrated boards leave, beyond its average with that of calibrated ones."""
+    """Extra covariance along the common offset, for a geometry that cannot observe that offset.
+
+    The mixture averages the variances of calibrated and uncalibrated boards. This raises the
+    average to that of uncalibrated ones, by a factor of two at most.
+    """
     with_offset = fitted.covariance[model.OFFSET]
     more = 1 / max(1 - calibrated_share, 0.5) - 1
     return more * np.outer(with_offset, with_offset) / with_offset[model.OFFSET]
 
 
 def _rotation_covariance(fitted: Calibration) -> np.ndarray:
-    """A layout that is off in shape may be turned by as much, and no range can show that."""
+    """Extra covariance for a rotation of the whole layout, which no range can observe.
+
+    A layout whose shape was wrong is probably rotated by as much. So the angle's variance is the
+    anchors' median squared move over their mean squared distance from the centre.
+    """
     away_m = (fitted.listed.position_m - fitted.listed.centre_m)[:, :2]
     turn, moves = np.zeros(len(fitted.mean)), model.moves_of(len(away_m), 2)
     turn[moves] = (away_m @ [[0, 1], [-1, 0]]).ravel()
@@ -111,10 +142,12 @@ def _rotation_covariance(fitted: Calibration) -> np.ndarray:
 
 
 def _hidden_m(fitted: Calibration, typical_m: float, blocked_m2: float) -> float:
-    """A misfit shows only the part of a fault that no move of the tag mimics. The rest is as large.
+    """The sd of the position error from faults that leave no residual.
 
-    That holds for local bias, for a site on which most anchors are off, and for walls, whose lumps
-    of delay the scale fits only on average. The factors were set on simulated sites.
+    Residuals show only the part of a fault that no move of the tag can mimic. The other part is
+    taken to be about as large. Three causes add up: the local bias, a layout in which most anchors
+    are a little off, and walls, whose delays the scale fits only on average. The factors were set
+    on simulated sites.
     """
     moves = model.moves_of(len(fitted.misplaced), 2)
     open_m2 = np.maximum(fitted.covariance[moves, moves] - fitted.prior.sd[moves, 0] ** 2, 0)
@@ -132,7 +165,7 @@ def _hidden_m(fitted: Calibration, typical_m: float, blocked_m2: float) -> float
 def _misfit(
     bins: BinnedRanges, calibration: Calibration, place_m: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each pool's distance, that distance's gradient, and the error that the model leaves."""
+    """Each bin's distance, its range's gradient in the tag's position, and its residual."""
     distance_m, direction = calibration.site.range_and_gradient(place_m, bins.anchor)
     surveyed = ~np.isnan(bins.known_m)
     distance_m[surveyed], direction[surveyed] = bins.known_m[surveyed], 0.0
@@ -141,7 +174,11 @@ def _misfit(
 
 
 def local_bias_of(error_m: np.ndarray, worth: np.ndarray, noise_m2: np.ndarray) -> float:
-    """The posterior's root mean square, from errors that are each `worth` part of a whole one."""
+    """The posterior root mean square of the local bias's sd, given residuals and their noise.
+
+    Each residual is a mixture of two Gaussians, for a clear and a blocked link. Its log likelihood
+    is multiplied by `worth`, the degrees of freedom that the fit has left in it.
+    """
     variance_m2 = noise_m2[:, None] + _LOCAL_BIASES_M**2
     squared_m2 = np.minimum(error_m**2, 10 * (variance_m2.T + _BLOCKED_M**2)).T
     blocked_m2 = variance_m2 + _BLOCKED_M**2
@@ -165,8 +202,12 @@ def _normal_equations(
     precision: np.ndarray,
     mean: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Weighted products of the terms' columns, with the observations as a last column: among
-    themselves, with the cells' moves, and of those moves."""
+    """The three blocks of the weighted normal equations: J^T W J, U^T W J and U^T W U.
+
+    J is the Jacobian in the terms, with the linearised observation ``error + J @ mean`` as an extra
+    last column. U is the Jacobian in the cells' positions, so the last two blocks have one entry
+    for each cell.
+    """
     n, d, n_cells = len(mean) + 1, direction.shape[1], bins.cell.max() + 1
     normal, coupling = np.zeros((n, n)), np.zeros((n_cells, d, n))
     cell_information = np.zeros((n_cells, d, d))

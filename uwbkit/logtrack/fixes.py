@@ -1,8 +1,14 @@
-"""Rough positions from a few rounds of ranges at a time, with no initial guess.
+"""Rough positions from short windows of ranges, with no initial guess. They start the smoother.
 
-A window of ranges can have several solutions: a mirror image, or one that believes a wrong
-anchor. Each window keeps several, and the Viterbi algorithm picks the chain that fits best and
-jumps least. The chain may also pass over windows, as when all ranges are wild for a while.
+A window's robust loss can have several minima, such as a mirror image, or a position that trusts a
+wrong anchor. So each window is solved from several starts, and keeps all the solutions. The Viterbi
+algorithm then picks one for each window, to minimise
+
+    sum over windows of (mean loss + _JUMP_COST * loss of the jump from the previous window)
+
+The chain may also skip windows at a fixed cost, as when all ranges are wild for a while.
+
+Here the loss has a width in metres, the tolerance: a residual of that size gets half weight.
 """
 
 from dataclasses import dataclass
@@ -18,11 +24,13 @@ from uwbkit.logtrack.ranges import Ranges
 _ROUNDS_IN_A_WINDOW = 3  # enough to outvote a single wild range of each anchor
 LEAST_TOLERANCE_M = 0.1  # a healthy, uncalibrated radio is this far off
 _MOST_WINDOWS_A_SECOND = 4  # denser starting points add time and nothing else
-_FASTEST_M_S = 10.0  # of a dash; a tag that always goes faster sets its own pace
+# The tolerance grows with the tag's speed up to this one, unless the tag is always faster.
+_FASTEST_M_S = 10.0
 _MAX_STEPS = 12
 _JUMP_COST = 2.0  # a jump costs as much as a misfit of that size in this many whole windows
 _SKIP_COST = 8.0  # a window is passed over if its mean loss is this far above the usual
-_PATIENCE = 60.0  # summed loss by which the stubborn solution may trail before it gives up
+# The persistent start of `_solve_windows` is reset once it trails the best by this summed loss.
+_PATIENCE = 60.0
 # Starting points lie in these directions from the nearest anchor. None is level or along an axis.
 _BEARINGS = {
     2: np.array([[0.94, 0.34], [-0.34, 0.94], [-0.94, -0.34], [0.34, -0.94]]),
@@ -41,7 +49,7 @@ _BEARINGS = {
 
 @dataclass(frozen=True)
 class Fixes:
-    """One position (W, D) for each window, and the ranges' usual misfit (W,)."""
+    """One position (W, D) for each window, and the size of its residuals (W,): see `misfit_of`."""
 
     position_m: np.ndarray
     misfit_m: np.ndarray
@@ -49,7 +57,7 @@ class Fixes:
 
 @dataclass(frozen=True)
 class Chain:
-    """Times (W,) and positions (W, D), and whether each range (n,) is by a window passed over."""
+    """The chosen fixes' times (W,) and positions (W, D). `is_wild` (n,) marks skipped stretches."""
 
     time_s: np.ndarray
     position_m: np.ndarray
@@ -75,15 +83,16 @@ def find_fixes(ranges: Ranges, bounds: np.ndarray, tolerance_m: float) -> Fixes:
 
 
 def rough_track(ranges: Ranges) -> Chain:
-    """The cheapest chain of fixes."""
+    """The chain of fixes with the least total cost."""
     bounds, usual_m = windows(ranges), tolerance_of(ranges)
-    # A dash in a calm log is no fault, so what is tolerated follows the pace near each window.
+    # A short sprint in a slow log is no fault, so the tolerance follows the local speed.
     near = bounds[:, :1] + np.arange(-2 * ranges.round_length, 5 * ranges.round_length)
     pace_m = np.median(ranges.changes_m.take(near, mode="clip"), axis=1)
     tolerance_m = pace_m.clip(usual_m, max(usual_m, _FASTEST_M_S * ranges.round_s))
     candidate_m, cost = candidate_fixes(ranges, bounds, tolerance_m)
     best_m = candidate_m[np.arange(len(bounds)), cost.argmin(axis=1)]
     moved_m = np.linalg.norm(np.diff(best_m, axis=0, append=best_m[-1:]), axis=1)
+    # The jump between two windows that counts as ordinary.
     stride_m = 2 * max(float(np.median(moved_m)), usual_m) * (2 * tolerance_m / usual_m - 1)
     chosen = _cheapest_chain(candidate_m, cost, stride_m, np.median(cost.min(axis=1)) + _SKIP_COST)
     is_kept, middle = chosen < cost.shape[1], bounds.sum(axis=1) // 2
@@ -93,12 +102,12 @@ def rough_track(ranges: Ranges) -> Chain:
 
 
 def tolerance_of(ranges: Ranges) -> float:
-    """How far the ranges of a window may differ from those of one position, with nothing wrong."""
+    """A fix's normal residual: the radio's own error, or the movement in one round."""
     return max(LEAST_TOLERANCE_M, ranges.change_m)
 
 
 def misfit_of(mean_loss: np.ndarray, tolerance_m: float) -> np.ndarray:
-    """The error, in metres, that has this loss."""
+    """The inverse of the loss: the residual, in metres, whose loss is `mean_loss`."""
     return tolerance_m * np.sqrt(np.expm1(2 * mean_loss / CAUCHY_WIDTH**2))
 
 
@@ -149,11 +158,13 @@ def _solve_windows(
     tolerances_m: np.ndarray,
     plane: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Local minima (W, S, D) of the mean loss, and that loss (W, S).
+    """Local minima (W, S, D) of each window's mean loss, from S starts, and that loss (W, S).
 
-    From each bearing, Gauss-Newton steps tighten the loss from wide to the tolerance. Two more
-    starts take the tight loss at once: the previous window's best, and a stubborn one that follows
-    its own last solution, and so keeps ignoring an anchor that has gone wrong for a while.
+    Most starts lie at the `bearings` on the range circle of one of the two nearest anchors. From
+    these, Gauss-Newton narrows the loss step by step down to the tolerance (graduated
+    non-convexity). Two more starts use the narrow loss at once. One is the previous window's best
+    solution. The other is persistent: it continues from its own last solution, and so keeps
+    ignoring an anchor that has gone wrong for a while.
     """
     d, n_starts = len(axes), len(bearings) + 2
     candidate_m, cost = np.empty((len(bounds), n_starts, d)), np.zeros((len(bounds), n_starts))
@@ -219,7 +230,11 @@ def _solve_windows(
 def _cheapest_chain(
     candidate_m: np.ndarray, cost: np.ndarray, stride_m: np.ndarray, skip_cost: float
 ) -> np.ndarray:
-    """Each window's candidate. One past the last means none: the chain waits where it was."""
+    """Viterbi's choice of a candidate for each window. The index S means that it is skipped.
+
+    After skipped windows, the jump is measured from the last chosen fix, and may be longer in
+    proportion.
+    """
     n_windows, skip, d = candidate_m.shape
     total, came_from = np.empty((n_windows, skip + 1)), np.zeros((n_windows, skip + 1), np.int64)
     waiting_m, n_waited = np.zeros(d), np.inf

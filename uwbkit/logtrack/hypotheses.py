@@ -1,4 +1,12 @@
-"""A log at a few instants: the common ground on which rival set-ups are weighed."""
+"""Fault hypotheses, and the snapshots of the log from which they are proposed.
+
+Calibration is a local method. After a blunder, such as an anchor listed metres from its place, it
+can converge to a wrong minimum, with the track rotated or mirrored. A `Hypothesis` is another
+starting point for it, with at most one blunder undone. `model_selection` scores them.
+
+To propose one, a suspect anchor is left out and the tag is located by the other anchors. The
+suspect's own ranges from those positions then give its offset or its true position.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -22,24 +30,34 @@ from uwbkit.logtrack.steps import Jump, Step
 
 _N_SNAPSHOTS = 40
 
-ROUGH_M = 0.3  # how good a guess is
-_N_SUSPECTS, _N_EACH = 4, 3  # anchors that are left out, and offsets and places tried for each
+# The accuracy of a proposed offset or position. A smaller fault needs no hypothesis.
+ROUGH_M = 0.3
+# How many anchors are left out in turn, and how many offsets and positions are tried for each.
+_N_SUSPECTS, _N_EACH = 4, 3
 _N_JUMPS, _N_STEPS = 16, 3  # the clearest jumps are tried, and the best fitting kept
-_FOUND_Z_SCORE = 3.0  # a step that a fit has found counts as the faintest jump
-_CURED_SHARE, _CURED_M = 0.6, 0.08  # of the misfit, or a healthy radio's
+# The z-score given to a step that the smoother has found: that of the faintest jump.
+_FOUND_Z_SCORE = 3.0
+# One blunder explains a log if undoing it leaves this fraction of the misfit, or a sound radio's.
+_CURED_SHARE, _CURED_M = 0.6, 0.08
+# The common offset of uncalibrated boards.
 _USUAL_DELAY_M = 0.5
-# Prior probabilities.
-MIX_UP_SHARE = 0.003  # that a given pair of ids is swapped, or that a file is in feet
-_MOVE_SHARE = 0.01  # that an anchor is off by a given length, within a factor of e
-_STEP_SHARE, _JUMP_SHARE = 5e-5, 0.3  # of a step at a given time; at most, where a jump shows
-_ODD_SHARE = 0.03  # that a fault makes ranges short, or that a slight step lasts
+# The prior probability that a given pair of ids is swapped, or that a file is in feet.
+MIX_UP_SHARE = 0.003
+# The prior probability that an anchor is off by a given length, within a factor of e.
+_MOVE_SHARE = 0.01
+# The prior probability of a step at a given time, and its cap where the ranges show a clear jump.
+_STEP_SHARE, _JUMP_SHARE = 5e-5, 0.3
+# A factor for unlikely faults: one that shortens ranges, or a slight step that lasts.
+_ODD_SHARE = 0.03
 
 
 class Snapshots:
-    """What each anchor would have read at each instant, so that no movement blurs the fit.
+    """The ranges of all anchors, median-filtered and interpolated to about 40 instants of the log.
 
-    In `ranges`, the time is the snapshot's number. Those that hear too few anchors are left out.
-    Until they are calibrated, they are read as if all were long by `common_m`.
+    Each snapshot has one position, so no motion model is needed, and every hypothesis can be scored
+    quickly on the same data. In `ranges`, the time is the snapshot's number, and `time_s` holds the
+    real times. Snapshots with too few anchors are left out. Until they are calibrated, all ranges
+    are taken to be long by `common_m`. `n_places` counts the distinct cells that they visit.
     """
 
     def __init__(self, log: Ranges, common_m: float) -> None:
@@ -63,11 +81,14 @@ class Snapshots:
 
     @property
     def misfit_m(self) -> float:
-        """How far the ranges usually miss their fixes, as they stand."""
+        """The mean misfit of the snapshots' fixes, before calibration."""
         return float(self.fixes().misfit_m.mean())
 
     def split(self, step: Step) -> "Snapshots":
-        """The same without the step. The ranges that it spoiled go to a further anchor."""
+        """The snapshots minus a step, whose exact size calibration can then estimate.
+
+        For that, the affected ranges go to a copy of their anchor, which has an offset of its own.
+        """
         ranges, n_anchors, other = self.ranges, len(self.ranges.site.names), copy(self)
         bias_m = step.bias_m(self.time_s[self.number], ranges.anchor)
         other.ranges = replace(
@@ -84,13 +105,13 @@ class Snapshots:
     def located(
         self, calibration: Calibration | None = None
     ) -> tuple[np.ndarray, list[np.ndarray]]:
-        """Those positions, and the size of each anchor's errors against them."""
+        """Those positions, and each anchor's absolute residuals against them."""
         ranges, position_m = self._read(calibration), self.fixes(calibration).position_m
         error_m = ranges.residual_m(position_m[self.number])
         return position_m, [np.abs(error_m[rows]) for rows in ranges.by_anchor]
 
     def calibrated(self, now: Calibration) -> Calibration:
-        """Fixes and calibration in turn. Snapshots of one place share errors, and count as one."""
+        """Alternate fixes and calibration. Snapshots of one place share a bias, so count as one."""
         none = np.zeros(len(self.number))
         for _ in range(2):
             bins = BinnedRanges(
@@ -118,11 +139,15 @@ def bounds_of(snapshots: Ranges) -> np.ndarray:
 
 
 class Hypothesis(NamedTuple):
-    """A `site` whose ranges are all long by about `common_m`, and at most one blunder.
+    """A `site` whose ranges are all long by about `common_m`, with at most one blunder.
 
-    An `anchor` may read `offset_m` long or stand `move_m` away, as x + iy, or the ranges may have a
-    `step`, or the site may be the listed one with a `swap` of two ids undone. `share` holds the
-    prior odds that calibration does not count.
+    - The `anchor` reads `offset_m` too long.
+    - The `anchor` stands `move_m` from its listed position. The move is the complex number x + iy.
+    - The ranges have a `step`.
+    - Two ids were exchanged. `swap` names them, and `site` has them put right.
+
+    `prior_odds` are those against no blunder, as far as calibration's own prior does not count
+    them.
     """
 
     site: Site
@@ -136,14 +161,17 @@ class Hypothesis(NamedTuple):
 
     @staticmethod
     def of_swap(site: Site, first: int, second: int) -> "Hypothesis":
-        """The guess that two anchors have each other's ids."""
+        """The hypothesis that two anchors have each other's ids."""
         order, pair = np.arange(len(site.names)), (site.names[first], site.names[second])
         order[[first, second]] = second, first
         swapped = replace(site.only(order), names=site.names)
         return Hypothesis(swapped, swap=pair, prior_odds=MIX_UP_SHARE)
 
     def start(self, before: Calibration) -> Calibration:
-        """Where calibration is to begin. A moved anchor is listed anew, as only roughly known."""
+        """The starting point for calibration, with the blunder undone and its prior widened.
+
+        A moved anchor is listed at its proposed position, with an sd of `ROUGH_M`.
+        """
         site, mean, term = self.site, before.mean.copy(), model.own_terms(self.anchor)[0]
         if self.move_m:
             position_m = site.position_m.copy()
@@ -158,7 +186,7 @@ class Hypothesis(NamedTuple):
         return replace(before, listed=site, prior=prior._replace(sd=sd), mean=mean)
 
     def end(self, fitted: Calibration) -> Calibration:
-        """A calibration from that start, in terms of the site as it was listed."""
+        """Express a calibration that began at `start` relative to the anchors as first listed."""
         mean, misplaced = fitted.mean.copy(), fitted.misplaced.copy()
         mean[model.own_terms(self.anchor)[1:3]] += self.move_m.real, self.move_m.imag
         misplaced[self.anchor] = max(misplaced[self.anchor], bool(self.move_m))
@@ -181,7 +209,7 @@ def propose(
 
 
 def _anchor_hypotheses(snapshots: Snapshots) -> list[Hypothesis]:
-    """The moves and offsets of one anchor that leave about the least misfit."""
+    """Moves and offsets of one anchor that leave about the least misfit, if that is small."""
     ranges, blame_m = snapshots.ranges, [each_m.sum() for each_m in snapshots.located()[1]]
     suspects = [
         a
@@ -189,12 +217,12 @@ def _anchor_hypotheses(snapshots: Snapshots) -> list[Hypothesis]:
         if len(rows := ranges.by_anchor[a]) > 2
         and np.median(ranges.range_m[rows]) < 2 * ranges.reach_m  # or it is just broken
     ]
-    # With few anchors, a delay that is common to all bends every guess.
+    # With few anchors, a common offset distorts every proposal, so the usual one is tried too.
     is_few = ranges.round_length <= ranges.site.n_needed + 1
     commons_m = sorted({0.0, is_few * _USUAL_DELAY_M, snapshots.common_m})
     found = [each for m in commons_m for a in suspects for each in _faults_of(ranges, m, a)]
     least_m = min((misfit_m for misfit_m, _ in found), default=np.inf)
-    # A guess that leaves more misfit has met many faults, and not one blunder.
+    # If even the best leaves much misfit, the log has many faults and not one blunder.
     if least_m > max(_CURED_SHARE * snapshots.misfit_m, _CURED_M, snapshots.noise_m):
         return []
     most_m = 1.5 * least_m + LEAST_TOLERANCE_M / 2
@@ -205,7 +233,11 @@ def _anchor_hypotheses(snapshots: Snapshots) -> list[Hypothesis]:
 def _step_hypotheses(
     snapshots: Snapshots, jumps: list[Jump], found: Step | None
 ) -> list[Hypothesis]:
-    """The jumps that leave no more misfit if they last, a step `found` by a fit, and its rivals."""
+    """Steps at the jumps that fit best, at a step `found` by the smoother, and at its time.
+
+    A falling step is tried both ways: as the end of a long reading, and as the start of a short
+    one.
+    """
     first_s, last_s = np.quantile(snapshots.time_s, [0.05, 0.95])
     jumps = [
         Jump(z_score, step._replace(ends_fault=step.size_m < 0))
@@ -229,7 +261,8 @@ def _step_hypotheses(
         chosen += [Jump(_FOUND_Z_SCORE, found), *best_fitting(others)]
     hypotheses = []
     for z_score, step in chosen:
-        # Noise makes more faint jumps than a Gaussian would, so a jump's odds grow more slowly.
+        # Real noise has heavier tails than a Gaussian, so the odds grow as exp(z^2 / 3), not
+        # exp(z^2 / 2).
         prior_odds = math.exp(min(math.log(_STEP_SHARE) + z_score**2 / 3, math.log(_JUMP_SHARE)))
         prior_odds *= 1 if abs(step.size_m) > ROUGH_M else _ODD_SHARE
         hypotheses.append(
@@ -244,7 +277,11 @@ def _step_hypotheses(
 
 
 def _faults_of(ranges: Ranges, common_m: float, a: int) -> Iterator[tuple[float, Hypothesis]]:
-    """One anchor's best offsets and places, each with the misfit that it leaves."""
+    """The best offsets and positions of anchor `a`, each with the misfit that it leaves.
+
+    Every residual of the anchor, against fixes made without it, is a candidate offset. Every
+    crossing of two of its range circles, drawn around those fixes, is a candidate position.
+    """
     site, rows, ranges = ranges.site, ranges.by_anchor[a], ranges.minus(common_m)
     others, heard = ranges.select(ranges.anchor != a), ranges.time_s[rows].astype(int)
     # Too few others leave a mirror image, so each snapshot keeps all its solutions.
@@ -260,7 +297,8 @@ def _faults_of(ranges: Ranges, common_m: float, a: int) -> Iterator[tuple[float,
     away_m, range_m = fix_m[heard] - site.position_m[a], ranges.range_m[rows, None]
     tag_m, rise_m = away_m[..., :2] @ [1, 1j], away_m[..., 2:].sum(axis=2) + site.rise_m[a]
     long_m = range_m - np.hypot(np.abs(tag_m), rise_m)
-    # Each share is the prior's density there, over that which `Guess.start` puts in its place.
+    # The prior odds are the true prior's density at the fault, over the density of the wider prior
+    # that `Hypothesis.start` puts in its place.
     for left_m, offset_m in _best(long_m.ravel(), misfit_m(long_m - long_m.reshape(-1, 1, 1))):
         widened = NormalDist(0, max(abs(offset_m), ROUGH_M))
         prior_odds = model.offset_density(offset_m) / widened.pdf(offset_m)
@@ -274,7 +312,7 @@ def _faults_of(ranges: Ranges, common_m: float, a: int) -> Iterator[tuple[float,
 
 
 def _best(faults_m: np.ndarray, misfit_m: np.ndarray) -> Iterator[tuple[float, Any]]:
-    """The few distinct faults that leave the least misfit, each after that misfit."""
+    """Yield (misfit, fault) for the few best faults that are well apart from each other."""
     for _ in range(_N_EACH):
         k = misfit_m.argmin()
         yield misfit_m[k], faults_m[k]

@@ -1,9 +1,16 @@
-"""Which terms of a linear model are at fault, when most are not: Bayesian model averaging.
+"""The posterior of a linear Gaussian model whose prior is a mixture, by Gibbs sampling.
+
+Most terms of the range model are near zero, and a few are far from it. A single Gaussian prior
+would spread one anchor's fault over all the anchors, so each prior is a mixture.
 
 Terms come in groups, such as an anchor's three coordinates. Each group is in one of a few states,
-such as "surveyed" or "misplaced", and each state is a Gaussian prior. Given the states, the
-posterior is Gaussian. A Gibbs sampler averages it over the states, so where two explanations fit
-alike, the mean lies between them and the covariance spans both.
+such as "measured with care" or "mistyped", and each state is a Gaussian prior. Given the states s,
+the posterior of the terms x is Gaussian, so only s needs to be sampled:
+
+    p(x | data) = sum over s of P(s | data) * N(x; mean_s, covariance_s)
+
+The result is the mean and covariance of this mixture (Bayesian model averaging). Where two faults
+explain the data equally well, the mean lies between them and the covariance spans both.
 """
 
 from typing import NamedTuple
@@ -12,15 +19,20 @@ import numpy as np
 
 from uwbkit.compiling import compiled
 
-CONCENTRATION = 2.0  # the prior shares of the states are worth this many groups of the same kind
-_TEMPERING = 0.7  # the sampler walks on this power of the posterior, to pass between explanations
-_FEW_GROUPS = 12  # with more, it flattens less, or a few samples would carry all the weight
+# Groups of one kind share a Dirichlet prior on their states, with this concentration. So once a few
+# anchors are found to be misplaced, the others are more readily believed to be misplaced too.
+CONCENTRATION = 2.0
+# The chain samples this power of the posterior, so that it passes more easily between modes.
+_TEMPERING = 0.7
+# With more groups the power moves towards one. Otherwise a few samples would carry all the weight.
+_FEW_GROUPS = 12
 
 
 class Prior(NamedTuple):
-    """Group g holds the terms from `first[g]` up to `first[g + 1]`, and is of `kind[g]`.
+    """A Gaussian mixture prior with S states for each group of terms.
 
-    `share` (groups, S) is each state's probability. `mean` and `sd` are (terms, S).
+    Group g holds the terms from `first[g]` up to `first[g + 1]`, and is of `kind[g]`. `probability`
+    (groups, S) is that of each state. `mean` and `sd` are (terms, S).
     """
 
     first: np.ndarray
@@ -37,7 +49,11 @@ class Prior(NamedTuple):
 
 
 class Posterior(NamedTuple):
-    """The terms' mean and covariance, each state's probability, and the best log evidence seen."""
+    """The terms' mean and covariance, and the `probability` (groups, S) of each state.
+
+    `log_evidence` is the log marginal likelihood under the best states that were visited, plus the
+    log prior odds of those states against the first states.
+    """
 
     mean: np.ndarray
     covariance: np.ndarray
@@ -48,9 +64,10 @@ class Posterior(NamedTuple):
 def mixture_posterior(
     information: np.ndarray, rhs: np.ndarray, prior: Prior, n_sweeps: int
 ) -> Posterior:
-    """The posterior of x under the log likelihood ``pull @ x - x @ information @ x / 2``.
+    """The posterior of x under the log likelihood ``rhs @ x - x @ information @ x / 2``.
 
-    Every group's first state must have a mean of zero. The same input gives the same answer.
+    These are the two sides of the normal equations. The chain starts with every group in its first
+    state, whose mean must be zero. The seed is fixed, so the same input gives the same answer.
     """
     scale = np.outer(prior.sd[:, 0], prior.sd[:, 0])
     precision = information * scale + np.eye(len(rhs))
@@ -75,7 +92,12 @@ def _change_prior(
     new: int,
     column: np.ndarray,
 ) -> float:
-    """Give entry `j` of a posterior of size `n` another prior. Returns the log Bayes factor."""
+    """Move one `term` from the prior of state `old` to that of `new`. Returns the log Bayes factor.
+
+    The term is entry `j` of a Gaussian posterior of size `n`, which is updated in place. Changing
+    one prior adds ``1 / sd_new^2 - 1 / sd_old^2`` to one diagonal entry of the information matrix,
+    so the covariance gets a rank-one update (Sherman-Morrison). `column` is scratch space.
+    """
     was, now = 1 / prior.sd[term, old] ** 2, 1 / prior.sd[term, new] ** 2
     was_at, now_at = prior.mean[term, old], prior.mean[term, new]
     tighter, towards = now - was, now * now_at - was * was_at
@@ -89,7 +111,9 @@ def _change_prior(
         for k in range(n):
             covariance[i, k] -= factor * column[k]
     mean[j] = (value + variance * towards) * shrink
-    for i in range(n):  # the same again, without the cancellation that a later change would magnify
+    # Row j is set again from a form with no cancellation, since later updates would magnify its
+    # error.
+    for i in range(n):
         covariance[i, j] = covariance[j, i] = column[i] * shrink
     gain = shrink * (2 * value * towards - tighter * value**2 + variance * towards**2)
     return (gain + np.log(shrink * now / was) - now * now_at**2 + was * was_at**2) / 2
@@ -99,7 +123,11 @@ def _change_prior(
 def _sample(
     mean: np.ndarray, covariance: np.ndarray, prior: Prior, gumbel: np.ndarray, power: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
-    """Weighted means of the Gaussian posteriors that the chain visits, and its best log odds."""
+    """Run the chain. Returns E[x], E[x x^T], the states' probabilities and the best log odds seen.
+
+    Each sweep redraws the state of every group in turn, by the Gumbel-max trick: the state with the
+    largest ``power * log odds + gumbel`` is a draw from the tempered conditional distribution.
+    """
     (n_sweeps, n_groups, n_states), n = gumbel.shape, len(mean)
     state, counts = np.zeros(n_groups, np.int64), np.zeros((prior.kind.max() + 1, n_states))
     for g in range(n_groups):
@@ -116,6 +144,8 @@ def _sample(
             for s in range(n_states):
                 if s == old:
                     continue
+                # The log odds of state s against the present one: the prior's part, from the states
+                # of the other groups of this kind, and then the Bayes factor of each term.
                 odds = np.log(
                     (CONCENTRATION * prior.probability[g, s] + counts[kind, s])
                     / (CONCENTRATION * prior.probability[g, old] + counts[kind, old])
@@ -134,6 +164,8 @@ def _sample(
                 _change_prior(mean, covariance, n, term, prior, term, old, new, column)
             state[g], log_odds = new, log_odds + chosen_odds
             counts[kind, new] += 1
+        # The first fifth is burn-in. Later sweeps enter running means with the importance weight
+        # posterior^(1 - power), which undoes the tempering.
         if sweep < n_sweeps // 5:
             continue
         rescale = np.exp((1 - power) * min(best - log_odds, 0.0)) if mass else 0.0

@@ -1,4 +1,14 @@
-"""Weighing rival accounts of a misfit: each guess is calibrated on the same snapshots."""
+"""Choosing how to read a log: its units, swapped ids, the tag's side, and any one blunder.
+
+These faults are too gross for calibration, which is a local method. Each is found in two stages.
+First a cheap test fits a `Sample` of windows, and asks whether the fault would explain the misfit.
+Where that is not decisive, rival hypotheses are calibrated on the same data, and ranked by
+
+    log odds = log marginal likelihood + ln(prior odds) - penalty for anchors that still misfit
+
+`diagnose` runs before the log is tracked, and `reconsider` after. Wrong units are refused and never
+corrected. If several hypotheses fit alike, all are kept, and the ellipses cover them all.
+"""
 
 import math
 from collections.abc import Sequence
@@ -23,20 +33,27 @@ from uwbkit.logtrack.solution import Solution
 from uwbkit.logtrack.steps import NOTABLE_M, Step, find_jumps
 from uwbkit.logtrack.tables import quoted
 
-_GROSS, _GROSS_M = 0.1, 1.2  # of the anchors' span, and at most
-_MOST_ANCHORS = 12  # more of them outvote a blunder
+# A blunder is a fault over this fraction of the layout's span. The threshold has this cap.
+_GROSS, _GROSS_M = 0.1, 1.2
+# With more anchors, the sound ones outvote a blunder, and no hypotheses are needed.
+_MOST_ANCHORS = 12
 _MOST_RANKED = 4
-_ALIKE = 3.0  # in log odds: a 95% ellipse may leave out an account that is less likely
-_UNEXPLAINED = 4.0  # for an anchor that is always rejected, which the loss alone finds too likely
+# Hypotheses within these log odds of the best (1 to 20) are kept, to suit a 95% ellipse.
+_ALIKE = 3.0
+# The penalty in log odds for an anchor that is always rejected, which Cauchy's loss finds too
+# cheap.
+_UNEXPLAINED = 4.0
 
 _N_WINDOWS = 40  # spread over the log; enough to judge a fault that is there throughout
 CLEARLY_BETTER = 3.0  # a repair must cut the misfit by this factor
 PLAUSIBLE_OFFSET_M = 2.0
 
-_SWAP_GAIN = 0.6  # a swap is suspected if undoing it leaves this share of the misfit
+# A swap is suspected if undoing it leaves no more than this fraction of the misfit.
+_SWAP_GAIN = 0.6
 _MOST_PAIRS = 45  # the likeliest of them; all, for up to ten anchors
 
-_GROSS_MISFIT = 0.03  # of the anchors' span
+# A misfit over this fraction of the layout's span raises the question of units.
+_GROSS_MISFIT = 0.03
 _UNIT_NAMES = {1.0: "metres", 100.0: "centimetres", 1000.0: "millimetres", 1 / 0.3048: "feet"}
 _UNIT_ADVICE = {"metres": "leave out `unit`", "feet": "convert them to metres"}
 
@@ -45,9 +62,10 @@ _RANGES_FOR_A_SIDE = 20_000
 
 
 class Scored(NamedTuple):
-    """A guess, its log odds, the tag in each snapshot, and the calibration at the log's end.
+    """A hypothesis after calibration on the snapshots.
 
-    `n_left` counts the anchors that still misfit.
+    `position_m` is the tag in each snapshot, and `calibration` is valid at the log's end, after any
+    step. `n_left` counts the anchors that still misfit.
     """
 
     hypothesis: Hypothesis
@@ -58,14 +76,21 @@ class Scored(NamedTuple):
 
 
 def least_blunder_m(ranges: Ranges) -> float:
-    """Calibration finds a smaller fault unaided, if it has an anchor to spare."""
+    """The smallest fault that needs a hypothesis. Calibration finds smaller ones by itself.
+
+    It can do so only with a redundant anchor, so without one the threshold is at its floor.
+    """
     site = ranges.site
     has_spare = len(site.names) > site.n_needed + (not ranges.has_moved)
     return float(np.clip(has_spare * _GROSS * site.span_m, ROUGH_M, _GROSS_M))
 
 
 def fault_bound_m(ranges: Ranges, fitted: Calibration, misfit_m: float) -> float:
-    """How large a blunder may lie behind what a fit has corrected, or has left beyond the noise."""
+    """A rough upper bound on a blunder that a fit may have absorbed or left unexplained.
+
+    It is the largest of three signs: the spread of the anchors' offsets, their moves, and the
+    residuals beyond the noise. While it is small, the costly search for blunders is skipped.
+    """
     moved_m = max(1.5 * np.abs(fitted.move_m).max(), _GROSS_M * min(fitted.misplaced.sum(), 0.9))
     left_m2 = max(4 * misfit_m**2, 9 * fitted.local_bias_m**2) - 16 * ranges.jitter_m**2
     return float(max(np.ptp(fitted.offset_m), moved_m, math.sqrt(max(left_m2, 0))))
@@ -78,11 +103,12 @@ def rank_hypotheses(
     smoothed: Solution | None = None,
     steps_only: bool = False,
 ) -> list[Scored]:
-    """The distinct accounts that are about as likely as the best, best first.
+    """The distinct hypotheses that are about as likely as the best, best first.
 
-    At first sight all ranges are long by `common_m`. The `given` guesses compete too. What a fit
-    has `seen` is used: its step is tried, and its blockages are left out. If it `is_calm`, only
-    steps are sought. The list is empty if there is nothing to choose from, or nothing to choose by.
+    `common_m` is a first estimate of the common offset. The `given` hypotheses compete with the
+    proposed ones. If the log has been `smoothed`, that solution's step is tried, and its blockages
+    are left out. With `steps_only`, no moves or offsets are proposed. The list is empty if there is
+    no alternative to the listed site, or too little data to choose by.
     """
     n_anchors = len(ranges.site.names)
     if n_anchors > _MOST_ANCHORS or not (n_anchors > ranges.site.n_axes or ranges.has_moved):
@@ -94,7 +120,8 @@ def rank_hypotheses(
     clear = ranges.select(np.delete(np.arange(len(ranges)), blocked))
     if len((snapshots := Snapshots(clear, common_m)).time_s) < LEAST_ROUNDS:
         return []
-    # Where any fault would fit, none is sought unless the ranges cannot meet without one.
+    # A still tag with no redundant anchor fits any fault, so none is sought unless its ranges
+    # misfit.
     is_untested = n_anchors <= ranges.site.n_needed and not ranges.has_moved
     if is_untested and not _scored(snapshots, Hypothesis(ranges.site, common_m)).n_left:
         return []
@@ -115,12 +142,15 @@ def rank_hypotheses(
 
 
 def disagreement_m(fitted: Calibration, step: Step | None, ranked: Sequence[Scored]) -> float:
-    """How far the accounts' anchors stand or read from this fit's. Another step is infinite."""
+    """The most that a hypothesis's anchor positions or offsets differ from those `fitted`.
+
+    It is infinite if the two disagree about a step.
+    """
     return max((_apart_m(fitted, step, each) for each in ranked), default=0.0)
 
 
 def covering_rivals(ranked: Sequence[Scored]) -> Calibration:
-    """The best account's calibration, with a doubt that reaches the others' tracks."""
+    """The best hypothesis's calibration, with `hidden_m` raised to cover the others' tracks."""
     best = ranked[0]
     apart_m = max(np.linalg.norm(a.position_m - best.position_m, axis=1).max() for a in ranked)
     hidden_m = math.hypot(best.calibration.hidden_m, apart_m / 2)
@@ -128,6 +158,7 @@ def covering_rivals(ranked: Sequence[Scored]) -> Calibration:
 
 
 def _scored(snapshots: Snapshots, hypothesis: Hypothesis) -> Scored:
+    """Calibrate the snapshots from a hypothesis's starting point, and compute its log odds."""
     step = hypothesis.step
     snapshots = snapshots.split(step) if step else snapshots
     start = hypothesis._replace(site=snapshots.ranges.site) if step else hypothesis
@@ -136,6 +167,7 @@ def _scored(snapshots: Snapshots, hypothesis: Hypothesis) -> Scored:
     n_left = sum(np.median(each_m) > ROUGH_M for each_m in errors_m if len(each_m))
     log_odds = fitted.log_evidence - _UNEXPLAINED * n_left
     if step:
+        # The last anchor is the copy made by `split`. Its offset refines the step's size.
         more_m = fitted.offset_m[-1] - fitted.offset_m[step.anchor]
         step = step._replace(size_m=step.size_m + (-more_m if step.ends_fault else more_m))
         hypothesis = hypothesis._replace(step=step if abs(step.size_m) > NOTABLE_M else None)
@@ -159,7 +191,7 @@ def _apart_m(fitted: Calibration, step: Step | None, scored: Scored) -> float:
 
 
 class Sample:
-    """The ranges of a few windows, end to end."""
+    """About 40 windows from across a log, on which other units or ids can be tried quickly."""
 
     def __init__(self, ranges: Ranges) -> None:
         bounds = windows(ranges)
@@ -179,9 +211,10 @@ class Sample:
         return fixes.misfit_m, range_m - site.distance_m(position_m, trial.anchor)
 
     def fit_with_offset(self, site: Site) -> tuple[float, float, np.ndarray]:
-        """The mean misfit, the offset common to all that leaves it, and each range's error.
+        """Fit one offset common to all ranges. Returns the mean misfit, that offset, and residuals.
 
-        A huge offset passes for a tag far away, so the search also starts from a tag in the middle.
+        A huge offset looks like a distant tag. So the search starts both from zero and from the
+        offset that would put the tag in the middle of the layout.
         """
         range_m, found = self.ranges.range_m, []
         middle_m = self.ranges.typical_m - site.span_m / 2
@@ -195,9 +228,10 @@ class Sample:
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """The `guesses` that fit the log alike, best first.
+    """The `hypotheses` that fit the log about equally well, best first.
 
-    There are several if several swaps fit, if `is_mirrored`, or if a blunder `has_rivals`.
+    There are several if several swaps fit, if the tag's side is undecided (`is_mirrored`), or if
+    different blunders fit (`has_rivals`).
     """
 
     hypotheses: list[Hypothesis]
@@ -212,7 +246,7 @@ class Diagnosis:
 
 
 def diagnose(ranges: Ranges, unit: Unit, hint: Hint) -> Diagnosis:
-    """Find how to read the log, or refuse it."""
+    """Before tracking: check the units, look for swapped ids, and choose the tag's side."""
     sample, site = Sample(ranges), ranges.site
     misfit_m, offset_m, error_m = sample.fit_with_offset(site)
     check_units(sample, unit, misfit_m, offset_m)
@@ -231,9 +265,10 @@ def diagnose(ranges: Ranges, unit: Unit, hint: Hint) -> Diagnosis:
 def reconsider(
     ranges: Ranges, diagnosis: Diagnosis, hint: Hint, fitted: Calibration, smoothed: Solution | None
 ) -> Diagnosis:
-    """Read the log anew if the anchors are flat once fitted, or a blunder explains it better.
+    """After tracking: a new diagnosis if the fit points to one, and otherwise the same object.
 
-    Blunders are sought only behind a smoothed track of these ranges, which was `seen`.
+    It changes if a blunder explains the log better than the `fitted` calibration, or if the anchors
+    turn out to lie in a plane once fitted. Blunders are sought only if the ranges were `smoothed`.
     """
     if smoothed and not diagnosis.swaps:
         steps_only = fault_bound_m(ranges, fitted, float(smoothed.noise_m.max())) < ROUGH_M
@@ -259,12 +294,12 @@ def _diagnosis_of(hypotheses: list[Hypothesis]) -> Diagnosis:
 
 
 def _common_m(offset_m: float) -> float:
-    """Calibration finds a small offset unaided."""
+    """The common offset to start from: zero if it is small enough for calibration to find."""
     return offset_m if abs(offset_m) > PLAUSIBLE_OFFSET_M / 2 else 0.0
 
 
 def _weighed(ranges: Ranges, plain: Hypothesis, swaps: list[Hypothesis]) -> list[Hypothesis]:
-    """The swaps lead if they beat every account of the anchors as listed."""
+    """Choose between the swaps and the ids as listed, with or without a blunder. Best first."""
     site, ranked = ranges.site, rank_hypotheses(ranges, plain.common_m, swaps)
     as_listed = [each for each in ranked if not each.hypothesis.swap]
     if not ranges.has_moved:  # some swap often suits a still tag by chance
@@ -285,7 +320,7 @@ def _weighed(ranges: Ranges, plain: Hypothesis, swaps: list[Hypothesis]) -> list
 def _with_side(
     ranges: Ranges, diagnosis: Diagnosis, hint: Hint, fitted: Site | None = None
 ) -> Diagnosis:
-    """The reading with the tag's side set, if its anchors are flat where they really stand."""
+    """The diagnosis with the tag's side set, if the anchors are flat where they really stand."""
     best, *others = diagnosis.hypotheses
     start = best.start(uncalibrated(best.site, ranges.tag + 1))
     placed = start.applied_to(ranges)
@@ -323,9 +358,11 @@ def _swaps(sample: Sample, most_m: float, error_m: np.ndarray) -> list[Hypothesi
 
 
 def check_units(sample: Sample, unit: Unit, misfit_m: float, offset_m: float) -> None:
-    """Refuse ranges that fit the anchors badly as they are and well in another unit.
+    """Refuse ranges that fit the anchors badly as they are, and well in another unit.
 
-    As they are, and less the common `offset_m`, they leave `misfit_m`.
+    `misfit_m` is what they leave as they are, once the common `offset_m` is subtracted. A factor of
+    100 or 1,000 is decided by the misfit alone. Feet must also win on the marginal likelihood,
+    where that can be computed.
     """
     ranges, site = sample.ranges, sample.ranges.site
     # From afar, the tag's bearing can take up most of a wrong scale.
@@ -370,13 +407,14 @@ def check_units(sample: Sample, unit: Unit, misfit_m: float, offset_m: float) ->
         factor = _likeliest(sample.whole, offset_m, feet) or (factor if is_close else 1.0)
     if factor != 1:
         raise NotRangesError(f"{sizes}, and {causes[factor]}")
+    # By the triangle inequality, two ranges add up to at least the distance between their anchors.
     apart_m = np.linalg.norm(np.diff(site.position_m[ranges.anchor], axis=0), axis=1)
     if np.median(apart_m - ranges.range_m[1:] - ranges.range_m[:-1]) > PLAUSIBLE_OFFSET_M / 2:
         raise tdoa_error(f"{sizes}, and are too short for their circles to meet")
 
 
 def _likeliest(ranges: Ranges, offset_m: float, factors: list[float]) -> float | None:
-    """Whichever of one and these factors has most evidence, if the log then fits well."""
+    """The likeliest scale among 1 and `factors`, or None if even that does not fit well."""
     site = ranges.site
     sites = {
         factor: replace(site, position_m=site.position_m * factor, rise_m=site.rise_m * factor)
@@ -392,9 +430,11 @@ def _likeliest(ranges: Ranges, offset_m: float, factors: list[float]) -> float |
 
 
 def sides_of(ranges: Ranges) -> list[Site]:
-    """Let the log choose a side of nearly flat anchors, or refuse if it cannot.
+    """The site with the tag's side of nearly flat anchors set, as the ranges decide it.
 
-    Both sides come back if they fit alike, and are too close to be worth a refusal.
+    The log is smoothed three times: on each side, and unconstrained. The marginal likelihood
+    decides, or else a much smaller misfit. If neither does, both sides are returned when the two
+    tracks are close, and the log is refused when they are far apart.
     """
     site = ranges.site
     layout = flatness(site.position_m)
@@ -429,9 +469,9 @@ def sides_of(ranges: Ranges) -> list[Site]:
 
 
 def sd_of_level_m(ranges: Ranges) -> float:
-    """How far a tag may be off the plane of level anchors, if the ranges cannot tell it from there.
+    """The sd of the height of a tag that is, as far as ranges show, in the plane of the anchors.
 
-    If they can, it has a mirror image, and the log is refused.
+    A tag that is clearly off that plane has a mirror image, so its log is refused.
     """
     sample, site = Sample(ranges), ranges.site
     fixes = find_fixes(sample.ranges, sample.bounds, sample.tolerance_m)

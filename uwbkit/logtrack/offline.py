@@ -1,4 +1,10 @@
-"""The whole-log estimator: smoothing and calibration in turn, until they agree."""
+"""The whole-log estimator, which alternates between smoothing and calibration.
+
+1. Smooth each piece of the log. Subtract the blockages and the step that improve its fit.
+2. Bin the ranges along the tracks, and calibrate the range model on all the bins together.
+3. Smooth again with the new calibration. Repeat from 2 until the ranges hardly change.
+4. Allow for correlated errors, smooth once more, and add the covariance due to bias.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -23,18 +29,29 @@ from uwbkit.metrics import interpolate
 
 _PASSES = 4  # of the smoother after each calibration, and at the end
 _MAX_CALIBRATIONS = 10
-_GRIDS = 3  # staggered, or where one grid's lines fall would sway a weak calibration
-_GAP_FACTOR = 10.0  # times the process noise in a gap, where a lasting turn carries the tag far
-_STEP_GAIN, _BLOCKAGE_GAIN = 0.25, 2.0  # in loss, for each range mended. Spells are often false
-_FAR_BLOCKAGE_GAIN = -0.5  # but from afar their edges are clear, and they may leave no misfit
+# Ranges are binned on this many shifted grids, so that the result does not depend on where the
+# lines of one grid happen to fall.
+_GRIDS = 3
+# The process noise is multiplied by this in a gap, where an unseen turn can carry the tag far.
+_GAP_FACTOR = 10.0
+# A proposed bias is accepted if the loss falls by this much for each range that it changes.
+# Proposed blockages are often false, so they must gain more than a step.
+_STEP_GAIN, _BLOCKAGE_GAIN = 0.25, 2.0
+# From afar, edges are reliable and a blockage may leave no residual, so a slightly worse fit will do.
+_FAR_BLOCKAGE_GAIN = -0.5
+# The iteration ends when a calibration changes the ranges by less than this.
 _SETTLED_M = 0.05
-_RESTART_M = 0.3  # a larger correction may have misled the first fixes
+# After a larger change, the first fixes may have been misled, so the smoother starts afresh.
+_RESTART_M = 0.3
 
 
 class _Trial(NamedTuple):
-    """A piece's ranges without their blockages, the same calibrated, and their fit.
+    """One piece of the log under one proposal for its blockages and its step.
 
-    `moved_m` is how far the last calibration moved them.
+    `unblocked` holds the raw ranges minus `blockage_m` (n,). `log` holds the same ranges calibrated
+    and without the `step`, and `fit` is their track. A step that `is_step_known` comes from a
+    hypothesis, and is not searched for again. `moved_m` is how much the last calibration changed
+    the ranges.
     """
 
     unblocked: Ranges
@@ -52,9 +69,9 @@ def smooth_log(
     surveyed: Sequence[BinnedRanges],
     known_steps: Mapping[int, Step | None],
 ) -> tuple[list[Solution], Calibration]:
-    """Each piece's track, and the calibration that they share, from a first guess at it.
+    """Each piece's track, and the calibration that they share, starting from `calibration`.
 
-    Some pieces, by their number, may be known to have `steps`.
+    `surveyed` bins join every calibration. `known_steps` maps a piece's number to its step.
     """
     logs = [_with_smoothed_nlos(piece.ranges) for piece in pieces]
     now = [_start(log, calibration, known_steps.get(k)) for k, log in enumerate(logs)]
@@ -75,7 +92,7 @@ def smooth_log(
 
 
 def _with_smoothed_nlos(ranges: Ranges) -> Ranges:
-    """A link stays blocked for a while, and a classifier's verdict flickers."""
+    """Median-filter the NLOS probabilities: a link stays blocked, while a classifier flickers."""
     nlos = ranges.nlos.copy()
     for rows in ranges.by_anchor if nlos.any() else []:
         nlos[rows] = ndimage.median_filter(nlos[rows], 7, mode="nearest")
@@ -83,7 +100,7 @@ def _with_smoothed_nlos(ranges: Ranges) -> Ranges:
 
 
 def _start(raw: Ranges, calibration: Calibration, known: Step | None) -> _Trial:
-    """Few real blockages are square, so a jump is taken out only if the log then fits well."""
+    """The first fit of a piece. Each proposed bias is kept only if it improves the fit."""
 
     def attempt(blockage_m: np.ndarray, step: Step | None = known) -> _Trial:
         unblocked = _unblocked(raw, blockage_m)
@@ -104,7 +121,10 @@ def _start(raw: Ranges, calibration: Calibration, known: Step | None) -> _Trial:
 
 
 def _better(old: _Trial, new: _Trial, least_gain: float) -> _Trial:
-    """Each anchor's median is left out of the loss, since an offset would cure that as well."""
+    """The `new` trial if it lowers the loss by `least_gain` for each changed range, else the `old`.
+
+    Each anchor's median residual is removed first, since calibration will absorb it in an offset.
+    """
     noise_m = np.minimum(old.fit.noise_m, new.fit.noise_m)[old.log.anchor].mean()
     gain = 0.0
     for rows in filter(len, old.log.by_anchor):
@@ -115,15 +135,20 @@ def _better(old: _Trial, new: _Trial, least_gain: float) -> _Trial:
 
 
 def _unblocked(ranges: Ranges, blockage_m: np.ndarray) -> Ranges:
+    """The ranges minus their blockages. A corrected range does not get the NLOS delay too."""
     return replace(ranges.minus(blockage_m), nlos=ranges.nlos * (blockage_m == 0))
 
 
 def _stepped(ranges: Ranges, step: Step | None) -> Ranges:
+    """The ranges minus a step, if there is one."""
     return ranges.minus(step.bias_m(ranges.time_s, ranges.anchor)) if step else ranges
 
 
 def _blockage_left_m(trial: _Trial) -> np.ndarray:
-    """The edges give a spell's size only roughly. What it has left (n,) is in the residuals."""
+    """The bias (n,) that remains in each blockage, whose edges gave its size only roughly.
+
+    It is the blockage's median residual minus that of the same anchor's clear ranges.
+    """
     left_m = np.zeros(len(trial.log))
     for rows in trial.log.by_anchor if trial.blockage_m.any() else []:
         interval, residual_m = ndimage.label(trial.blockage_m[rows])[0], trial.fit.residual_m[rows]
@@ -134,7 +159,7 @@ def _blockage_left_m(trial: _Trial) -> np.ndarray:
 
 
 def _refit(before: _Trial, calibration: Calibration) -> _Trial:
-    """The fit under a new calibration."""
+    """Smooth a piece again under a new calibration, and decide again whether it has a step."""
     more_m = _blockage_left_m(before)
     before = before._replace(unblocked=before.unblocked.minus(more_m))
     log, fit = calibration.applied_to(before.unblocked), before.fit
@@ -162,6 +187,7 @@ def _refit(before: _Trial, calibration: Calibration) -> _Trial:
 
 
 def _solution(trial: _Trial, piece: Piece, calibration: Calibration) -> Solution:
+    """The final track at every time of the piece, with the covariance due to bias added."""
     log, fit, time_s = trial.log, trial.fit, piece.stamps.index.to_numpy()
     fit = refine(log, allow_for_correlation(log, fit), _PASSES)
     fit.process_noise[log.after_gap] *= _GAP_FACTOR

@@ -1,4 +1,9 @@
-"""The causal tracker: one range in, one fix out."""
+"""The causal tracker: one range in, one fix out.
+
+`online_kernel` filters each range. This module does the rare work around it. It starts the filters
+from a first fix, and moves them to a fresh fix if they lose the tag. It also calibrates on the
+remembered ranges and looks for a blunder, each time that the count of ranges has grown by half.
+"""
 
 import math
 from collections.abc import Sequence
@@ -25,9 +30,12 @@ _CAPACITY = 16_384  # ranges remembered; older ones are thinned, so memory is bo
 _LONGEST_ROUND = 8  # a tag seldom asks more anchors in turn than this
 _MOST_CALIBRATED = 24  # anchors, the last heard: more would hold up an update
 _MOST_SPARE = 2  # anchors beyond those that a fix needs: more outvote a blunder
-_DIVERGED_M = 1.0  # remembered places that are further off cannot be calibrated on
+# If a fresh fix is further than this from the filters, the remembered track is unfit to calibrate
+# on.
+_DIVERGED_M = 1.0
 _RESTART_S = 100.0  # stands for the time lost when the clock goes back
-_EXCESS_M, _EXCESS_SHARE = 1.0, 0.5  # of what a pool reads long beyond the first, this may vary
+# If a bin reads long by more than the first, this fraction of the excess is added to its sd.
+_EXCESS_M, _EXCESS_SHARE = 1.0, 0.5
 _START_NOISE_M, _START_SPEED_M_S = 0.15, 2.0  # before anything has been learned
 
 
@@ -250,7 +258,7 @@ class OnlineTracker:
         return True
 
     def _place(self, ranges: Ranges, position_m: np.ndarray) -> None:
-        """Put every filter at a fix of these ranges, with the doubt of one round."""
+        """Reset every filter to this position, at rest, with the covariance of one round."""
         d, heard = self._d, np.unique(ranges.anchor)
         direction = ranges.site.range_and_gradient(np.tile(position_m, (len(heard), 1)), heard)[1]
         information = direction.T @ direction / _START_NOISE_M**2 + np.eye(d) / ranges.reach_m**2
@@ -261,12 +269,13 @@ class OnlineTracker:
         self._status["rejected"] = 0.0
 
     def _check(self) -> None:
-        """Move to a fresh fix of the last rounds, if that fits them and the filters do not."""
+        """Reset the filters to a fresh fix of the last two rounds, if that fits much better."""
         self._calm_until = self._n_taken + self._round
         age = int(self._status["age"])
         ranges, rows = self._remembered(min(2 * self._round, age))
         is_settled = age > 3 * LEAST_ROUNDS * self._round
-        # One link that reads long is blocked, even if a leap of the tag would suit it.
+        # If only one link reads long, it is blocked, even if a jump of the tag would also explain
+        # it.
         is_off = np.abs(rows[:, SURPRISE]) > OUTLIER_SD
         is_blocked = len(set(ranges.anchor[is_off])) == 1 and (rows[is_off, SURPRISE] > 0).all()
         if (is_settled and is_blocked) or not self._can_fix(ranges.anchor):
@@ -289,7 +298,8 @@ class OnlineTracker:
             return
         d, before = self._d, self.calibration
         bins = before.with_bias(bin_log(ranges, rows[:, STATE : STATE + d], self.noise_m))
-        # On a short history, an echo that stands in for a blocked path passes for a moved anchor.
+        # On a short history, a reflection that replaces a blocked path looks like a moved anchor.
+        # So bins that read very long get a larger variance.
         listed_m = self.site.distance_m(bins.place_m, bins.anchor)
         long_m = bins.range_m - listed_m - before.mean[OFFSET]
         bins.variance_m2[:] += (_EXCESS_SHARE * np.maximum(long_m - _EXCESS_M, 0)) ** 2
@@ -304,10 +314,10 @@ class OnlineTracker:
             self._reconsider(ranges, rows)
 
     def _reconsider(self, ranges: Ranges, rows: np.ndarray) -> None:
-        """Start afresh if a blunder has led the filters astray, and allow for its rivals.
+        """Rank the fault hypotheses, and restart from the best if it contradicts the calibration.
 
-        In a weak layout, or after a leap, the remembered places are then of no use, so later
-        calibrations come from accounts as well.
+        In a weak layout, or if the restart moves the tag far, the remembered track is wrong. The
+        tracker then counts as diverged, and takes its later calibrations from the hypotheses too.
         """
         fitted, late = self.calibration, slice(2 * len(rows) // 3, None)
         error_m = pd.Series(np.abs(rows[late, RESIDUAL])).groupby(ranges.anchor[late])
@@ -333,6 +343,7 @@ class OnlineTracker:
             self._place(ranges, fix_m)
 
     def _adopt(self, calibration: Calibration) -> None:
+        """Put a calibration to use, and gather the arguments of every call to the kernel."""
         self.calibration, site = calibration, calibration.site
         self._links["offset_m"], status = calibration.offset_m, self._status
         status["scale"], status["fade_m"] = calibration.scale, calibration.mean[FADE]

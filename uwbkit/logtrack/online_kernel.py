@@ -1,8 +1,14 @@
-"""The compiled loop of the causal tracker: an interacting bank of robust extended Kalman filters.
+"""The online tracker's compiled loop: interacting multiple models (IMM) of robust EKFs.
 
-Each filter has its own process noise, and a share that follows how well it predicts. The answer
-is the bank's mean. The tag may change its manner at any time, so each filter is drawn a little
-towards that mean at every step (Blom and Bar-Shalom's interacting multiple models).
+Eight extended Kalman filters share the constant-velocity model, and each has its own process noise.
+For each range, every filter
+
+1. is mixed a little with the combined estimate, since the tag may change how it moves,
+2. predicts, and has its probability (its share) multiplied by the range's robust likelihood,
+3. is updated, with the innovation's variance divided by the range's robust weight.
+
+The output is the Gaussian that matches the mixture of the filters, with the covariance due to bias
+added. This is Blom and Bar-Shalom's IMM, with every model equally likely after a switch.
 """
 
 from typing import Any
@@ -25,12 +31,17 @@ from uwbkit.logtrack.ranges import LONGEST_RANGE_M, NOISE_FLOOR_M, nlos_m2
 from uwbkit.logtrack.uncertainty import BIAS_ROUNDS, ErrorBudget, bias_covariances
 
 PROCESS_NOISES = np.geomspace(2e-4, 60.0, 8)  # m^2/s^3: from a creeping trolley to a sprinter
-_MODE_S, _MOST_SWITCH = 10.0, 0.2  # how long a manner lasts; the most that one step may mix
-_COAST_S, _HALT_S = 0.5, 1.5  # a tag unheard for the first is expected to stop within the second
-_LOST_SHARE = 0.3  # of the last two rounds, rejected
+# The mean time between switches of the model, and the cap on a switch's probability in one step.
+_MODE_S, _MOST_SWITCH = 10.0, 0.2
+# Once unusable ranges have lasted for the first time, the velocity decays with the second as its
+# time constant.
+_COAST_S, _HALT_S = 0.5, 1.5
+# The tag may be lost if this fraction of the last two rounds was rejected.
+_LOST_SHARE = 0.3
 _LONGEST_STEP_S = 100.0  # by then the tag may be anywhere
 
-# Columns of a row: a range, its fate, and then position (D), velocity (D) and covariance (D * D).
+# The columns of a row of the history: a range and its innovation, and from STATE on the position
+# (D), velocity (D) and covariance (D * D).
 TIME, RANGE, NLOS, RESIDUAL, SURPRISE, STATE = range(6)
 # What the filter remembers of each anchor: the calibration's offset, the last range and how often
 # it has repeated, and the last NLOS probability with its smoothed log odds.
@@ -49,7 +60,7 @@ _SCALARS = (
 )
 # The filter's other state. The first D * D entries of `bias_m2` are the covariance due to bias.
 STATUS = np.dtype([*((name, float) for name in _SCALARS), ("bias_m2", float, 9)])
-# The first row of `filters` is their shares. The others are room to work in.
+# Row 0 of `filters` holds the filters' probabilities. The other two rows are scratch space.
 SHARE = 0
 
 
@@ -72,9 +83,12 @@ def take_one(
     plane: np.ndarray,
     covariance: np.ndarray,
 ) -> bool:
-    """Take a range into row `k`, and return whether the tag may be lost.
+    """Filter one range into row `k` of the history, and return whether the tag may be lost.
 
-    The last belief of the `bank` is the mean of the others. An unusable range only predicts.
+    `rows` and `anchor` are the history. `bank` holds the filters as `uwbkit.kalman` lays them out,
+    and then their mixture. `status` is a STATUS record, and `links` has a LINK record for each
+    anchor. The next three are the site's, and `covariance` is the calibration's. For an unusable
+    range, the filters only predict.
     """
     d, m, n_filters = len(axes), 2 * len(axes), len(PROCESS_NOISES)
     link = links[a]
@@ -85,7 +99,8 @@ def take_one(
     rows[k, RESIDUAL] = rows[k, SURPRISE] = np.nan
     if not _nlos_is_correlated(status, link, nlos):
         nlos = 0.0
-    if nlos > 0:  # a classifier's verdict flickers, so its log odds are smoothed
+    # A classifier's output flickers, so its log odds are smoothed exponentially.
+    if nlos > 0:
         link.log_odds += 0.6 * (np.log((nlos + 0.01) / (1.01 - nlos)) - link.log_odds)
         nlos = 1 / (1 + np.exp(-link.log_odds))
     else:
@@ -110,11 +125,14 @@ def take_one(
         surprise = innovation_m / np.sqrt(total_m2)
         if filters[SHARE, f] > lead:
             lead, rows[k, RESIDUAL], rows[k, SURPRISE] = filters[SHARE, f], innovation_m, surprise
-        # Outliers come in runs, and a filter must gain nothing by bending towards them.
+        # The likelihood is a Student-t density. The surprise is capped, because outliers come in
+        # runs and a filter must gain nothing by bending towards them.
         misfit = 1 + min(surprise**2, OUTLIER_SD**2) / CAUCHY_WIDTH**2
         filters[SHARE, f] /= np.sqrt(total_m2 * misfit) * misfit**3  # about exp(-loss)
         robust_weight = min(weight(surprise) / MEAN_WEIGHT, 1.0)
         if robust_weight > 0:
+            # The measurement variance at which the innovation's variance is total / weight. With
+            # theta = 0, the gain below is Kalman's, and otherwise it is that of Zeng's game filter.
             error_m2 = total_m2 / robust_weight - predicted_m2
             theta = min(status.theta, error_m2 / predicted_m2)  # see feasible_theta
             gain = 1 / (error_m2 + (1 - theta) * predicted_m2)
@@ -127,6 +145,8 @@ def take_one(
     if is_usable:
         _learn_noise(status, abs(rows[k, SURPRISE]), status.noise_m**2 / noise_m2)
         window = BIAS_ROUNDS * int(status.round_length)
+        # The covariance due to bias is costly and changes slowly, so it is renewed every two
+        # rounds.
         if status.age < window or status.age % (window // 2) == 0:
             recent = slice(k - int(min(status.age, k, window - 1)), k + 1)
             noise_m = np.full(len(anchor_m), status.noise_m)
@@ -156,7 +176,11 @@ def take_many(
     n_calm: int,
     *memory: Any,
 ) -> tuple[int, bool]:
-    """`take_one` in turn, until the tag may be lost after the first `n_calm`. Returns the count."""
+    """Call `take_one` on each range. Returns how many were taken, and whether the tag may be lost.
+
+    It stops early at a range after which the tag may be lost, unless that is among the first
+    `n_calm`.
+    """
     for k in range(len(time_s)):
         if take_one(time_s[k], anchor[k], range_m[k], nlos[k], first + k, *memory) and k >= n_calm:
             return k + 1, True
@@ -165,7 +189,10 @@ def take_many(
 
 @inlined
 def _is_stale(status: Any, link: Any, range_m: float) -> bool:
-    """A fresh range repeats with a chance of about the resolution over the usual change."""
+    """Whether a range repeats its anchor's last more often than chance allows.
+
+    A fresh range repeats with a probability of about the resolution over the usual change.
+    """
     change_m, link.last_m = abs(range_m - link.last_m), range_m
     link.n_repeats = link.n_repeats + 1 if change_m == 0 else 0
     if change_m > 1e-6:
@@ -178,9 +205,10 @@ def _is_stale(status: Any, link: Any, range_m: float) -> bool:
 
 @inlined
 def _nlos_is_correlated(status: Any, link: Any, nlos: float) -> bool:
-    """Whether a link's probability of being blocked resembles its last, more than chance allows.
+    """Whether the successive NLOS probabilities of a link are significantly correlated.
 
-    Obstacles stay for a while, so probabilities that do not can know nothing of them.
+    Obstacles stay for a while, so probabilities with no correlation say nothing about them. The
+    test is rho * sqrt(n) > 3, where rho is the autocorrelation at a lag of one range.
     """
     last, link.nlos = link.nlos, nlos
     if not np.isnan(last):
@@ -195,7 +223,7 @@ def _nlos_is_correlated(status: Any, link: Any, nlos: float) -> bool:
 
 @inlined
 def _moment_match(m: int, bank: np.ndarray, f: int, other: int, part: float) -> None:
-    """Make belief `f` the Gaussian that matches a mixture with this `part` of the `other`."""
+    """Replace belief `f` by the Gaussian that matches (1 - part) * itself + part * `other`."""
     for i in range(m):
         apart = (1 - part) * (bank[other, 0, i] - bank[f, 0, i])
         for j in range(i + 1):
@@ -219,6 +247,7 @@ def _blend(m: int, bank: np.ndarray, filters: np.ndarray) -> None:
 
 @compiled
 def _reflect(d: int, flat: np.ndarray, first: int, step: int, normal: np.ndarray) -> None:
+    """Apply v <- v - 2 (v . normal) normal to D entries of `flat`, `step` apart."""
     along = 0.0
     for i in range(d):
         along += flat[first + i * step] * normal[i]
@@ -228,6 +257,7 @@ def _reflect(d: int, flat: np.ndarray, first: int, step: int, normal: np.ndarray
 
 @compiled
 def _mirror(d: int, belief: np.ndarray, normal: np.ndarray, depth_m: float) -> None:
+    """Reflect the mean and covariance of a filter that is `depth_m` behind the anchors' plane."""
     m = 2 * d
     for half in (0, d):
         for row in range(1 - half // d, m + 1):
@@ -240,14 +270,15 @@ def _mirror(d: int, belief: np.ndarray, normal: np.ndarray, depth_m: float) -> N
 
 @inlined
 def _learn_noise(status: Any, surprise: float, noise_share: float) -> None:
-    """A running median of the noise, and a running share of outliers.
+    """Update the running estimates of the noise sd and of the fraction of outliers.
 
-    A range has a `say` in the noise as far as that is its whole variance.
+    The sd steps up if the absolute surprise is above a Gaussian's median, and down if it is below.
+    `noise_share` is the fraction of this range's variance that is noise, and scales the step.
     """
     status.n_heard += 1
     status.rejected += ((surprise > OUTLIER_SD) - status.rejected) / (2 * status.round_length)
-    # One faulty anchor must not raise the noise until it is believed. All of them together must,
-    # unless they are wild.
+    # Large surprises are ignored, or one faulty anchor would raise the noise until it was accepted.
+    # If most ranges are rejected, the noise really is too low, and only wild ones are ignored.
     if surprise < (IGNORED_SD if status.rejected > 0.5 else 0.7 * OUTLIER_SD):
         step = 1 + noise_share**2 * max(0.01, 2 / (status.n_heard + 10))
         status.noise_m *= step if surprise * MAD_TO_SD > 1 else 1 / step

@@ -1,4 +1,9 @@
-"""One call from tables to a track and its report."""
+"""One call from tables to a track and its report.
+
+`track_log` screens the log, diagnoses gross faults, and runs one of three estimators: the smoother,
+the online filter or the particle filter. It runs that estimator again for each rival hypothesis,
+and widens the ellipses to cover the rivals' tracks.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -154,7 +159,7 @@ def track_log(
 
     solutions, calibration = solve(diagnosis.hypotheses[0])
     smoothed = solutions[screened.longest]
-    # One piece must speak for the log, which a still tag among others cannot.
+    # Blunders are sought on the longest piece alone. A still tag among others cannot reveal them.
     is_representative = not (scatter or online) and (len(solutions) == 1 or longest.has_moved)
     other = reconsider(
         sample, diagnosis, hint, calibration, smoothed if is_representative else None
@@ -187,6 +192,7 @@ def track_log(
 
 
 def _track_table(log: ScreenedLog, piece: Piece, solution: Solution) -> pd.DataFrame:
+    """One piece's rows of `TrackResult.track`."""
     stamps = piece.stamps.iloc[np.searchsorted(piece.stamps.index, solution.time_s)]
     return pd.DataFrame(
         {"time_s": stamps.reset_index(drop=True)}
@@ -197,6 +203,7 @@ def _track_table(log: ScreenedLog, piece: Piece, solution: Solution) -> pd.DataF
 
 
 def _range_table(log: ScreenedLog, site: Site, piece: Piece, solution: Solution) -> pd.DataFrame:
+    """One piece's rows of `TrackResult.ranges`."""
     ranges, distance_m = piece.ranges, np.full(len(piece.ranges), np.nan)
     if len(solution.time_s):
         position_m = interpolate(ranges.time_s, solution.time_s, solution.position_m)
@@ -237,7 +244,7 @@ def _score(log: ScreenedLog, track: pd.DataFrame, truth: pd.DataFrame) -> Score:
 def filter_log(
     log: ScreenedLog, start: Calibration, surveyed: list[BinnedRanges], theta: float
 ) -> tuple[list[Solution], Calibration]:
-    """Each piece's track from its first fix, and the last calibration of the busiest tag."""
+    """Run the online filter. Returns each piece's track, and the busiest tag's last calibration."""
     solutions, trackers = [], {}
     start = start.of_anchors(np.arange(len(start.listed.names)))
     for piece in log.pieces:
@@ -279,7 +286,7 @@ def _filter_piece(piece: Piece, tracker: OnlineTracker) -> Solution:
 def filter_scatter(
     log: ScreenedLog, blank: Calibration, law: ErrorLaw
 ) -> tuple[list[Solution], Calibration]:
-    """Track with the particle filter, whose likelihood is the whole law of the raw ranges."""
+    """Run the particle filter, whose likelihood is the survey's whole error distribution."""
     mean = np.zeros_like(blank.mean)
     mean[SCALE if law.is_proportional else OFFSET] = law.mean
     calibration = replace(blank, mean=mean, covariance=0 * blank.covariance)

@@ -1,12 +1,21 @@
-"""The range model: its terms, their priors, and a range's gradient in them.
+"""The measurement model: its terms, their priors, a range's gradient in them, and their estimate.
 
     range = (1 + scale) * distance + fade * ln(distance / 5 m)
             + offset + anchor's offset + tag's offset + delay * p + local bias + noise
 
-The distance runs to where the anchor really is: its listed place plus a move. With a known tag
-height, the squared height of the anchors above the tag may be wrong as well. The fade is a
-receiver's habit of timing strong signals early and faint ones late. If the log gives the
-probability p that a link is blocked, the delay is what a blocked link adds on average.
+The distance runs to where the anchor really is, which is its listed position plus a move. The fade
+describes a receiver that times strong signals early and faint ones late. If the log gives the
+probability p that a link is blocked (NLOS), the delay is what a blocked link adds on average.
+
+In 2-D, an anchor is listed at a height h above the tag, which may be wrong as well:
+
+    distance^2 = horizontal distance^2 + h^2 + 2 * h * (rise + anchor's move in z) + lift
+
+The rise is an error in the tag's height, to first order. The lift is a squared height that all
+anchors share, as when they hang from a ceiling and their table has no heights.
+
+All the terms form one vector. `Calibration` holds its mean and covariance, and predicts ranges from
+it. `gradient` gives a range's derivatives in it.
 """
 
 from dataclasses import dataclass, replace
@@ -24,15 +33,17 @@ from uwbkit.logtrack.site import Site
 
 _Metres: TypeAlias = Any  # one length or an array of them
 
-# The common terms. Each anchor's offset and move in x, y and z follow, and then each tag's offset.
+# The places of the common terms in the vector. Each anchor's N_OWN terms follow (its offset, and
+# its move in x, y and z), and then each tag's offset.
 OFFSET, SCALE, FADE, DELAY, RISE, LIFT, N_COMMON = range(7)
 N_OWN = 4
-N_TOUCHED = N_COMMON + N_OWN + 1  # by one range
+# How many terms one range depends on.
+N_TOUCHED = N_COMMON + N_OWN + 1
 
 # What calibration leaves of a radio's delay. A DW1000 drifts by 2 mm a degree (Decawave's manual),
 # and stays within 2 to 3 cm once that is compensated (Time Domain's guide to the P330).
 _CALIBRATED_M = 0.015
-# What is believed of a set-up before any evidence. A state is (share, means, standard deviations).
+# The mixture prior of each kind of group. A state is (probability, means, standard deviations).
 _PRIORS: dict[str, tuple[tuple[float, list[float], list[float]], ...]] = {
     "offset": (
         (0.48, [0], [_CALIBRATED_M]),
@@ -79,9 +90,11 @@ _PRIORS: dict[str, tuple[tuple[float, list[float], list[float]], ...]] = {
     ),
     "only tag's offset": ((0.25, [0.0], [1e-4]),) * 4,  # the common offset stands for it
 }
-MOVE, FAULTY = list(_PRIORS).index("move"), 2  # a kind of group, and the first state at fault
+# The kind of the groups that hold an anchor's move, and the first state that counts as misplaced.
+MOVE, FAULTY = list(_PRIORS).index("move"), 2
 
-USUAL_LOCAL_BIAS_M = 0.03  # give or take a factor of e
+# The median of the log-normal prior on the local bias's sd.
+USUAL_LOCAL_BIAS_M = 0.03
 
 
 def moves_of(n_anchors: int, n_axes: int) -> np.ndarray:
@@ -95,7 +108,7 @@ def own_terms(anchors: np.ndarray | int) -> np.ndarray:
 
 
 def offset_density(offset_m: float) -> float:
-    """The prior's density, for each metre, of an anchor's own offset."""
+    """The prior's probability density, in 1/m, of an anchor's own offset."""
     states = _PRIORS["anchor's offset"]
     return sum(
         probability * NormalDist(mean[0], sd[0]).pdf(offset_m) for probability, mean, sd in states
@@ -103,7 +116,7 @@ def offset_density(offset_m: float) -> float:
 
 
 def prior_of(site: Site, n_tags: int) -> Prior:
-    """The prior of all the terms. No anchor is taken to be known better than the site says."""
+    """The prior of all the terms. An sd that the site states is a floor for that anchor's move."""
     usual = _usual_prior(len(site.names), n_tags)
     if site.sd_m is None:
         return usual
@@ -129,13 +142,13 @@ def _usual_prior(n_anchors: int, n_tags: int) -> Prior:
 
 @compiled
 def log_distance(distance_m: _Metres) -> _Metres:
-    """What the fade multiplies."""
+    """The factor of the fade: ln(distance / 5 m), held constant below half a metre."""
     return np.log(np.maximum(distance_m, 0.5) / 5.0)
 
 
 @inlined
 def distance_of(range_m: _Metres, scale: float, fade_m: float) -> _Metres:
-    """The model solved for the distance, given a range without its offsets."""
+    """Solve ``range = (1 + scale) * d + fade * ln(d / 5 m)`` for d, by two fixed-point steps."""
     rough_m = (range_m - fade_m * log_distance(range_m)) / (1 + scale)
     return (range_m - fade_m * log_distance(rough_m)) / (1 + scale)
 
@@ -152,9 +165,11 @@ def gradient(
     term: np.ndarray,
     slope: np.ndarray,
 ) -> None:
-    """List the terms that a range to anchor `a` depends on, and its slope in each.
+    """One sparse row of the Jacobian of the ranges in the terms.
 
-    A `direction` of zeros marks a range of known length, which no move can change.
+    `term` (N_TOUCHED,) receives the places of the terms that a range from `tag` to anchor `a`
+    depends on, and `slope` the range's derivative in each. `direction` is the distance's gradient
+    in the tag's position. Zeros there mark a surveyed range, whose length no move can change.
     """
     for i in range(N_COMMON):
         term[i] = i
@@ -163,6 +178,7 @@ def gradient(
     term[-1] = N_COMMON + N_OWN * len(rise_m) + tag
     slope[OFFSET], slope[SCALE], slope[N_COMMON], slope[-1] = 1.0, distance_m, 1.0, 1.0
     slope[FADE], slope[DELAY] = log_distance(distance_m), nlos
+    # The derivative of the distance in its square. Heights are terms of this kind only in 2-D.
     per_m2 = (d == 2 and (direction[0] != 0 or direction[1] != 0)) / (2 * max(distance_m, 0.3))
     slope[LIFT] = per_m2
     slope[RISE] = slope[N_COMMON + 3] = 2 * rise_m[a] * per_m2
@@ -172,12 +188,16 @@ def gradient(
 
 @dataclass(frozen=True)
 class Calibration:
-    """What is known of the terms of `uwbkit.logtrack.terms`, for the anchors as `listed`.
+    """A Gaussian estimate of the range model's terms, relative to the anchors as `listed`.
 
-    `local_bias_m` is the standard deviation of the bias that changes from place to place, and
-    `hidden_m` that of a position's error from faults that leave no misfit. `misplaced` (A,) is the
-    probability that each anchor is. `evidence` holds normal equations from elsewhere, which every
-    fit adds to its own. If it `has_rivals`, quite another set-up fits about as well.
+    - `mean` and `covariance` are those of the vector of terms, and `prior` is its prior.
+    - `misplaced` (A,) is the probability that each anchor is misplaced.
+    - `local_bias_m` is the sd of the local bias.
+    - `log_evidence` is the log marginal likelihood of the last fit, by which hypotheses are ranked.
+    - `evidence` holds normal equations from other measurements, such as ranges between anchors.
+      Every fit adds them to its own.
+    - `hidden_m` is the sd of the position error from faults that leave no residual.
+    - `has_rivals` says that a quite different set-up fits about as well.
     """
 
     listed: Site
@@ -193,7 +213,7 @@ class Calibration:
 
     @property
     def scale(self) -> float:
-        """By what share the ranges are too long."""
+        """The fraction by which the ranges are too long."""
         return float(self.mean[SCALE])
 
     @property
@@ -220,23 +240,23 @@ class Calibration:
         return replace(listed, position_m=listed.position_m + self.move_m, lift_m2=lift_m2)
 
     def predicted_m(self, distance_m: np.ndarray, bins: BinnedRanges) -> np.ndarray:
-        """What the model expects these pools to read at these distances."""
+        """The range that the model predicts for each bin, at these distances."""
         fade_m = self.mean[FADE] * log_distance(distance_m)
         return (1 + self.scale) * distance_m + fade_m + self._offsets_m(bins)
 
     def applied_to(self, ranges: Ranges) -> Ranges:
-        """The ranges without their known bias, to the anchors as fitted."""
+        """The inverse model: the ranges without their estimated bias, to the anchors as fitted."""
         range_m = ranges.range_m - self._offsets_m(ranges)
         range_m = distance_of(range_m, self.scale, self.mean[FADE])
         range_m = np.maximum(range_m, NOISE_FLOOR_M)
         return replace(ranges, range_m=range_m, site=self.site, delay_m=self.mean[DELAY])
 
     def with_bias(self, bins: BinnedRanges) -> BinnedRanges:
-        """Pools of calibrated ranges, with the bias put back."""
+        """Turn bins of calibrated ranges back into raw ones, to fit the terms anew."""
         return bins._replace(range_m=self.predicted_m(bins.range_m, bins))
 
     def of_anchors(self, anchors: np.ndarray) -> "Calibration":
-        """What this says of some of the anchors, for one tag."""
+        """The marginal estimate for some of the anchors, and for the first tag."""
         kept, listed = self._terms_of(anchors), self.listed.only(anchors)
         return replace(
             self,
@@ -248,7 +268,7 @@ class Calibration:
         )
 
     def embedded_in(self, site: Site, anchors: np.ndarray) -> "Calibration":
-        """The reverse: these are some `anchors` of a `site` whose others are uncalibrated."""
+        """The reverse of `of_anchors`: these are `anchors` of a `site` with uncalibrated others."""
         blank = uncalibrated(site)
         kept = blank._terms_of(anchors)
         blank.mean[kept], blank.covariance[np.ix_(kept, kept)] = self.mean, self.covariance
@@ -268,7 +288,7 @@ class Calibration:
 
 
 def uncalibrated(site: Site, n_tags: int = 1) -> Calibration:
-    """No correction, and the doubt that an ordinary set-up leaves."""
+    """The estimate before any data: no correction, and each prior's likeliest variance."""
     prior = prior_of(site, n_tags)
     variance = prior.usual_sd**2
     return Calibration(site, prior, 0 * variance, np.diag(variance), np.zeros(len(site.names)))

@@ -1,4 +1,4 @@
-"""A checked log as arrays, and the scales of length and time that everything else is set by."""
+"""A checked log as arrays, and the scales of length and time that thresholds are derived from."""
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -15,8 +15,10 @@ from uwbkit.logtrack.site import Site
 NOISE_FLOOR_M = 0.002  # no UWB radio does better, and exact ranges must not divide by zero
 LONGEST_RANGE_M = 1e7  # anything longer is an error code, even in millimetres
 _ROUNDS_IN_A_GAP = 10  # silence for this many rounds of the anchors is a gap
+# A tag whose ranges vary by less than this counts as still.
 _LEAST_TRAVEL_M = 0.3
-_SPARSE_CHANGE = 0.05  # of the usual range, in one round
+# A log is sparse if a range usually changes by this fraction of its length in one round.
+_SPARSE_CHANGE = 0.05
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ class Ranges:
         return replace(self, **{name: getattr(self, name)[rows] for name in names})
 
     def minus(self, bias_m: np.ndarray | float) -> Self:
-        """The ranges with a bias taken out."""
+        """The ranges with a bias subtracted."""
         return replace(self, range_m=np.abs(self.range_m - bias_m))
 
     def residual_m(self, position_m: np.ndarray) -> np.ndarray:
@@ -90,13 +92,13 @@ class Ranges:
 
     @cached_property
     def change_m(self) -> float:
-        """The usual change."""
+        """The median change of a range from one round to the next."""
         later = np.concatenate([rows[1:] for rows in self.by_anchor])
         return float(np.median(self.changes_m[later])) if later.size else 0.0
 
     @cached_property
     def jitter_m(self) -> float:
-        """The noise, as second differences show it. At a low rate, swerves add to that."""
+        """The noise sd, from second differences (variance 6 sd^2). Sharp turns inflate it."""
         bends_m = np.concatenate([np.diff(self.range_m[rows], 2) for rows in self.by_anchor])
         return robust_sd(bends_m) / np.sqrt(6) if bends_m.size else 0.0
 
@@ -112,19 +114,19 @@ class Ranges:
 
     @property
     def is_afar(self) -> bool:
-        """Whether the tag has left the anchors behind, so that their ranges change much alike."""
+        """Whether the tag is mostly far outside the layout, so that all ranges change together."""
         return self.typical_m > self.site.span_m
 
     @cached_property
     def has_moved(self) -> bool:
-        """Whether the tag has gone far enough to put the set-up to a test."""
+        """Whether the tag has moved far enough for a faulty set-up to show in the residuals."""
         heard_m = [self.range_m[rows] for rows in self.by_anchor if len(rows)]
         travel_m = np.median([np.ptp(np.quantile(each, [0.2, 0.8])) for each in heard_m])
         return bool(travel_m > max(_LEAST_TRAVEL_M, 3 * self.change_m))
 
     @property
     def reach_m(self) -> float:
-        """How far off the tag can be if nothing is known of it."""
+        """The sd of the tag's position before any range is used: an uninformative prior."""
         return self.typical_m + self.site.span_m
 
     @cached_property
@@ -143,5 +145,8 @@ def probabilities(values: ArrayLike) -> np.ndarray:
 
 @compiled
 def nlos_m2(nlos: Any, delay_m: float) -> Any:
-    """The variance that the delay leaves: the link may be clear, and obstacles differ."""
+    """The variance left once ``delay * p`` is subtracted: delay^2 * (p (1 - p) + 0.4 p).
+
+    The first part is there because the link may be clear, and the second because obstacles differ.
+    """
     return delay_m**2 * nlos * (1.4 - nlos)

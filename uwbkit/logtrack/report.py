@@ -1,4 +1,7 @@
-"""What was wrong with a log, and what was done about it."""
+"""The report: what was wrong with a log, and what was done about it.
+
+Its warnings describe what the estimator met, and never change the track.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -114,7 +117,7 @@ def make_report(
     ]
     has_walls = any(solution.blocked.size for solution in solutions)
     sd = np.sqrt(np.diag(calibration.covariance))
-    # A common offset that the geometry hides is the one term whose doubt dwarfs the others'.
+    # The geometry hides the common offset if the data have not even halved its prior sd.
     is_hidden = sd[model.OFFSET] > calibration.prior.usual_sd[model.OFFSET] / 2
     source = f"a survey of {n_surveyed:,} ranges" if n_surveyed else "the log itself"
     text = (
@@ -178,7 +181,12 @@ def _anchor_table(
 
 
 def _dilution(ranges: Ranges, solution: Solution, site: Site) -> tuple[float, float]:
-    """At up to 500 times, with the anchors heard within a few rounds of each."""
+    """The median horizontal and vertical dilution of precision. The second is NaN in 2-D.
+
+    That is position error over range error: the root of the diagonal of (U^T U)^-1, summed over x
+    and y, where U holds the directions to the anchors. It is computed at up to 500 times, with the
+    anchors heard within three rounds of each.
+    """
     rows = np.arange(0, len(solution.time_s), -(-len(solution.time_s) // 500))
     middle = np.searchsorted(ranges.time_s, solution.time_s[rows])
     near = middle[:, None] + np.arange(-3 * ranges.round_length, 3 * ranges.round_length)
@@ -315,7 +323,8 @@ def piece_warnings(ranges: Ranges, solution: Solution, start_s: float) -> Iterat
         return
     names, residual_m = ranges.site.names, np.nan_to_num(solution.residual_m)
     misfit_m = max(robust_sd(residual_m), float(np.median(solution.noise_m)))
-    modelled = np.isnan(solution.process_noise)  # the survey's law expects wide errors
+    # Only the particle filter has no process noise, and it expects wide errors.
+    modelled = np.isnan(solution.process_noise)
     if not modelled and (
         misfit_m > max(1.5 * NOTABLE_M, 0.02 * ranges.typical_m)
         or solution.rejected.mean() > MANY_REJECTED
@@ -348,7 +357,7 @@ def piece_warnings(ranges: Ranges, solution: Solution, start_s: float) -> Iterat
 
 
 def _asks_all(ranges: Ranges) -> bool:
-    """On a large site the tag asks only the nearest anchors, so the others are silent."""
+    """Whether the tag asks every anchor. On a large site it asks only the nearest."""
     return len(ranges.site.names) <= 1.25 * ranges.round_length + 0.5
 
 

@@ -1,7 +1,7 @@
-"""The one step between a log as a table and the estimators: tags, clocks and repeats.
+"""From a log as a table to what the estimators take: tags, clocks, and repeated or stale ranges.
 
-What comes out is a list of pieces, each one tag's usable ranges on a clock that runs on, and a
-count of all that was left out.
+The result is a list of pieces, and a count of all that was left out. A piece holds one tag's usable
+ranges, on a clock that only runs forwards.
 """
 
 from collections import Counter
@@ -25,7 +25,8 @@ Unit = Literal["m", "cm", "mm"]
 UNITS_PER_METRE = {"m": 1, "cm": 100, "mm": 1000}
 INCOMPLETE = "without a time, an anchor or a tag"
 BLIND = "while too few anchors were heard"
-_SELDOM = 0.01  # an anchor with less than this share of the usual count cannot settle a mirror
+# An anchor with less than this fraction of the median count does not count towards the geometry.
+_SELDOM = 0.01
 _ISOLATED_ROUNDS = 100  # a range this long from any fix has a wild time stamp, or is of no use
 _MOVED_M = 0.3
 _LONGEST_SPAN_S = 1e15
@@ -260,7 +261,7 @@ def _without_copies(rows: pd.DataFrame, dropped: Counter[str]) -> pd.DataFrame:
 
 
 def _refuse_differences(rows: pd.DataFrame) -> None:
-    """An error code is one value, and an offset is small. Differences take any negative value."""
+    """Refuse TDOA logs, which hold many distinct negative values. An error code is only one."""
     negative_m = rows.range_m[rows.range_m < -0.5]
     if len(negative_m) > len(rows) / 8 and negative_m.nunique() > 5:
         raise tdoa_error(f"{len(negative_m) / len(rows):.0%} of the values are negative")
@@ -284,16 +285,18 @@ def _heard(site: Site, side: Hint, anchor: np.ndarray) -> tuple[Site, np.ndarray
 
 
 def _in_use(count: np.ndarray) -> np.ndarray:
+    """Which anchors, by their counts of ranges, are heard often enough to help a fix."""
     return count >= _SELDOM * np.median(count[count > 0])
 
 
 def _spread_m(ranges: Ranges) -> float:
+    """The median over the anchors of the interquartile range of their ranges."""
     quartiles_m = pd.Series(ranges.range_m).groupby(ranges.anchor).quantile(np.array([0.25, 0.75]))
     return float(np.median(np.diff(quartiles_m)[::2]))
 
 
 def _can_fix(ranges: Ranges) -> bool:
-    """A tag, or a stretch after a restart, may hear less of the site than the log does."""
+    """Whether this piece's own anchors allow a fix. It may hear fewer than the whole log does."""
     count = np.bincount(ranges.anchor, minlength=len(ranges.site.names))
     return can_fix(ranges.site.position_m[_in_use(count)], ranges.site.side)
 
@@ -336,20 +339,23 @@ def find_stale(ranges: Ranges) -> np.ndarray:
             continue
         is_new = np.r_[True, change_m > 0]
         run, value_m = np.cumsum(is_new) - 1, ranges.range_m[rows[is_new]]
-        # The leap that ends a run. One wild range is no leap, so the next must bear it out.
+        # The change that ends each run of repeats. It is the smaller of the changes to the next two
+        # values, so that one wild range cannot pass for it.
         later_m = np.r_[value_m, value_m[-1] + usual_m, value_m[-1] + usual_m]
         leap_m = np.minimum(np.abs(later_m[1:-1] - value_m), np.abs(later_m[2:] - value_m))
         n_repeats = np.bincount(run) - 1
         chance = np.minimum(tick_m / np.maximum(leap_m, tick_m), 1).round(9)
+        # A logger that polls faster than the radio measures repeats most values.
         is_polled = (n_repeats > 0).mean() > 0.2 + 2 * tick_m / usual_m and len(value_m) > 10
         stale[rows] = ~is_new & (is_polled | (chance**n_repeats < _STALE_P_VALUE))[run]
     return stale
 
 
 def is_interleaved(ranges: Ranges) -> bool:
-    """Whether for a while most leaps of the ranges are back to where they just were.
+    """Whether the ranges alternate between two tracks for a while, as those of two tags would.
 
-    Of the leaps that outliers cause, only half are.
+    Then nearly every large change returns to a value of a few ranges before. Of the large changes
+    that outliers cause, only half do.
     """
     leaps, returns = np.zeros((2, len(ranges)))
     for rows in ranges.by_anchor:

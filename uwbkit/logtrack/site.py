@@ -72,7 +72,7 @@ class Site:
     def range_and_gradient(
         self, position_m: np.ndarray, anchor: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Distance (n,) from each position to its anchor, and its gradient (n, D)."""
+        """The distance (n,) from each position (n, D) to its anchor, and its gradient (n, D)."""
         position_m, anchor = np.ascontiguousarray(position_m), np.ascontiguousarray(anchor)
         return ranges_and_gradients(position_m, self.anchor_m, anchor)
 
@@ -89,7 +89,11 @@ class Site:
 
 @dataclass(frozen=True)
 class Flatness:
-    """The direction in which the anchors spread least, upwards if it can be, and how far."""
+    """How flat a layout is: the unit `normal` along which it spreads least, and its extent there.
+
+    The normal points upwards where it can. The layout `is_thin` if that extent is small beside its
+    length, so that a tag and its mirror image have nearly the same ranges.
+    """
 
     normal: np.ndarray
     thickness_m: float
@@ -152,7 +156,7 @@ def flatness(position_m: np.ndarray) -> Flatness:
 
 
 def hint_of(side: Side | None, near_m: Sequence[float] | None) -> Hint:
-    """Whichever of the two was given."""
+    """The user's hint at the tag's side: the word `side`, the point `near_m`, or None."""
     if side not in (None, "below", "above"):
         raise ValueError(f"the side must be 'below' or 'above', not {side!r}")
     if near_m is None:

@@ -1,8 +1,14 @@
-"""The robust smoother, which tunes its own range noise and process noise.
+"""An iterated, robust Rauch-Tung-Striebel smoother that estimates its own noise levels.
 
-Each pass linearises the ranges about the track, smooths, and then revises every range's weight,
-each anchor's noise and the process noise. A range is judged by what the rest of the log predicts
-for it, so a track that has bent to meet an outlier does not hide it.
+The state is position and velocity, and the acceleration is white noise of spectral density q, the
+process noise. The track p(t) minimises
+
+    sum over ranges of loss((range - distance(p)) / sd) + integral of |p''|^2 / (2 q) dt
+
+Each pass linearises the ranges about the track and runs the linear smoother of `uwbkit.kalman`. It
+then revises every range's weight, each anchor's noise sd and the process noise. Weights and noise
+come from leave-one-out residuals, which compare a range with what all the other ranges predict. So
+a track that has bent towards an outlier does not hide it.
 """
 
 from dataclasses import dataclass, replace
@@ -20,19 +26,23 @@ from uwbkit.metrics import interpolate
 _FREEDOM_PER_ESTIMATE = 40.0  # degrees of freedom behind each local process noise: good to 25%
 _LOCAL_RATIO = (1e-2, 10.0)  # how far a local process noise may stray from the whole log's
 _LEAST_RANGES_FOR_OWN_NOISE = 30
-_NOISIEST, _NOISIEST_M = 5, 0.3  # an anchor worse than both is faulty, not noisy: it is rejected
-_USUAL_NOISE_M, _USUAL_NOISE_WORTH = 0.05, 2  # in ranges: it matters only in a tiny log
+# An anchor's noise is capped at the larger of this multiple of the pooled noise and this length. An
+# anchor that is worse is faulty, and its ranges must count as outliers.
+_NOISIEST, _NOISIEST_M = 5, 0.3
+# The prior of the noise sd, and its weight as a number of ranges. It matters only in a tiny log.
+_USUAL_NOISE_M, _USUAL_NOISE_WORTH = 0.05, 2
 
 
 @dataclass(frozen=True)
 class Fit:
-    """The smoother's state. Arrays have one row for each range, except `noise_m` (A,).
+    """The smoother's state between passes. Arrays have one row for each range, except `noise_m`.
 
-    `residual_m` is the calibrated range less the track's distance, and `surprise` is that range's
-    error against the rest of the log, in standard deviations. `process_noise` is in m^2/s^3.
-    `freedom` counts the track's effective parameters in its weakest direction. `redundancy` is how
-    many ranges it takes to say as much as one would with an independent error. `is_wild` marks
-    where no fix fits.
+    - `residual_m` is the calibrated range minus the track's distance.
+    - `surprise` is the leave-one-out residual over its sd, and `weight` the robust weight.
+    - `noise_m` (A,) is each anchor's noise sd, and `process_noise` is in m^2/s^3.
+    - `is_wild` marks the stretches in which no rough fix fitted.
+    - `freedom` is the track's effective number of parameters along its least certain direction.
+    - `inflation` multiplies the noise variance, to allow for errors that are correlated in time.
     """
 
     position_m: np.ndarray
@@ -47,7 +57,7 @@ class Fit:
 
 
 def first_fit(ranges: Ranges) -> Fit:
-    """Join rough fixes by straight lines, and take loose noise levels from them."""
+    """The starting point: rough fixes joined by straight lines, with generous noise levels."""
     chain = rough_track(ranges)
     position_m = interpolate(ranges.time_s, chain.time_s, chain.position_m)
     residual_m = ranges.residual_m(position_m)
@@ -74,10 +84,11 @@ def refine(ranges: Ranges, fit: Fit, n_passes: int) -> Fit:
 
 
 def allow_for_correlation(ranges: Ranges, fit: Fit) -> Fit:
-    """Set the fit's redundancy. A smoother that ignores it follows drifting errors as movement.
+    """Set the fit's `inflation`, without which the smoother takes drifting errors for movement.
 
-    It is the Allan variance of each anchor's errors, as a multiple of what independent errors
-    would give, over the time that the smoother averages in its weakest direction.
+    The inflation is the Allan variance of each anchor's surprises, over the value that independent
+    errors would give. It is taken at the time over which the smoother averages along its least
+    certain direction.
     """
     batch = round(2 * len(ranges) / ranges.round_length / max(fit.freedom, 1))
     batch = min(batch, len(ranges) // (20 * ranges.round_length))
@@ -116,17 +127,25 @@ def _variance_m2(ranges: Ranges, noise_m: np.ndarray) -> np.ndarray:
 
 
 def _precision(ranges: Ranges, fit: Fit) -> np.ndarray:
+    """One over the variance with which each range enters the linear smoother."""
     return fit.weight / (MEAN_WEIGHT * fit.inflation * _variance_m2(ranges, fit.noise_m))
 
 
 def _one_pass(ranges: Ranges, fit: Fit) -> Fit:
+    """Smooth once, and then re-estimate the weights, the range noise and the process noise.
+
+    With u a range's direction, P the smoothed covariance and w its precision, its leverage is h = w
+    u^T P u. Its leave-one-out residual is then residual / (1 - h), with the variance sd^2 + u^T P u
+    / (1 - h).
+    """
     smoothed, direction = smooth(ranges, fit)
     position_m = smoothed.state[:, : ranges.site.n_axes].copy()
     residual_m = ranges.residual_m(position_m)
     spread_m2 = np.einsum("nde,nd,ne->n", smoothed.covariance_m2, direction, direction).clip(0)
     redundancy = np.maximum(1 - spread_m2 * _precision(ranges, fit), 1e-3)  # one less the leverage
     variance_m2 = _variance_m2(ranges, fit.noise_m)
-    # Where no fix fitted, the track's own doubt must not let the wild ranges back in.
+    # Where no fix fitted, the track's own variance is left out, or it would readmit the wild
+    # ranges.
     left_out_m2 = variance_m2 + ~fit.is_wild * spread_m2 / redundancy / fit.inflation
     error_m = residual_m / redundancy * np.sqrt(variance_m2 / left_out_m2)
     noise_m = _revised_noise(ranges, error_m, float(redundancy.sum()))
@@ -136,7 +155,8 @@ def _one_pass(ranges: Ranges, fit: Fit) -> Fit:
         position_m=position_m,
         residual_m=residual_m,
         surprise=surprise,
-        weight=0.3 * fit.weight + 0.7 * weight(surprise),  # undamped, neighbours see-saw
+        # Without damping, the weights of neighbouring ranges oscillate.
+        weight=0.3 * fit.weight + 0.7 * weight(surprise),
         noise_m=noise_m,
         process_noise=_revised_process_noise(ranges, fit.process_noise, smoothed),
         freedom=float(len(ranges) - redundancy.sum()) * _weakest_share(smoothed.covariance_m2),
@@ -144,14 +164,21 @@ def _one_pass(ranges: Ranges, fit: Fit) -> Fit:
 
 
 def _weakest_share(covariance_m2: np.ndarray) -> float:
-    """A direction's freedom goes as the inverse cube root of its variance."""
+    """The fraction of the track's degrees of freedom that lies along its least certain direction.
+
+    For this motion model, a direction's degrees of freedom go as its variance to the power -1/3.
+    """
     variance_m2 = np.linalg.eigvalsh(covariance_m2[:: len(covariance_m2) // 100 + 1])
     freedom = variance_m2.clip(1e-12) ** (-1 / 3)
     return float(np.median(freedom[:, -1] / freedom.sum(axis=1)))
 
 
 def _revised_noise(ranges: Ranges, error_m: np.ndarray, n_redundant: float) -> np.ndarray:
-    """No anchor is quieter than the pool, or the track could cling to it and prove it right."""
+    """Each anchor's noise sd (A,), from the leave-one-out errors of links that are likely clear.
+
+    No anchor may be quieter than the pooled estimate. Otherwise the track would follow that anchor,
+    which would lower its estimated noise further.
+    """
     share = _USUAL_NOISE_WORTH / (_USUAL_NOISE_WORTH + n_redundant)
     is_clear = ranges.nlos_m2 <= max(np.quantile(ranges.nlos_m2, 0.3), NOISE_FLOOR_M**2)
     pooled_m = np.sqrt((1 - share) * robust_sd(error_m[is_clear]) ** 2 + share * _USUAL_NOISE_M**2)
@@ -163,10 +190,12 @@ def _revised_noise(ranges: Ranges, error_m: np.ndarray, n_redundant: float) -> n
 
 
 def _revised_process_noise(ranges: Ranges, current: np.ndarray, smoothed: Smoothed) -> np.ndarray:
-    """MacKay's fixed point for the greatest marginal likelihood: effort equals freedom.
+    """One step of MacKay's fixed-point iteration for the q of greatest marginal likelihood.
 
-    It is applied over stretches of equal freedom, so a tag that rests and then runs gets a
-    process noise for each.
+        q <- q * (sum of w^T Q^-1 w) / (sum of degrees of freedom)
+
+    Here w is the smoothed process noise of a step, and Q its prior covariance. The sums run over
+    stretches with equal degrees of freedom, so a tag that rests and then runs gets a q for each.
     """
     freedom, spent = np.maximum(smoothed.freedom, 0), smoothed.effort * current
     if freedom.sum() < 1e-3:

@@ -1,4 +1,4 @@
-"""What each estimator hands to the report."""
+"""The result that the smoother, the online filter and the particle filter all return."""
 
 from dataclasses import dataclass, field, replace
 
@@ -32,7 +32,10 @@ class Solution:
     blocked: np.ndarray = field(default_factory=lambda: np.empty(0, int))
 
     def widened(self, rival: "Solution") -> "Solution":
-        """The same with an ellipse that also holds a rival which fits as well, and its doubt."""
+        """This track, with a covariance that also covers a rival track which fits as well.
+
+        It adds the rival's covariance, and v v^T / 2 for the vector v between the two tracks.
+        """
         if not len(rival.time_s):
             return self
         apart_m = interpolate(self.time_s, rival.time_s, rival.position_m) - self.position_m

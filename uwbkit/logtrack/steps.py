@@ -1,4 +1,14 @@
-"""Finding where an anchor's ranges jump and stay off, as when something comes in between."""
+"""Finding biases that come and go in one anchor's ranges, as when an obstacle blocks its link.
+
+A robust loss rejects lone outliers, but a bias that lasts can bend the whole track. The functions
+here only propose such biases. `offline` subtracts one if the log then fits better.
+
+- A jump is a sudden change in one anchor's ranges. An edge is a jump that is clearly real.
+- A blockage is the interval between a rising edge and a falling one of about the same size.
+- A step is a change of level that lasts to the end of the log.
+- An excursion is a fast move to one side and back. Seen from far outside the layout, a blockage
+  with gradual edges looks like one.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -20,16 +30,19 @@ _THICKEST_M = 3.0  # no obstacle delays a range by more
 _NEAR_SIDE, _FAR_SIDE = 4, 10  # ranges on each side of a jump, which give its size
 
 _MOST_ANCHORS = 6  # more of them outvote a blocked link
-_FAST = 2.0  # times the speed that the tag keeps under nine tenths of the time
-_SLOWED = 0.6  # of the speed in the dashes
-_LONGEST_S = 40.0  # between a dash and the dash back
+# An excursion is faster than this multiple of the 90th percentile of the tag's speed.
+_FAST = 2.0
+# It is false if leaving out one anchor cuts its speed to this fraction.
+_SLOWED = 0.6
+# The longest time between the move out and the move back.
+_LONGEST_S = 40.0
 _ROUNDS = 10  # over which a speed is taken
 
 
 class Step(NamedTuple):
     """From `time_s` on, an anchor reads `size_m` longer than before.
 
-    It was right before, unless the step `is_cure`.
+    The ranges are wrong after that time, unless the step `ends_fault`: then they were wrong before.
     """
 
     size_m: float
@@ -43,7 +56,7 @@ class Step(NamedTuple):
         return self.size_m * (anchor == self.anchor) * (is_later - float(self.ends_fault))
 
     def is_like(self, other: "Step") -> bool:
-        """Whether the two are one and the same, as far as steps can be found."""
+        """Whether two steps are the same, within the accuracy with which steps are found."""
         apart = abs(self.size_m - other.size_m) / NOTABLE_M + abs(self.time_s - other.time_s)
         return (self.anchor, self.ends_fault) == (other.anchor, other.ends_fault) and apart < 1
 
@@ -61,7 +74,7 @@ def find_jumps(ranges: Ranges) -> list[Jump]:
 
 
 def find_step(ranges: Ranges, residual_m: np.ndarray) -> Step | None:
-    """The one lasting change of level. If several anchors shift alike, none is to blame."""
+    """The one anchor whose residuals change level, if its change is over twice any other's."""
     steps = [Step(0.0, 0.0, 0)] * 2
     for a, rows in enumerate(ranges.by_anchor):
         if len(rows) > _LEAST_RANGES:
@@ -72,10 +85,11 @@ def find_step(ranges: Ranges, residual_m: np.ndarray) -> Step | None:
 
 
 def find_blockages(ranges: Ranges) -> tuple[np.ndarray, np.ndarray]:
-    """What each range (n,) seems to have gained between a sudden rise and a like fall.
+    """Two proposals for the bias (n,) that blockages have added to each range.
 
-    Two blocked links can mimic a move of the tag, but no move is that sudden. The second answer
-    also lets the log begin or end behind a wall, which shows as one that always adds the same.
+    Two blocked links can mimic a move of the tag, but no move is so sudden. The first proposal has
+    only the intervals with both edges in the log. The second also lets the log begin or end in a
+    blockage, if the lone edge is as large as that anchor's other blockages.
     """
     closed_m, open_m = np.zeros((2, len(ranges)))
     for a, rows in enumerate(ranges.by_anchor):
@@ -94,7 +108,7 @@ def find_blockages(ranges: Ranges) -> tuple[np.ndarray, np.ndarray]:
 
 
 def largest_edge(ranges: Ranges) -> Step | None:
-    """The largest clear jump that no other undoes, and that leaves ranges on both sides."""
+    """The largest edge that belongs to no blockage, and lies in the middle 90% of the log."""
     lone, (first_s, last_s) = [], np.quantile(ranges.time_s, [0.05, 0.95])
     for a in range(len(ranges.site.names)):
         edges = _edges(ranges, a)
@@ -104,7 +118,7 @@ def largest_edge(ranges: Ranges) -> Step | None:
 
 
 def _edges(ranges: Ranges, a: int) -> list[Step]:
-    """An anchor's clear jumps, and the faint ones that begin or end a spell with a clear one."""
+    """An anchor's clear jumps, and any faint one that forms a blockage with a clear one."""
     jumps = list(_jumps_of(ranges, a))
     clear = {step for z_score, step in jumps if z_score > OUTLIER_SD and abs(step.size_m) > _EDGE_M}
     for (_, rise), (_, fall) in pairwise(jumps):
@@ -114,15 +128,18 @@ def _edges(ranges: Ranges, a: int) -> list[Step]:
 
 
 def _undoes(rise: Step, fall: Step) -> bool:
+    """Whether a fall is about as large as the rise before it."""
     return 0.6 * rise.size_m < -fall.size_m < rise.size_m / 0.6
 
 
 def _jumps_of(ranges: Ranges, a: int) -> Iterator[Jump]:
+    """One anchor's jumps: the local maxima of `_jumps_m` that are over three sd and plausible."""
     time_s, range_m = ranges.time_s[ranges.by_anchor[a]], ranges.range_m[ranges.by_anchor[a]]
     if len(time_s) <= _LEAST_RANGES:
         return
     views_m, side = [range_m], _NEAR_SIDE
-    if ranges.is_afar and len(time_s) < len(ranges):  # a swerve cancels between two anchors
+    # From afar, the tag's own movement nearly cancels in the difference between two anchors.
+    if ranges.is_afar and len(time_s) < len(ranges):
         others = [rows for b, rows in enumerate(ranges.by_anchor) if b != a and len(rows)]
         others = sorted(others, key=len)[-3:]
         views_m = [range_m - np.interp(time_s, ranges.time_s[k], ranges.range_m[k]) for k in others]
@@ -137,7 +154,10 @@ def _jumps_of(ranges: Ranges, a: int) -> Iterator[Jump]:
 
 
 def _jumps_m(range_m: np.ndarray, lapse_s: np.ndarray, side: int) -> np.ndarray:
-    """The step just before each range that, on top of a slope, best fits the ranges about it."""
+    """The size of a jump just before each range, by a least-squares fit of a line plus a step.
+
+    The fit uses `side` ranges on each side, after the tag's smoothed range rate is taken out.
+    """
     change_m, lag = np.diff(range_m), np.arange(-side, side)
     pace_m_s = ndimage.uniform_filter1d(ndimage.median_filter(change_m / lapse_s, 9), 2 * side + 1)
     level_m = np.r_[0, np.cumsum(change_m - pace_m_s * lapse_s)]
@@ -149,7 +169,7 @@ def _jumps_m(range_m: np.ndarray, lapse_s: np.ndarray, side: int) -> np.ndarray:
 
 
 def _change_of_level(residual_m: np.ndarray) -> tuple[float, int]:
-    """Its size and place, by cumulative sums. The size is zero if the levels are unsteady."""
+    """The size and row of a change in the median, by CUSUM. The size is zero if it is not clear."""
     n, tame_m = len(residual_m), residual_m.clip(*np.quantile(residual_m, [0.1, 0.9]))
     k = int(np.clip(np.abs(np.cumsum(tame_m - tame_m.mean())).argmax() + 1, n // 10, n * 9 // 10))
     sides_m = np.split(residual_m, [k])
@@ -163,7 +183,11 @@ def _change_of_level(residual_m: np.ndarray) -> tuple[float, int]:
 
 
 def find_false_excursion(log: Ranges, fit: Fit) -> np.ndarray:
-    """What each range (n,) has gained, if leaving one anchor out does away with a dash."""
+    """The bias (n,) of one anchor that would explain an excursion, or zeros.
+
+    A real excursion shows in the other anchors' ranges too. So each anchor is left out in turn. If
+    the excursion vanishes without one, that anchor's residuals against the new track are its bias.
+    """
     excess_m, heard = np.zeros(len(log)), [rows for rows in log.by_anchor if len(rows)]
     is_short = len(log) < 10 * _ROUNDS * log.round_length
     if is_short or not log.is_afar or not log.site.n_axes < len(heard) <= _MOST_ANCHORS:
@@ -185,6 +209,7 @@ def find_false_excursion(log: Ranges, fit: Fit) -> np.ndarray:
 
 
 def _speeds_m_s(log: Ranges, position_m: np.ndarray) -> np.ndarray:
+    """The track's speed (n,) at each range, averaged over `_ROUNDS` rounds."""
     rows = np.arange(len(log)) + _ROUNDS * log.round_length // 2 * np.array([[-1], [1]])
     before, after = rows.clip(0, len(log) - 1)
     lapse_s = np.maximum(log.time_s[after] - log.time_s[before], log.round_s)
@@ -192,7 +217,7 @@ def _speeds_m_s(log: Ranges, position_m: np.ndarray) -> np.ndarray:
 
 
 def _bridged_m(log: Ranges, position_m: np.ndarray, is_fast: np.ndarray) -> np.ndarray:
-    """The track with a straight line from each dash to the next, since it may be mirrored there."""
+    """The track with straight lines across its excursions, where it may have been mirrored."""
     fast_s = np.r_[-np.inf, log.time_s[is_fast], np.inf]
     is_kept = np.diff(fast_s)[np.searchsorted(fast_s, log.time_s) - 1] > _LONGEST_S
     is_kept[[0, -1]] = True

@@ -1,9 +1,14 @@
-"""What bias adds to a position's covariance.
+"""The covariance that bias adds to a position, on top of the Kalman filter's own.
 
-Bias outlasts any filter's memory, so it moves the track as it would move a fix from the last few
-rounds. Three parts add up. The calibration's doubt and the ordinary local bias pass through that
-fix's gain. Faults that leave no misfit add a circle. And any link may be blocked just now: each set
-of blocked links implies its own position, and is weighed by how well it explains those rounds.
+A filter averages noise away, but bias lasts longer than its memory. So bias moves the track as it
+would move a weighted least-squares fix from the last few rounds. With U the directions to the
+anchors and W their weights, that fix has the gain K = (U^T W U)^-1 U^T W, and
+
+    covariance = K (J C J^T + local bias^2 I) K^T + hidden^2 I + blocked
+
+J is the ranges' Jacobian in the terms of the range model, and C is the terms' covariance. `hidden`
+allows for faults that leave no residual (see `calibration`). `blocked` allows for links that may be
+blocked at this moment (see `_add_blocked`).
 """
 
 from typing import NamedTuple
@@ -16,16 +21,25 @@ from uwbkit.kalman import copy_belief, invert, project, update
 from uwbkit.logtrack.loss import weight
 from uwbkit.logtrack.range_model import N_COMMON, N_OWN, N_TOUCHED, gradient
 
-# A link's states: share, mean bias in m, and its standard deviation.
+# A link is clear, blocked or wild. Each state has a probability, and a bias's mean and sd in
+# metres.
 _LINK_STATES = ((0.9, 0.0, 0.0), (0.09, 0.45, 0.35), (0.01, 0.0, 2.0))
-BIAS_ROUNDS = 4  # enough for a median to pass over a wild range
-_N_SETS = 12  # the likeliest sets of blocked links are followed
-_PRUNED = 9.0  # in log odds
-_FAR_M = 3.0  # how far off the track may be, and the largest misfit that tells anything
+# The rounds that make one window: enough for a median to ignore a wild range.
+BIAS_ROUNDS = 4
+# The beam search keeps this many assignments of states to links.
+_N_SETS = 12
+# It drops an assignment whose log odds are this far below the best.
+_PRUNED = 9.0
+# The prior sd of the track's error, and the size at which residuals are clipped.
+_FAR_M = 3.0
 
 
 class ErrorBudget(NamedTuple):
-    """All that the covariance depends on, besides the ranges."""
+    """All that the covariance depends on, besides the ranges.
+
+    `anchor_m` and `rise_m` are those of the `Site`, and `noise_m` (A,) is each anchor's noise sd.
+    The next three are those of the `Calibration`, in which the tag has the number `tag`.
+    """
 
     anchor_m: np.ndarray
     rise_m: np.ndarray
@@ -46,7 +60,11 @@ def bias_covariances(
     length: int,
     budget: ErrorBudget,
 ) -> np.ndarray:
-    """One covariance (D, D) for each position, from the next `length` ranges in turn."""
+    """The covariance (W, D, D) at each of W positions.
+
+    Position w uses the residuals of window w, which is the w-th run of `length` ranges. `nlos_m2`
+    is what a possible blockage adds to each range's variance. D is the length of `axes`.
+    """
     d = len(axes)
     covariance_m2 = np.zeros((len(position_m), d, d))
     for w, total_m2 in enumerate(covariance_m2):
@@ -71,7 +89,12 @@ def bias_covariances(
 def _link_statistics(
     anchor: np.ndarray, residual_m: np.ndarray, nlos_m2: np.ndarray, noise_m: np.ndarray
 ) -> tuple[np.ndarray, ...]:
-    """The anchors heard, best fitting first: median residual, its variance, say, and scatter."""
+    """Summarise a window by anchor, smallest median residual first.
+
+    Returns the anchors heard, their median residuals, the variances of those medians, their summed
+    robust precisions, and their mean NLOS variances. Both sorts are insertion sorts, since the
+    lists are short and this runs in the online filter's inner loop.
+    """
     n = len(anchor)
     heard, facts, values_m = np.empty(n, np.int64), np.empty((4, n)), np.empty(n)
     seen, n_heard = np.zeros(len(noise_m), np.bool_), 0
@@ -112,6 +135,7 @@ def _add_calibration(
     local_m2: np.ndarray,
     budget: ErrorBudget,
 ) -> None:
+    """Add K (J C J^T + diag(local_m2)) K^T. `response` is (K J)^T, for the terms in use."""
     inverse, gain = np.zeros((d, d)), np.empty(d)
     for k in range(len(heard)):
         for i in range(d):
@@ -153,7 +177,13 @@ def _add_blocked(
     misfit_m: np.ndarray,
     variance_m2: np.ndarray,
 ) -> None:
-    """Each set is a belief about the track's error. Link by link, every set branches by state."""
+    """Add the mean squared error that links which are blocked just now may be causing.
+
+    Each assignment of `_LINK_STATES` to the links implies a Gaussian estimate of the track's error,
+    and has a posterior probability given the residuals. The assignments are built link by link in a
+    beam search: every kept one branches by state, and each branch gets a Kalman update. The result
+    is the sum of probability * (mean mean^T + covariance) over the assignments.
+    """
     bank, grown = np.zeros((_N_SETS, d + 1, d)), np.empty((_N_SETS, d + 1, d))
     log_odds, grown_odds = np.zeros(_N_SETS), np.empty(_N_SETS)
     cross_covariance, n_sets, clear, best = np.empty(d), 1, 0, 0.0
