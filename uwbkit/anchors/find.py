@@ -157,7 +157,10 @@ def _network(given: Inputs) -> Network:
 def _fit(
     given: Inputs, start_m: np.ndarray, tolerance_m: float, *, is_plain: bool
 ) -> tuple[Calibration, np.ndarray, np.ndarray]:
-    """The calibration, the tags' positions, and every range's error."""
+    """Fit links and walks from a layout. Returns the calibration, the walk and all residuals.
+
+    If it `is_plain`, the boards' small terms are held at zero.
+    """
     sd_m = np.zeros((len(start_m), 3))
     sd_m[:, : start_m.shape[1]] = np.ptp(start_m, axis=0).max()
     site = replace(given.site, position_m=np.ascontiguousarray(start_m), sd_m=sd_m)

@@ -185,8 +185,8 @@ def _solve_windows(
                 if s < len(bearings):
                     x[i] = anchor_m[anchor[origin], i] + range_m[origin] * bearings[s, i]
                 else:
-                    stubborn = s == n_starts - 1 and w > 1 and trailing < _PATIENCE
-                    x[i] = candidate_m[max(w - 1, 0), s if stubborn else best, i]
+                    persists = s == n_starts - 1 and w > 1 and trailing < _PATIENCE
+                    x[i] = candidate_m[max(w - 1, 0), s if persists else best, i]
                     width_m = tolerance_m
             shrink = (tolerance_m / width_m) ** (1.5 / _MAX_STEPS)
             for _ in range(_MAX_STEPS):

@@ -76,7 +76,8 @@ class Snapshots:
         self.number, anchor = map(np.ascontiguousarray, np.nonzero(np.isfinite(table_m)))
         self.ranges = Ranges(1.0 * self.number, anchor, table_m[self.number, anchor], log.site)
         places = np.nan_to_num((table_m - table_m[:1]) / cell_size_m(log.minus(common_m))).round()
-        self.noise_m = math.hypot(USUAL_LOCAL_BIAS_M, 0.6 * log.jitter_m)  # what the median leaves
+        # The median filter leaves about 0.6 of the noise.
+        self.noise_m = math.hypot(USUAL_LOCAL_BIAS_M, 0.6 * log.jitter_m)
         self.n_places = len(np.unique(places + 0.0, axis=0))
 
     @property
@@ -215,7 +216,8 @@ def _anchor_hypotheses(snapshots: Snapshots) -> list[Hypothesis]:
         a
         for a in np.argsort(blame_m)[-_N_SUSPECTS:]
         if len(rows := ranges.by_anchor[a]) > 2
-        and np.median(ranges.range_m[rows]) < 2 * ranges.reach_m  # or it is just broken
+        # An anchor whose ranges are far too long for the site is broken, and not misplaced.
+        and np.median(ranges.range_m[rows]) < 2 * ranges.reach_m
     ]
     # With few anchors, a common offset distorts every proposal, so the usual one is tried too.
     is_few = ranges.round_length <= ranges.site.n_needed + 1

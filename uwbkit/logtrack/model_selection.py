@@ -33,7 +33,7 @@ from uwbkit.logtrack.solution import Solution
 from uwbkit.logtrack.steps import NOTABLE_M, Step, find_jumps
 from uwbkit.logtrack.tables import quoted
 
-# A blunder is a fault over this fraction of the layout's span. The threshold has this cap.
+# A blunder is a fault over this fraction of the layout's span. _GROSS_M caps that threshold.
 _GROSS, _GROSS_M = 0.1, 1.2
 # With more anchors, the sound ones outvote a blunder, and no hypotheses are needed.
 _MOST_ANCHORS = 12
@@ -44,20 +44,25 @@ _ALIKE = 3.0
 # cheap.
 _UNEXPLAINED = 4.0
 
-_N_WINDOWS = 40  # spread over the log; enough to judge a fault that is there throughout
-CLEARLY_BETTER = 3.0  # a repair must cut the misfit by this factor
+# The windows of a `Sample`: enough to judge a fault that lasts for the whole log.
+_N_WINDOWS = 40
+# Where misfits decide, another unit or side must be better by this factor.
+CLEARLY_BETTER = 3.0
+# A common offset that is larger than this may be a wrong unit in disguise.
 PLAUSIBLE_OFFSET_M = 2.0
 
 # A swap is suspected if undoing it leaves no more than this fraction of the misfit.
 _SWAP_GAIN = 0.6
-_MOST_PAIRS = 45  # the likeliest of them; all, for up to ten anchors
+# Only this many swaps are tried, among the anchors that misfit most. That is all, for ten anchors.
+_MOST_PAIRS = 45
 
 # A misfit over this fraction of the layout's span raises the question of units.
 _GROSS_MISFIT = 0.03
 _UNIT_NAMES = {1.0: "metres", 100.0: "centimetres", 1000.0: "millimetres", 1 / 0.3048: "feet"}
 _UNIT_ADVICE = {"metres": "leave out `unit`", "feet": "convert them to metres"}
 
-_DECISIVE = 4.0  # log odds between the two sides
+# The log odds by which one side of flat anchors must beat the other.
+_DECISIVE = 4.0
 _RANGES_FOR_A_SIDE = 20_000
 
 
@@ -116,7 +121,7 @@ def rank_hypotheses(
     jumps, step = find_jumps(ranges.minus(common_m)), smoothed.step if smoothed else None
     if steps_only and not jumps and not step:
         return []
-    blocked = smoothed.blocked if smoothed else []
+    blocked = smoothed.blocked if smoothed else np.empty(0, int)
     clear = ranges.select(np.delete(np.arange(len(ranges)), blocked))
     if len((snapshots := Snapshots(clear, common_m)).time_s) < LEAST_ROUNDS:
         return []
@@ -274,7 +279,9 @@ def reconsider(
         steps_only = fault_bound_m(ranges, fitted, float(smoothed.noise_m.max())) < ROUGH_M
         ranked = rank_hypotheses(ranges, diagnosis.hypotheses[0].common_m, (), smoothed, steps_only)
         used = [fitted]
-        if smoothed.blocked.size:  # they were sought before calibration, and a blunder can fake one
+        # Blockages were sought before calibration, and a blunder can look like one. So the
+        # hypotheses are also compared with the uncalibrated start.
+        if smoothed.blocked.size:
             used.append(diagnosis.hypotheses[0].start(uncalibrated(ranges.site)))
         if max(disagreement_m(each, smoothed.step, ranked) for each in used) > least_blunder_m(
             ranges
@@ -302,12 +309,14 @@ def _weighed(ranges: Ranges, plain: Hypothesis, swaps: list[Hypothesis]) -> list
     """Choose between the swaps and the ids as listed, with or without a blunder. Best first."""
     site, ranked = ranges.site, rank_hypotheses(ranges, plain.common_m, swaps)
     as_listed = [each for each in ranked if not each.hypothesis.swap]
-    if not ranges.has_moved:  # some swap often suits a still tag by chance
+    # Some swap often fits a still tag by chance, so a swap must be the only likely hypothesis.
+    if not ranges.has_moved:
         is_swapped = bool(ranked) and not as_listed
     elif ranked:
         is_swapped = bool(ranked[0].hypothesis.swap)
     else:
-        is_swapped = bool(swaps) and len(site.names) > site.n_axes + 1  # or other ids may fit
+        # With no ranking, a swap is believed only if there are anchors enough to make it unique.
+        is_swapped = bool(swaps) and len(site.names) > site.n_axes + 1
     if is_swapped:
         return swaps + [each.hypothesis for each in as_listed]
     if disagreement_m(uncalibrated(site), None, as_listed[:1]) < least_blunder_m(ranges):

@@ -37,7 +37,7 @@ _GAP_FACTOR = 10.0
 # A proposed bias is accepted if the loss falls by this much for each range that it changes.
 # Proposed blockages are often false, so they must gain more than a step.
 _STEP_GAIN, _BLOCKAGE_GAIN = 0.25, 2.0
-# From afar, edges are reliable and a blockage may leave no residual, so a slightly worse fit will do.
+# From afar, edges are reliable and a blockage may leave no residual, so a worse fit may do.
 _FAR_BLOCKAGE_GAIN = -0.5
 # The iteration ends when a calibration changes the ranges by less than this.
 _SETTLED_M = 0.05

@@ -34,7 +34,7 @@ _MOST_SPARE = 2  # anchors beyond those that a fix needs: more outvote a blunder
 # on.
 _DIVERGED_M = 1.0
 _RESTART_S = 100.0  # stands for the time lost when the clock goes back
-# If a bin reads long by more than the first, this fraction of the excess is added to its sd.
+# If a bin reads long by more than _EXCESS_M, this fraction of the excess is added to its sd.
 _EXCESS_M, _EXCESS_SHARE = 1.0, 0.5
 _START_NOISE_M, _START_SPEED_M_S = 0.15, 2.0  # before anything has been learned
 

@@ -33,8 +33,7 @@ from uwbkit.logtrack.uncertainty import BIAS_ROUNDS, ErrorBudget, bias_covarianc
 PROCESS_NOISES = np.geomspace(2e-4, 60.0, 8)  # m^2/s^3: from a creeping trolley to a sprinter
 # The mean time between switches of the model, and the cap on a switch's probability in one step.
 _MODE_S, _MOST_SWITCH = 10.0, 0.2
-# Once unusable ranges have lasted for the first time, the velocity decays with the second as its
-# time constant.
+# After _COAST_S with no usable range, the velocity decays with the time constant _HALT_S.
 _COAST_S, _HALT_S = 0.5, 1.5
 # The tag may be lost if this fraction of the last two rounds was rejected.
 _LOST_SHARE = 0.3
@@ -99,8 +98,8 @@ def take_one(
     rows[k, RESIDUAL] = rows[k, SURPRISE] = np.nan
     if not _nlos_is_correlated(status, link, nlos):
         nlos = 0.0
-    # A classifier's output flickers, so its log odds are smoothed exponentially.
     if nlos > 0:
+        # A classifier's output flickers, so its log odds are smoothed exponentially.
         link.log_odds += 0.6 * (np.log((nlos + 0.01) / (1.01 - nlos)) - link.log_odds)
         nlos = 1 / (1 + np.exp(-link.log_odds))
     else:
@@ -137,7 +136,8 @@ def take_one(
             theta = min(status.theta, error_m2 / predicted_m2)  # see feasible_theta
             gain = 1 / (error_m2 + (1 - theta) * predicted_m2)
             update(m, bank, f, cross_covariance, gain * innovation_m, gain * (1 - theta))
-            if (depth_m := depth_behind(d, bank[f, 0], plane)) > 0:
+            depth_m = depth_behind(d, bank[f, 0], plane)
+            if depth_m > 0:
                 _mirror(d, bank[f], plane[1], depth_m)
     _blend(m, bank, filters)
     for i in range(m):
@@ -145,8 +145,7 @@ def take_one(
     if is_usable:
         _learn_noise(status, abs(rows[k, SURPRISE]), status.noise_m**2 / noise_m2)
         window = BIAS_ROUNDS * int(status.round_length)
-        # The covariance due to bias is costly and changes slowly, so it is renewed every two
-        # rounds.
+        # The covariance due to bias is costly and changes slowly: renew it every two rounds.
         if status.age < window or status.age % (window // 2) == 0:
             recent = slice(k - int(min(status.age, k, window - 1)), k + 1)
             noise_m = np.full(len(anchor_m), status.noise_m)

@@ -257,6 +257,7 @@ def filter_log(
 
 
 def _filter_piece(piece: Piece, tracker: OnlineTracker) -> Solution:
+    """Feed one piece to a tracker, which keeps its calibration from the tag's earlier pieces."""
     ranges, n_lost = piece.ranges, len(tracker.restarts_s)
     time_s = piece.padded(ranges.time_s, piece.idle_s)
     range_m = piece.padded(ranges.range_m, np.nan)
@@ -295,6 +296,7 @@ def filter_scatter(
 
 
 def _particles(ranges: Ranges, law: ErrorLaw) -> Solution:
+    """The particle filter's track of one piece."""
     site = ranges.site
     flat = site.n_axes == 2
     anchor_m = np.column_stack([site.position_m, site.rise_m]) if flat else site.position_m

@@ -163,6 +163,7 @@ def make_report(
 def _anchor_table(
     logs: list[Ranges], solutions: list[Solution], noise_m: np.ndarray, calibration: Calibration
 ) -> pd.DataFrame:
+    """The rows of `Report.anchors`."""
     names = calibration.listed.names
     anchor = np.concatenate([ranges.anchor for ranges in logs])
     rejected = np.concatenate([solution.rejected for solution in solutions])

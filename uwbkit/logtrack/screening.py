@@ -31,9 +31,12 @@ _ISOLATED_ROUNDS = 100  # a range this long from any fix has a wild time stamp, 
 _MOVED_M = 0.3
 _LONGEST_SPAN_S = 1e15
 
-_STALE_P_VALUE = 1e-5  # a run of repeats less likely than this is stale
+# A run of repeats that is less likely than this by chance is stale.
+_STALE_P_VALUE = 1e-5
+# A change between successive ranges that is too large for noise.
 _LEAP_M = 0.3
-_LEAPS_JUDGED = 200  # ranges at a time
+# The ranges over which such changes are counted, in the test for a hidden second tag.
+_LEAPS_JUDGED = 200
 
 
 class NotRangesError(ValueError):
@@ -195,7 +198,7 @@ def usable_m(range_m: np.ndarray, dropped: Counter[str]) -> np.ndarray:
 def _trackable(
     ranges: Ranges, stamps: pd.Series, had_stale: bool, dropped: Counter[str]
 ) -> list[Piece]:
-    """The piece that can be tracked, if any. The other ranges are counted as `dropped`."""
+    """The one piece that can be tracked, or none. The other ranges are counted as `dropped`."""
     if len(ranges) and not _can_fix(ranges):
         dropped[BLIND] += len(ranges)
         return []
@@ -212,6 +215,7 @@ def _trackable(
 
 
 def _check_pieces(pieces: list[Piece]) -> None:
+    """Refuse a log with no trackable piece, with no usable clock, or with a hidden second tag."""
     if not pieces:
         raise ValueError(
             "the log never hears enough anchors at about the same time for a fix: check that "

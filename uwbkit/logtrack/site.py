@@ -17,8 +17,10 @@ Hint: TypeAlias = Side | np.ndarray | None  # of the tag's side: a word, or a po
 MAX_ANCHORS = 128  # heard in one log: calibration's cost grows with the cube of their number
 SD_COLUMNS = ["sd_x_m", "sd_y_m", "sd_z_m"]
 _FLAT_M = 0.05  # anchors this close to a plane or a line cannot tell its two sides apart
-_THIN_SHARE = 0.15  # of their span: thinner layouts may not either, and only the log can say
-THIN_M = 1.0  # a tag is hardly ever among anchors whose heights differ by less
+# A layout thinner than this fraction of its length may not tell them apart either. The log decides.
+_THIN_SHARE = 0.15
+# If the anchors' heights differ by less than this, the tag is hardly ever between them.
+THIN_M = 1.0
 _LEVEL = 0.5  # a plane whose normal rises less than this has no below and above
 
 

@@ -23,7 +23,8 @@ from uwbkit.logtrack.loss import MEAN_WEIGHT, robust_sd, weight
 from uwbkit.logtrack.ranges import NOISE_FLOOR_M, Ranges
 from uwbkit.metrics import interpolate
 
-_FREEDOM_PER_ESTIMATE = 40.0  # degrees of freedom behind each local process noise: good to 25%
+# The degrees of freedom behind each local process noise, which make it accurate to about 25%.
+_FREEDOM_PER_ESTIMATE = 40.0
 _LOCAL_RATIO = (1e-2, 10.0)  # how far a local process noise may stray from the whole log's
 _LEAST_RANGES_FOR_OWN_NOISE = 30
 # An anchor's noise is capped at the larger of this multiple of the pooled noise and this length. An

@@ -23,7 +23,8 @@ from uwbkit.logtrack.ranges import NOISE_FLOOR_M, Ranges
 from uwbkit.logtrack.smoother import Fit, refine
 from uwbkit.metrics import interpolate
 
-NOTABLE_M = 0.2  # smaller errors come and go with the antenna's bearing
+# Smaller biases come and go with the antenna's bearing, and are not reported as faults.
+NOTABLE_M = 0.2
 _EDGE_M = 0.3  # the least that a blockage adds, if it is to be found
 _LEAST_RANGES = 50
 _THICKEST_M = 3.0  # no obstacle delays a range by more
