@@ -123,7 +123,8 @@ class OnlineTracker:
         self._filters = np.full((3, n_filters), 1 / n_filters)
         self._links = np.zeros(n_anchors, kernel.LINK)
         self._links["last_m"] = self._links["nlos"] = np.nan
-        self._status = status = np.zeros(1, kernel.STATUS)[0]
+        self._statuses = np.zeros(1, kernel.STATUS)
+        self._status = status = self._statuses[0]  # a view
         status["theta"], status["round_length"] = theta, self._round
         status["noise_m"], status["tick_m"] = _START_NOISE_M, np.inf
         self._n_rows = self._n_taken = self._calm_until = 0
@@ -350,7 +351,7 @@ class OnlineTracker:
         status["delay_m"] = calibration.mean[DELAY]
         status["local_bias_m"], status["hidden_m"] = calibration.local_bias_m, calibration.hidden_m
         self._memory = (
-            *((0,) * self._d, self._rows, self._anchor, self._bank, self._filters, status),
+            *((0,) * self._d, self._rows, self._anchor, self._bank, self._filters, self._statuses),
             *(self._links, site.anchor_m, site.rise_m, site.plane, calibration.covariance),
         )
 

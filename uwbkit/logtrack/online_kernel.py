@@ -75,7 +75,7 @@ def take_one(
     anchor: np.ndarray,
     bank: np.ndarray,
     filters: np.ndarray,
-    status: Any,
+    statuses: np.ndarray,
     links: np.ndarray,
     anchor_m: np.ndarray,
     rise_m: np.ndarray,
@@ -85,12 +85,12 @@ def take_one(
     """Filter one range into row `k` of the history, and return whether the tag may be lost.
 
     `rows` and `anchor` are the history. `bank` holds the filters as `uwbkit.kalman` lays them out,
-    and then their mixture. `status` is a STATUS record, and `links` has a LINK record for each
-    anchor. The next three are the site's, and `covariance` is the calibration's. For an unusable
-    range, the filters only predict.
+    and then their mixture. `statuses` holds the one STATUS record, since numba is slow to take a
+    bare record from Python. `links` has a LINK record for each anchor. The next three are the
+    site's, and `covariance` is the calibration's. For an unusable range, the filters only predict.
     """
     d, m, n_filters = len(axes), 2 * len(axes), len(PROCESS_NOISES)
-    link = links[a]
+    status, link = statuses[0], links[a]
     dt, status.now_s = min(time_s - status.now_s, _LONGEST_STEP_S), time_s
     is_usable = 0 < range_m <= LONGEST_RANGE_M and not _is_stale(status, link, range_m)
     status.coasted_s = 0.0 if is_usable else status.coasted_s + dt
