@@ -1,4 +1,4 @@
-"""The README's headlines, the ledger page and the departures page, taken from the notebooks.
+"""The pages of findings, claims and departures, and two pictures, taken from the notebooks.
 
 nbval checks the notebooks' outputs against a fresh run, and a test checks these files against the
 outputs, so no figure here can go stale.
@@ -19,7 +19,6 @@ from uwbkit.plots.looks import LOOKS
 from uwbkit.tasks.toa import THRESHOLDS
 
 ROOT = Path(__file__).parents[1]
-PICTURE = "toa_disturbances"
 _GENERATED = "<!-- Written by `make refresh` from the notebooks. Edit those, not this. -->"
 _HEADLINES = re.compile(r"(?<=<!-- headlines -->\n).*(?=<!-- end -->)", re.DOTALL)
 _VERDICTS = (claims.REPRODUCED, claims.INCONCLUSIVE, claims.NOT_REPRODUCED)
@@ -81,7 +80,7 @@ class Notebook:
 
 
 def verdict_counts() -> list[str]:
-    """The README's table of verdicts, which leaves out the checks."""
+    """The table of verdicts, which leaves out the checks."""
     counts: dict[tuple[str, str], Counter[str]] = {}
     for paper, name in dict.fromkeys((c.paper, c.notebook) for c in claims.load_claims()):
         _, _, *lines = (line.split("|")[1:-1] for line in Notebook(name[:2]).ledger.split("\n"))
@@ -97,7 +96,7 @@ def verdict_counts() -> list[str]:
 
 
 def comparisons() -> list[str]:
-    """The README's table of methods. Each rival is the best that its notebook shows."""
+    """The table of methods. Each rival is the best that its notebook shows."""
     links = Notebook("06")
     rows = (
         _first_path(),
@@ -122,7 +121,7 @@ def _first_path() -> list[str]:
         f"{cm[rival]} cm, {LOOKS[rival]['label']}",
         f"{cm['auto-no-pulse']} cm with `auto`: "
         f"{_outcome(_ends(found['auto-no-pulse']), _ends(found[rival]))}. "
-        f"{cm['auto']} cm if told the exact pulse",
+        f"{cm['auto']} cm if given the pulse's shape",
     ]
 
 
@@ -197,10 +196,10 @@ def _outdoors() -> list[str]:
         ours.append(f"{span(rmse_m[own][run] for run in _OUTDOOR_RUNS)} {kind}: **{tally}**")
     return [
         "Track RMSE on four measured outdoor runs",
-        f"{span(published[run] for run in _OUTDOOR_RUNS)}, the best published, not told the "
+        f"{span(published[run] for run in _OUTDOOR_RUNS)}, the best published, not given the "
         "tag's height",
-        f"{', '.join(theirs)}: Kalman filters, told the height and tuned on each run's truth",
-        f"{'. '.join(ours)}. Told the height, and untuned",
+        f"{', '.join(theirs)}: Kalman filters, given the height and tuned on each run's truth",
+        f"{'. '.join(ours)}. Given the height, and untuned",
     ]
 
 
@@ -248,10 +247,10 @@ def page(title: str, introduction: str, numbers: list[str], part: Callable[[Note
 def generated_files() -> dict[Path, bytes]:
     """What each file should hold."""
     with_claims = sorted({claim.notebook[:2] for claim in claims.load_claims()})
-    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    findings = (ROOT / "docs/findings.md").read_text(encoding="utf-8")
     texts = {
-        "README.md": _HEADLINES.sub(
-            lambda _: "\n".join([*verdict_counts(), "", *comparisons(), ""]), readme
+        "docs/findings.md": _HEADLINES.sub(
+            lambda _: "\n".join([*verdict_counts(), "", *comparisons(), ""]), findings
         ),
         "docs/claims.md": page(
             "The claims ledger",
@@ -274,4 +273,7 @@ def generated_files() -> dict[Path, bytes]:
         ),
     }
     files = {ROOT / name: text.encode() for name, text in texts.items()}
-    return files | {ROOT / "docs/headline.png": Notebook("02").picture(PICTURE)}
+    return files | {
+        ROOT / "docs/chain.png": Notebook("00").picture("primer_chain"),
+        ROOT / "docs/headline.png": Notebook("02").picture("toa_disturbances"),
+    }
