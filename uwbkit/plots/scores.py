@@ -11,7 +11,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from uwbkit.plots.colors import GREY, TRUTH
-from uwbkit.plots.style import Look, new_figure, plain_log_labels, styled
+from uwbkit.plots.looks import Look
+from uwbkit.plots.style import new_figure, plain_log_labels, styled
 
 _IN_PRINT: dict[Any, Any] = {"font.size": 8, "lines.linewidth": 1.2, "text.parse_math": False}
 _MARKERS = "osD^v<>PX"

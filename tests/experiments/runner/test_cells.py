@@ -29,6 +29,7 @@ def last_cell_needs(sources):
         ["+a = {}", "+a['x'] = 1", "+a.b.c = 1", "+a['x'].append(1)", "b = a.copy()", "a"],
         ["+a = {1: 1}", "+del a[1]", "a"],
         ["+a = []", "+b = a", "+b.append(1)", "a"],
+        ["+a = {}", "+add_rival(a)", "print(a)", "a"],
         ["+a = {}", "+for b in a.values():\n b.fit()", "a"],
         ["+figure, axes = f()", "+axes[0].plot()", "figure"],
         ["+chapter = f()", "chapter.say(1)", "chapter.figure('x')"],

@@ -4,11 +4,12 @@ This is a backward slice by reaching definitions. A statement writes a name if i
 
 - binds it, which also ends the need for earlier writers, unless a loop or branch may skip it;
 - assigns to its item or attribute, or calls a method on it and uses no result;
+- passes it to a function and uses no result;
 - reads it, and it is a random generator or a global that some function changes.
 
 A function reads its globals where it is used, and not where it is defined. A change to an
 imported module, as in ``plt.rcParams.update(...)``, counts for every later cell. A function that
-changes its argument in place is not seen.
+both changes its argument and returns a result that is used is not seen.
 """
 
 import ast
@@ -161,7 +162,12 @@ def _changed_in_place(statement: ast.stmt) -> set[str]:
         elif isinstance(node, ast.AugAssign):
             names |= _root(node.target)
         elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
-            names |= set() if isinstance(node.value.func, ast.Name) else _root(node.value)
+            call = node.value
+            if not isinstance(call.func, ast.Name):
+                names |= _root(call)
+            elif call.func.id not in ("print", "display"):  # why else drop the result?
+                arguments = [*call.args, *(keyword.value for keyword in call.keywords)]
+                names = names.union(*map(_root, arguments))
     return names - {"chapter"}
 
 
