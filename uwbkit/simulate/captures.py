@@ -52,7 +52,7 @@ def simulate_links(n_links: int, seed: int | list[int], models: Sequence[str] = 
 
 def _received_magnitude(models: Sequence[str], rng: np.random.Generator) -> np.ndarray:
     """In standard deviations of the noise."""
-    model = models[rng.integers(len(models))]
+    model = models[int(rng.integers(len(models)))]
     loss_db = np.inf
     while loss_db > MAX_LOSS_DB:
         path_loss_db = channel.draw_path_loss_db(model, rng.uniform(*DISTANCE_RANGE_M), rng)
