@@ -75,7 +75,7 @@ article img { height: auto }
 """
 _SOURCE_LINK = re.compile(r"\]\(((?:\.\./)?)(uwbkit/[\w/]*?)(?:/__init__\.py|\.py|/)?\)")
 _FUNCTION_LINK = re.compile(r"\[`(\w+)`\]\((?:\.\./)?(uwbkit/[\w/]+)\.py\)")
-_NOTEBOOK_HEADING = re.compile(r"\.ipynb#[\w-]+")
+_NOTEBOOK_HEADING = re.compile(r"(\.ipynb|\]\()#[\w-]+")
 _OUTPUT_IMAGE = re.compile(r'<img alt="[^"]*" src="(\.\./_images/(\w+)\.png)" />')
 _PICTURE = re.compile(r'<img alt="[^"]*" src="((?:\.\./)?_images/[^"]+)" />')
 

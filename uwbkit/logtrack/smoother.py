@@ -1,7 +1,7 @@
 """An iterated, robust Rauch-Tung-Striebel smoother that estimates its own noise levels.
 
 The state is position and velocity, and the acceleration is white noise of spectral density q, the
-process noise. The track p(t) minimises
+process noise. The track p(t) minimises::
 
     sum over ranges of loss((range - distance(p)) / sd) + integral of |p''|^2 / (2 q) dt
 
