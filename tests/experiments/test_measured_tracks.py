@@ -1,4 +1,4 @@
-"""The tracker on the six measured runs, with default settings and no truth."""
+"""The tracker on the measured runs, with default settings and no truth."""
 
 from dataclasses import replace
 
@@ -54,7 +54,8 @@ def score(run, log=None, **options):
 
 
 def test_the_loaders_give_every_range(page):
-    assert page.sizes.ranges.tolist() == [8405, 6645, 9447, 6297, 20655, 7273]
+    assert page.sizes.ranges.tolist()[:6] == [8405, 6645, 9447, 6297, 20655, 7273]
+    assert page.sizes.ranges.tolist()[6:] == [4266, 3739, 3767, 4712]
 
 
 def test_our_scorer_gives_the_published_figures_from_the_authors_tracks(page):

@@ -1,4 +1,4 @@
-"""Notebook 07, on the log tracker and six measured runs: its settings, and its own drawings."""
+"""Notebook 07, on the log tracker and ten measured runs: its settings, and its own drawings."""
 
 from collections.abc import Mapping
 
@@ -26,6 +26,8 @@ class Settings(TrackMeasured):
     n_trials: TrialCount = 20
 
 
+_AXES = ["x_m", "y_m", "z_m"]
+
 QUICK = {"n_trials": 2, "trolley_every": 25}
 
 # A tuned filter looks like the filter that it comes from.
@@ -41,8 +43,8 @@ def needed_data(settings: Settings) -> tuple[str, ...]:
 
 
 def true_position_m(run: Run, time_s: np.ndarray) -> np.ndarray:
-    """The tag's true x and y at these times."""
-    return interpolate(time_s, run.truth.time_s.to_numpy(), run.truth[["x_m", "y_m"]].to_numpy())
+    """The tag's true x and y at these times, and its z if the run is in 3-D."""
+    return interpolate(time_s, run.truth.time_s.to_numpy(), run.truth.filter(_AXES).to_numpy())
 
 
 def with_true_ranges(run: Run) -> pd.DataFrame:
@@ -50,9 +52,9 @@ def with_true_ranges(run: Run) -> pd.DataFrame:
     log = run.log[run.log.time_s.between(run.truth.time_s.min(), run.truth.time_s.max())]
     anchor = run.anchors.set_index("anchor").loc[log.anchor]
     tag_m = true_position_m(run, log.time_s.to_numpy())
-    plan_m = distance_m(tag_m, anchor[["x_m", "y_m"]].to_numpy())
+    apart_m = distance_m(tag_m, anchor[_AXES[: tag_m.shape[1]]].to_numpy())
     rise_m = 0.0 if run.height_m is None else anchor.z_m.to_numpy() - run.height_m
-    return log.assign(true_range_m=np.hypot(plan_m, rise_m))
+    return log.assign(true_range_m=np.hypot(apart_m, rise_m))
 
 
 @chart
