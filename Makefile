@@ -4,7 +4,7 @@ UV_VERSION := 0.14.0
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: help setup reproduce test lint test-browser test-wheel lab data bench site refresh lock
+.PHONY: help setup reproduce test lint test-browser test-wheel test-lowest lab data bench site refresh lock
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-14s%s\n", $$1, $$2 }' Makefile
@@ -36,6 +36,12 @@ test-browser: $(READY) ## Move a slider and save a track in real JupyterLab (nee
 
 test-wheel: $(READY) ## Install the wheel in a new environment, and use it there
 	$(BIN)/pytest -m wheel tests/test_wheel.py
+
+test-lowest: $(READY) ## Run the quick notebooks on the oldest libraries that pyproject.toml allows
+	$(BIN)/uv venv --quiet --clear --python .venv .venv/lowest
+	$(BIN)/uv pip install --quiet --python .venv/lowest --resolution lowest-direct \
+		--only-binary :all: --editable .
+	.venv/lowest/bin/uwbkit reproduce --quick --out .venv/lowest/results $(ARGS)
 
 lab: $(READY) ## Open the notebooks in JupyterLab
 	$(BIN)/jupyter lab

@@ -5,13 +5,13 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - python>=3.11,<3.15
+  - python=3.12  # Binder reads only this form; 3.11 to 3.14 work
   - cloudpickle>=3.0
   - cvxpy>=1.5.2
   - distributed>=2024.8
   - filelock>=3.13
-  - ipykernel>=6.29.5
-  - ipywidgets>=8.1
+  - ipykernel>=6.17.1
+  - ipywidgets>=7.7.1
   - joblib>=1.4
   - jupyter_core>=5.7
   - jupyterlab>=4.2
@@ -19,7 +19,7 @@ dependencies:
   - nbformat>=5.10
   - numba>=0.61
   - numpy>=2.0
-  - pandas>=3.0
+  - pandas>=2.2.3
   - papermill>=2.6
   - pillow>=10.0
   - platformdirs>=4.2

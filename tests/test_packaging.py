@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 import yaml
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 
 ROOT = Path(__file__).parents[1]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
@@ -15,10 +16,24 @@ CONDA_NAMES = {"matplotlib": "matplotlib-base", "jupyter-core": "jupyter_core"}
 
 @pytest.mark.parametrize(
     ("name", "failing"),
-    [("scipy", "1.15.1"), ("cvxpy", "1.5.1"), ("skops", "0.13.0"), ("pandas", "2.3.3")],
+    [("scipy", "1.15.1"), ("cvxpy", "1.5.1"), ("skops", "0.13.0")],
 )
 def test_versions_known_to_fail_are_ruled_out(name, failing):
     assert failing not in RANGES[name]
+
+
+@pytest.mark.parametrize(
+    ("name", "version"), [("pandas", "2.2.3"), ("ipykernel", "6.17.1"), ("ipywidgets", "7.7.1")]
+)
+def test_the_versions_that_colab_holds_fixed_are_allowed(name, version):
+    assert version in RANGES[name]
+
+
+def test_binder_can_read_the_version_of_python():
+    python = yaml.safe_load((ROOT / "environment.yml").read_bytes())["dependencies"][0]
+    name, version = python.split("=")  # repo2docker knows only this form, and no range
+    assert name == "python"
+    assert version in SpecifierSet(PROJECT["requires-python"])
 
 
 def test_conda_is_given_the_same_ranges():

@@ -56,7 +56,23 @@ def test_a_chart_draws_any_name_in_a_look_of_its_own_and_a_bound_in_every_panel(
 
 @pytest.mark.parametrize(
     ("column", "label"),
-    [("rmse_cm", "RMSE (cm)"), ("speed_sd_m_s", "speed sd (m/s)"), ("n_frames", "n frames")],
+    [
+        ("rmse_cm", "RMSE (cm)"),
+        ("speed_sd_m_s", "speed sd (m/s)"),
+        ("n_frames", "number of frames"),
+    ],
 )
 def test_an_axis_is_labelled_from_the_unit_in_its_columns_name(column, label):
     assert charts.axis_label(column) == label
+
+
+def test_a_table_has_headers_in_words_and_one_column_for_its_interval(chapter, monkeypatch):
+    shown = []
+    monkeypatch.setattr("uwbkit.experiments.chapter.display", lambda data, raw: shown.append(data))
+    columns = {"rmse_cm": [2.0, 5], "low": [1.0, None], "high": [3.0, None], "p90_cm": [4.0, 6]}
+    chapter.table(pd.DataFrame(columns), digits=1)
+    chapter.table(pd.DataFrame(columns), in_words=False)
+    in_words, as_named = ([line.split() for line in s["text/plain"].split("\n")] for s in shown)
+    assert " ".join(in_words[0]) == "RMSE (cm) 95% interval 90th percentile (cm)"
+    assert in_words[1:] == [["2.0", "1.0", "to", "3.0", "4.0"], ["5.0", "6.0"]]
+    assert as_named[0] == list(columns)

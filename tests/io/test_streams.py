@@ -69,7 +69,7 @@ def tables(rng):
         "long": long.assign(tag="T1", nlos_probability=0.25).to_csv(index=False),
         "titled": "Hall, Tuesday\n\n" + long.to_csv(index=False, sep=";", decimal=","),
         "wide": wide.assign(frame="map").to_csv(sep="\t"),
-        "joined": wide[:30].to_csv() + "\n" + wide[30:].to_csv().rstrip(),
+        "joined": wide.iloc[:30].to_csv() + "\n" + wide.iloc[30:].to_csv().rstrip(),
         "dates": long.assign(time_s=dates.dt.strftime("%d.%m.%Y %H:%M:%S.%f")).to_csv(index=False),
         "units": in_mm.set_axis(pd.Index(100 * np.arange(60), name="Time (ms)")).to_csv(),
         "no clock": long.drop(columns="time_s").to_csv(index=False, sep=" "),

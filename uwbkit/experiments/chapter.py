@@ -17,7 +17,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from uwbkit.experiments import claims as ledger
-from uwbkit.experiments.charts import Chart
+from uwbkit.experiments.charts import Chart, axis_label
 from uwbkit.experiments.claims import departures
 from uwbkit.experiments.controls import Panel
 from uwbkit.experiments.runner import OUTPUT_VARIABLE
@@ -69,12 +69,25 @@ class Chapter(Generic[Settings]):
             if isinstance(table, pd.DataFrame):
                 write_table(table, self._path("tables", f"{name}.csv"))
 
-    def table(self, table: pd.DataFrame, digits: int | Mapping[str, int] = 2) -> None:
-        """Show every row of a small table, rounded to `digits` decimals."""
+    def table(
+        self, table: pd.DataFrame, digits: int | Mapping[str, int] = 2, *, in_words: bool = True
+    ) -> None:
+        """Show every row of a small table, rounded to `digits` decimals.
+
+        Headers are put into words: ``p90_cm`` becomes "90th percentile (cm)", and the columns
+        ``low`` and ``high`` become one, the "95% interval" of the column before them.
+        Set `in_words` to False where the columns' own names matter, as in a sample of a file.
+        """
         shown = table.copy()
         for name in table.select_dtypes(np.floating).columns:
             places = digits if isinstance(digits, int) else digits.get(name, 2)
             shown[name] = [_number(value, places) for value in table[name]]
+        if in_words and {"low", "high"} <= set(shown):
+            interval = shown["low"].astype(str) + " to " + shown.pop("high").astype(str)
+            shown["low"] = interval.mask(table["low"].isna().to_numpy(), "")
+            shown = shown.rename(columns={"low": "95% interval"})
+        if in_words:
+            shown = shown.rename(columns=_header)
         with pd.option_context("display.max_colwidth", None):
             html = shown.to_html(index=False, border=0, classes="tex2jax_ignore mathjax_ignore")
             # Jupyter looks for mathematics in HTML output; a span keeps a dollar sign as text.
@@ -154,6 +167,11 @@ def _pictures(
 def _show(png: bytes, name: str, about: str = "") -> None:
     metadata = {"image/png": {"alt": about or name.replace("_", " ")}}
     display({"image/png": png, "text/plain": f"<Figure: {name}>"}, metadata=metadata, raw=True)
+
+
+def _header(column: Any) -> str:
+    is_in_words = not isinstance(column, str) or " " in column
+    return str(column) if is_in_words else axis_label(column)
 
 
 def _number(value: float, digits: int) -> str:

@@ -23,7 +23,8 @@ Arguments = ParamSpec("Arguments")
 
 _UNITS = {"m_s2": "m/s²", "m_s": "m/s", "db": "dB", "mhz": "MHz", "ghz": "GHz"}
 _UNITS |= {unit: unit for unit in ("m", "cm", "mm", "s", "ms", "ns", "nat")}
-_ACRONYMS = ("auc", "los", "mae", "nlos", "rms", "rmse", "snr")
+_WORDS = {word: word.upper() for word in ("auc", "los", "mae", "nlos", "rms", "rmse", "snr", "toa")}
+_WORDS |= {"n": "number of", "p90": "90th percentile", "p95": "95th percentile"}
 _MOST_MARKED_POINTS = 9  # a denser curve reads better without markers
 
 
@@ -59,7 +60,7 @@ def axis_label(column: str) -> str:
     """A column's name in words, with its unit: ``rmse_cm`` gives "RMSE (cm)"."""
     unit = next((unit for unit in _UNITS if column.endswith(f"_{unit}")), "")
     words = column.removesuffix(f"_{unit}").split("_")
-    text = " ".join(word.upper() if word in _ACRONYMS else word for word in words)
+    text = " ".join(_WORDS.get(word, word) for word in words)
     return f"{text} ({_UNITS[unit]})" if unit else text
 
 

@@ -148,6 +148,8 @@ def _to_dates(cells: pd.Series) -> pd.Series:
         worded = text[dates.isna()]
         worded = worded[worded.str.contains(r"^\d{4}\D.*\d:\d\d|[A-Za-z]{3}.*\d{4}.*\d:\d\d")]
         worded = worded[~worded.str.contains(r"(?:GMT|UTC) ?[-+]")]
+        if not has_zone:  # a last word is then a zone's name, such as CET, which pandas 2 drops
+            worded = worded[worded.str.contains(r"(?i)(?:[^a-z]|[ap]\.?m)$")]
         if len(worded):
             slow = pd.to_datetime(worded, format="mixed", utc=has_zone, errors="coerce")
             dates = dates.dt.as_unit("ns").fillna(slow.dt.as_unit("ns"))
