@@ -7,7 +7,7 @@ Student's t with two degrees of freedom, which keeps an outlier from vetoing the
 """
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -25,7 +25,7 @@ _N_BANDWIDTHS = 12
 _SPREAD_TAILS = (0.25, 0.05)  # the quartiles suit a narrow core, the wider span a broad law
 _MIN_SPREAD = 5  # in resolutions: leaves the table room around a survey with no spread
 _GROSS_SPREADS = 10  # errors further out than this would swamp the mean and the sd
-_MIN_SCALE_M = 0.1  # keeps a proportional law finite at an anchor
+MIN_SCALE_M = 0.1  # keeps a proportional law finite at an anchor
 _PROPORTIONAL_P_VALUE = 0.001  # radios are additive, so the other kind needs strong evidence
 
 
@@ -75,9 +75,7 @@ class ErrorLaw:
 
     def log_likelihood(self, measured_m: ArrayLike, true_m: ArrayLike) -> np.ndarray:
         """Log density, per metre, of the measured range given the true one. They broadcast."""
-        true = np.asarray(true_m, dtype=float)
-        width_m = self.spread * _scale(true, self.is_proportional)
-        t = (np.asarray(measured_m, dtype=float) - true) / width_m - self.centre / self.spread
+        t, width_m = self._standardised(measured_m, true_m)
         root = np.sqrt(1 + t * t)
         place = np.maximum(t / root * (_N_BINS / 2) + (_N_BINS - 1) / 2, 0)
         with np.errstate(invalid="ignore"):  # a NaN range gives a NaN, through `place`
@@ -88,11 +86,13 @@ class ErrorLaw:
 
     def cumulative(self, measured_m: ArrayLike, true_m: ArrayLike) -> np.ndarray:
         """The probability of reading no more than the measured range. They broadcast."""
-        true = np.asarray(true_m, dtype=float)
-        width_m = self.spread * _scale(true, self.is_proportional)
-        t = (np.asarray(measured_m, dtype=float) - true) / width_m - self.centre / self.spread
-        below = np.append(0, np.exp(self.log_table).cumsum() * _BIN_WIDTH)
-        return np.interp(t / np.sqrt(1 + t * t), _BIN_EDGES, below)
+        t, _ = self._standardised(measured_m, true_m)
+        return np.interp(t / np.sqrt(1 + t * t), _BIN_EDGES, self.cumulative_table)
+
+    @property
+    def cumulative_table(self) -> np.ndarray:
+        """The distribution function of w at the edges of equal bins across (-1, 1)."""
+        return np.append(0, np.exp(self.log_table).cumsum() * _BIN_WIDTH)
 
     def typical_log_likelihood(self, true_m: ArrayLike) -> np.ndarray:
         """What `log_likelihood` averages at the true position: the yardstick for a misfit."""
@@ -110,6 +110,13 @@ class ErrorLaw:
         """The true range whose mean reading is the measured one."""
         measured = np.asarray(measured_m, dtype=float)
         return measured / (1 + self.mean) if self.is_proportional else measured - self.mean
+
+    def _standardised(self, measured_m: ArrayLike, true_m: ArrayLike) -> tuple[np.ndarray, Any]:
+        """The error as t, and the metres in one unit of t."""
+        true = np.asarray(true_m, dtype=float)
+        width_m = self.spread * _scale(true, self.is_proportional)
+        error_m = np.asarray(measured_m, dtype=float) - true
+        return error_m / width_m - self.centre / self.spread, width_m
 
     def _scale_like(self, true_m: ArrayLike) -> np.ndarray:
         true = np.asarray(true_m, dtype=float)
@@ -143,7 +150,7 @@ class ErrorLaw:
 
 
 def _scale(true_m: np.ndarray, is_proportional: bool) -> np.ndarray | float:
-    return np.maximum(true_m, _MIN_SCALE_M) if is_proportional else 1.0
+    return np.maximum(true_m, MIN_SCALE_M) if is_proportional else 1.0
 
 
 def _half_span(error: np.ndarray, tail: float) -> float:

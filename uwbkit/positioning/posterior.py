@@ -12,16 +12,19 @@ that explains them best, and the covariance takes in the other widenings by thei
 none explains them, or another unit does so better, there is no fix.
 """
 
+import math
 import warnings
 from collections import Counter
 from dataclasses import dataclass, replace
-from itertools import product
+from functools import cache, cached_property
+from statistics import median
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from uwbkit.error_law import FLOOR_SHARE, RESOLUTION_M, ErrorLaw
+from uwbkit.compiling import compiled, inlined
+from uwbkit.error_law import FLOOR_SHARE, MIN_SCALE_M, RESOLUTION_M, ErrorLaw
 from uwbkit.positioning.layout import SIDE_ODDS, Plane, checked_odds, in_anchor_order
 from uwbkit.positioning.least_squares import Fixes
 
@@ -31,6 +34,8 @@ _EXTRA_ROUNDS = 2  # after the finest cells reach the radios' resolution, to cat
 _MARGIN_RANGES = 2.0  # the default area extends this many median ranges beyond the anchors
 _MIN_MARGIN_M = 1.0
 _LEAST_DENSITY_PER_M = 1e-10  # well above the rounding of a law's distribution function
+_FACTORS_A_LOG = 16  # so many densities can be multiplied without underflow
+_NEGLIGIBLE_LOG_MASS = -40.0  # below the best cell's: too little to move even the covariance
 
 _USUAL_SHORTFALL = 1.0  # nats under the law's typical log likelihood, for each root of a range
 # That ranges do not belong to these anchors. Small, since that account is fitted to the ranges.
@@ -120,7 +125,7 @@ def posterior_position(
         if isinstance(fit, str):
             faults[fit] += 1
         else:
-            mean[index], covariance[index] = fit.mean_m, fit.covariance_m2
+            mean[index], covariance[index] = fit
     for fault, count in faults.items():
         message = f"{count} of {len(mean)} fixes are NaN, since {fault}"
         warnings.warn(message, NoFixWarning, stacklevel=2)
@@ -129,24 +134,31 @@ def posterior_position(
     )
 
 
-@dataclass(frozen=True)
 class _Fit:
-    """A posterior, and how well it explains the ranges."""
+    """A posterior on cells, and how well it explains the ranges.
 
-    mean_m: np.ndarray
-    covariance_m2: np.ndarray
-    log_evidence: float
-    mean_log_likelihood: float
-    mirror_probability: float
+    `cells` has a column for each: its centre, its sides as a share of `side_m`, and its log mass.
+    """
+
+    def __init__(self, cells: np.ndarray, side_m: np.ndarray) -> None:
+        self.centres_m, size, log_mass = cells[:-2], cells[-2], cells[-1]
+        mass = np.exp(log_mass - log_mass.max())
+        self.mass = mass / mass.sum()
+        self.log_evidence = np.log(mass.sum() * side_m.prod()) + log_mass.max()
+        self.log_likelihood = log_mass - len(side_m) * np.log(size)
+        self.mean_m = self.centres_m @ self.mass
+        offsets_m = self.centres_m - self.mean_m[:, None]
+        within_cells_m2 = np.diag(self.mass @ size**2 * side_m**2 / 12)
+        self.covariance_m2 = (offsets_m * self.mass) @ offsets_m.T + within_cells_m2
 
 
-def _best_fit(fix: "_Fix", side_odds: float) -> _Fit | str:
-    """The posterior that the ranges bear out, or why there is none."""
+def _best_fit(fix: "_Fix", side_odds: float) -> tuple[np.ndarray, np.ndarray] | str:
+    """The mean and covariance of the posterior that the ranges support, or why there is none."""
     fit = fix.fit()
-    shortfall = fix.typical_log_likelihood() - fit.mean_log_likelihood
+    shortfall = fix.typical_log_likelihood() - fit.mass @ fit.log_likelihood
     is_usual = shortfall < _USUAL_SHORTFALL * np.sqrt(len(fix.range_m))
     # While hypotheses are compared, any range may be wild, so that one cannot widen the law.
-    wary = replace(fix, wild_per_m=FLOOR_SHARE / np.ptp(fix.box_m(), axis=0).max())
+    wary = replace(fix, wild_per_m=FLOOR_SHARE / np.ptp(fix.box_m, axis=0).max())
     rivals = [fit] if is_usual else [wary.widened(by).fit() for by in _WIDENINGS]
     evidence = [rival.log_evidence for rival in rivals] - 2 * np.log(_WIDENINGS[: len(rivals)])
     best = int(evidence.argmax())
@@ -164,7 +176,7 @@ def _best_fit(fix: "_Fix", side_odds: float) -> _Fit | str:
             return "no position fits the ranges: check their unit, their order and the anchors"
     if best:
         fit = fix.widened(_WIDENINGS[best]).fit()
-    if fit.mirror_probability * (1 + side_odds) > 1:
+    if fix.mirror_probability(fit) * (1 + side_odds) > 1:
         return "the tag's mirror image in the anchors fits too: give height_m, or bounds_m"
     about_mean_m2 = [
         rival.covariance_m2 + np.outer(gap_m := rival.mean_m - fit.mean_m, gap_m)
@@ -174,7 +186,7 @@ def _best_fit(fix: "_Fix", side_odds: float) -> _Fit | str:
     about_mean_m2.append(away_m.T @ away_m / len(away_m))
     weights = special.softmax([*evidence, unrelated])
     covariance_m2 = np.average(about_mean_m2, axis=0, weights=weights)
-    return replace(fit, covariance_m2=covariance_m2 * fix.redundancy(fit.mean_m))
+    return fit.mean_m, covariance_m2 * fix.redundancy(fit.mean_m)
 
 
 @dataclass(frozen=True)
@@ -192,17 +204,18 @@ class _Fix:
     def widened(self, by: float) -> "_Fix":
         return replace(self, laws=[replace(law, spread=by * law.spread) for law in self.laws])
 
+    @cached_property
     def box_m(self) -> np.ndarray:
         if self.bounds_m is not None:
             return self.bounds_m
-        typical_m = float(np.median(self.laws[0].unbiased_range_m(self.range_m)))
+        typical_m = median(self.laws[0].unbiased_range_m(self.range_m))
         margin_m = _MIN_MARGIN_M + _MARGIN_RANGES * max(typical_m, 0)
         return np.array([self.anchor_m.min(0) - margin_m, self.anchor_m.max(0) + margin_m])
 
     def likeliest_other_unit(self) -> str:
         """The unit in which the ranges come closest to the size of the site."""
         size_m = max(np.ptp(self.anchor_m, axis=0).max(), RESOLUTION_M)
-        ratio = max(np.median(self.range_m), RESOLUTION_M) / size_m
+        ratio = max(median(self.range_m), RESOLUTION_M) / size_m
         return min(_OTHER_UNITS_M, key=lambda unit: abs(np.log(ratio * _OTHER_UNITS_M[unit])))
 
     def typical_log_likelihood(self) -> float:
@@ -212,7 +225,7 @@ class _Fix:
     def unrelated_log_evidence(self) -> float:
         """The evidence for ranges that scatter evenly, wherever in the box the tag is."""
         scatter_m = max(np.ptp(self.range_m), np.ptp(self.anchor_m, axis=0).max() / 2, RESOLUTION_M)
-        prior = _UNRELATED_ODDS * np.ptp(self.box_m(), axis=0).prod()
+        prior = _UNRELATED_ODDS * np.ptp(self.box_m, axis=0).prod()
         return float(np.log(prior) - len(self.range_m) * np.log(scatter_m))
 
     def redundancy(self, position_m: np.ndarray) -> float:
@@ -227,63 +240,119 @@ class _Fix:
         return max(1.0, float(np.trace(ratio)) / len(ratio))
 
     def fit(self) -> _Fit:
-        box_m = self.box_m()
-        n_solved = box_m.shape[1]
-        first_side_m = (box_m[1] - box_m[0]) / _FIRST_CELLS_A_SIDE
-        centres = box_m[0] + first_side_m * _lattice(np.arange(_FIRST_CELLS_A_SIDE) + 0.5, n_solved)
-        sides = np.tile(first_side_m, (len(centres), 1))
-        log_mass = self._log_mass(centres, sides)
-        corners = _lattice(np.array([-0.5, 0.5]), n_solved)
-        n_halvings = int(np.ceil(np.log2(max(first_side_m.max() / RESOLUTION_M, 1))))
-        for _ in range(n_halvings + _EXTRA_ROUNDS):
-            split, kept = np.split(np.argsort(-log_mass), [_SPLITS_A_ROUND[n_solved]])
-            halves = sides[split] / 2
-            new_centres = (centres[split, None] + corners * halves[:, None]).reshape(-1, n_solved)
-            new_sides = halves.repeat(len(corners), axis=0)
-            log_mass = np.concatenate([log_mass[kept], self._log_mass(new_centres, new_sides)])
-            centres = np.concatenate([centres[kept], new_centres])
-            sides = np.concatenate([sides[kept], new_sides])
-        mass = special.softmax(log_mass)
-        mean = mass @ centres
-        offsets = centres - mean
-        log_likelihood = log_mass - np.log(sides).sum(axis=1)
-        return _Fit(
-            mean,
-            (offsets.T * mass) @ offsets + np.diag(mass @ sides**2 / 12),
-            special.logsumexp(log_mass),
-            mass @ log_likelihood,
-            self._mirror_probability(centres, mass, centres[log_likelihood.argmax()]),
-        )
+        """The posterior, from the cells that remain after the last round."""
+        box_m = self.box_m
+        n_solved, first_side_m = box_m.shape[1], (box_m[1] - box_m[0]) / _FIRST_CELLS_A_SIDE
+        n_rounds = _EXTRA_ROUNDS + int(np.ceil(np.log2(max(first_side_m.max() / RESOLUTION_M, 1))))
+        n_splits, corners = _SPLITS_A_ROUND[n_solved], _lattice(2, n_solved) - 0.5
+        tables = np.array([law.cumulative_table for law in self.laws])
+        scales = np.array([[law.centre, law.spread, law.is_proportional] for law in self.laws])
+        measured = np.column_stack([self.range_m, self.rise_m, self.anchor_m])
 
-    def _mirror_probability(
-        self, cells_m: np.ndarray, mass: np.ndarray, mode_m: np.ndarray
-    ) -> float:
+        end = _FIRST_CELLS_A_SIDE**n_solved
+        cells = np.empty((n_solved + 2, end + n_rounds * n_splits * 2**n_solved))
+        centres_m, size, log_mass = cells[:-2], cells[-2], cells[-1]
+        first = _lattice(_FIRST_CELLS_A_SIDE, n_solved) + 0.5
+        centres_m[:, :end] = box_m[0, :, None] + first_side_m[:, None] * first
+        size[:end] = 1
+
+        def score(new: slice) -> None:
+            diagonal_m = size[new] * math.hypot(*first_side_m)
+            model = measured, self.shares, scales, tables, self.wild_per_m
+            log_mass[new] = _log_likelihood(centres_m[:, new].copy(), diagonal_m, *model)
+            log_mass[new] += n_solved * np.log(size[new])
+
+        score(slice(end))
+        for _ in range(n_rounds):
+            split = np.argpartition(-log_mass[:end], n_splits)[:n_splits]
+            new = slice(end, end := end + n_splits * 2**n_solved)
+            steps_m = (first_side_m[:, None] * corners)[..., None] * size[split] / 2
+            centres_m[:, new] = (centres_m[:, None, split] + steps_m).reshape(n_solved, -1)
+            size[new].reshape(-1, n_splits)[:] = size[split] / 2
+            log_mass[split] = -np.inf  # the cell's parts take its place
+            score(new)
+        counted = np.flatnonzero(log_mass > log_mass.max() + _NEGLIGIBLE_LOG_MASS)
+        return _Fit(cells.take(counted, axis=1), first_side_m)
+
+    def mirror_probability(self, fit: _Fit) -> float:
         """The probability of the less likely side of the anchors' plane, beyond their thickness.
 
         It is 0 if the layout has no sides, or the box shuts out the mirror image of the mode.
         """
         plane = Plane.through(self.anchor_m, np.ones(len(self.range_m)))
-        height_m, image_m, box_m = plane.height_m(cells_m), plane.mirrored(mode_m), self.box_m()
-        lesser = min(mass @ (side * height_m > plane.thickness_m) for side in (-1, 1))
-        is_allowed = ((box_m[0] < image_m) & (image_m < box_m[1])).all()
-        return lesser if plane.has_sides and is_allowed else 0.0
-
-    def _log_mass(self, centres_m: np.ndarray, sides_m: np.ndarray) -> np.ndarray:
-        density = self._density(centres_m, sides_m) + self.wild_per_m
-        return np.log(density).sum(axis=0) + np.log(sides_m).sum(axis=1)
-
-    def _density(self, centres_m: np.ndarray, sides_m: np.ndarray) -> np.ndarray:
-        """Each range's likelihood in each cell, averaged over the cell's diagonal."""
-        offsets = centres_m - self.anchor_m[:, None]
-        true_m = np.sqrt(np.einsum("acd,acd->ac", offsets, offsets) + self.rise_m[:, None] ** 2)
-        diagonal_m = np.linalg.norm(sides_m, axis=1)
-        ends_m = self.range_m[:, None] + np.multiply.outer([-0.5, 0.5], diagonal_m)[:, None]
-        within = [np.diff(law.cumulative(ends_m, true_m), axis=0)[0] for law in self.laws]
-        return np.einsum("al,lac->ac", self.shares, within) / diagonal_m
+        image_m, box_m = plane.mirrored(fit.centres_m[:, fit.log_likelihood.argmax()]), self.box_m
+        if not (plane.has_sides and ((box_m[0] < image_m) & (image_m < box_m[1])).all()):
+            return 0.0
+        height_m = plane.normal @ (fit.centres_m - plane.point_m[:, None])
+        return min(fit.mass @ (side * height_m > plane.thickness_m) for side in (-1, 1))
 
 
-def _lattice(steps: np.ndarray, n_dimensions: int) -> np.ndarray:
-    return np.array(list(product(steps, repeat=n_dimensions)))
+@compiled
+def _log_likelihood(
+    centres_m: np.ndarray,
+    diagonal_m: np.ndarray,
+    measured: np.ndarray,
+    shares: np.ndarray,
+    scales: np.ndarray,
+    tables: np.ndarray,
+    wild_per_m: float,
+) -> np.ndarray:
+    """The log likelihood of all the ranges in each cell, each averaged over the cell's diagonal.
+
+    That average is the difference of `ErrorLaw.cumulative` between the diagonal's ends, over its
+    length. `measured` has a row for each anchor: its range, the tag's height above it, and its
+    position. `scales` and `tables` have a row for each distribution. The loops over the cells are
+    innermost and apart from the look-ups, so that the processor can take several cells at once.
+    """
+    n_cells, n_bins = len(diagonal_m), tables.shape[1] - 1
+    work = np.empty((6, n_cells))
+    total, product, true_m, mass, low, high = work[0], work[1], work[2], work[3], work[4], work[5]
+    for cell in range(n_cells):
+        total[cell], product[cell] = 0.0, 1.0
+    for anchor in range(len(measured)):
+        range_m, rise_m = measured[anchor, 0], measured[anchor, 1]
+        for cell in range(n_cells):
+            true_m[cell], mass[cell] = rise_m * rise_m, 0.0
+        for axis in range(len(centres_m)):
+            anchor_m = measured[anchor, 2 + axis]
+            for cell in range(n_cells):
+                true_m[cell] += (centres_m[axis, cell] - anchor_m) ** 2
+        for kind in range(len(tables)):
+            centre, spread, is_proportional = scales[kind, 0], scales[kind, 1], scales[kind, 2]
+            for cell in range(n_cells):
+                distance_m = math.sqrt(true_m[cell])
+                scale = max(distance_m, MIN_SCALE_M) if is_proportional else 1.0
+                error_m, half_m = range_m - distance_m - centre * scale, diagonal_m[cell] / 2
+                low[cell] = _place(error_m - half_m, spread * scale, n_bins)
+                high[cell] = _place(error_m + half_m, spread * scale, n_bins)
+            table, share = tables[kind], shares[anchor, kind]
+            for cell in range(n_cells):
+                mass[cell] += share * (_look_up(table, high[cell]) - _look_up(table, low[cell]))
+        for cell in range(n_cells):
+            product[cell] *= mass[cell] / diagonal_m[cell] + wild_per_m
+        if anchor % _FACTORS_A_LOG == _FACTORS_A_LOG - 1 or anchor == len(measured) - 1:
+            for cell in range(n_cells):
+                total[cell], product[cell] = total[cell] + math.log(product[cell]), 1.0
+    return total
+
+
+@inlined
+def _place(error_m: float, width_m: float, n_bins: int) -> float:
+    """Where an error lies in an `ErrorLaw`'s table, in bins from its start."""
+    return (error_m / math.sqrt(width_m * width_m + error_m * error_m) + 1) * (n_bins / 2)
+
+
+@inlined
+def _look_up(table: np.ndarray, place: float) -> float:
+    """Linear interpolation. The index is unsigned, which spares numba's check for its sign."""
+    below = min(np.uint64(place), np.uint64(len(table) - 2))
+    return table[below] + (place - below) * (table[below + np.uint64(1)] - table[below])
+
+
+@cache
+def _lattice(n_steps: int, n_dimensions: int) -> np.ndarray:
+    """Every point whose coordinates are whole numbers below `n_steps`, one in each column."""
+    return np.indices([n_steps] * n_dimensions).reshape(n_dimensions, -1)
 
 
 def _checked_shares(
