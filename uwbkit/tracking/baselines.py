@@ -1,6 +1,7 @@
-"""The usual ways to track in 2-D or at a known height, from a clean log in long form.
+"""The usual ways to track, from a clean log in long form.
 
-Each has the form that `uwbkit.benchmark` asks of a tracker, and none uses a survey.
+Each has the form that `uwbkit.benchmark` asks of a tracker, and none uses a survey. Anchors with
+heights and no `height_m` are tracked in 3-D.
 """
 
 from collections.abc import Sequence
@@ -38,7 +39,8 @@ def least_squares_track(
     table_m = np.full((-(-len(row) // length), length), np.nan)
     table_m[row // length, anchor] = range_m
     latest_m = pd.DataFrame(table_m).ffill(limit=1).to_numpy()
-    fix_m = nonlinear_least_squares(anchor_m, latest_m, height_m=0.0)[:, :2]
+    d = _n_axes(anchors, height_m)
+    fix_m = nonlinear_least_squares(anchor_m, latest_m, height_m=0.0 if d == 2 else None)[:, :d]
     middle = np.minimum(np.arange(len(fix_m)) * length + length // 2, row[-1])
     solved = ~np.isnan(fix_m[:, 0])
     if not solved.any():
@@ -71,20 +73,26 @@ def kalman_track(
     if start_m is None:
         first = log.sort_values("time_s").head(_STARTING_ROUNDS * len(anchors))
         fixes = least_squares_track(first, anchors, height_m=height_m)
-        start_m = fixes[["x_m", "y_m"]].median().tolist()
-    start = np.zeros((1, 6, 5))
-    start[0, 0, :2], start[0, 1:] = start_m, np.diag([START_SD] * 4 + [offset_sd_m]) ** 2
-    sights_m = np.column_stack([anchor_m[:, :2], anchor_m[:, 2] ** 2])
+        start_m = fixes.drop(columns="time_s").median().tolist()
+    d = _n_axes(anchors, height_m)
+    start = np.zeros((1, 2 * d + 2, 2 * d + 1))
+    start[0, 0, :d], start[0, 1:] = start_m, np.diag([START_SD] * 2 * d + [offset_sd_m]) ** 2
+    sights_m = np.column_stack([anchor_m[:, :d], (anchor_m[:, d:] ** 2).sum(axis=1)])
     runs = (
         (*_kalman(time_s, sights_m, anchor, range_m, start.copy(), r**2, q, gate_sd, theta), q)
         for r, q in noise_levels
     )
     _, state, seen, q = min(runs, key=lambda run: run[0])
     if smooth:
-        guess_m = np.vstack([start_m, state[1:, :2]])
-        given = seen[:, :2], seen[:, 2] - state[-1, 4], seen[:, 3], np.full(len(time_s), q)
+        guess_m = np.vstack([start_m, state[1:, :d]])
+        given = seen[:, :d], seen[:, d] - state[-1, -1], seen[:, -1], np.full(len(time_s), q)
         state = smooth_linear(time_s, *given, guess_m, START_SD, START_SD).state
-    return _track(time_s, state)
+    return _track(time_s, state[:, :d])
+
+
+def _n_axes(anchors: pd.DataFrame, height_m: float | None) -> int:
+    """3 if the tag's height is unknown and the anchors' heights differ, and otherwise 2."""
+    return 3 if height_m is None and "z_m" in anchors and anchors["z_m"].nunique() > 1 else 2
 
 
 def _arrays(
@@ -96,12 +104,14 @@ def _arrays(
     if (anchor < 0).any():
         raise ValueError("the log names an anchor that `anchors` lacks")
     rise_m = np.zeros(len(anchors)) if height_m is None else anchors["z_m"] - height_m
-    anchor_m = np.column_stack([anchors[["x_m", "y_m"]], rise_m])
+    z_m = anchors["z_m"] if _n_axes(anchors, height_m) == 3 else rise_m
+    anchor_m = np.column_stack([anchors[["x_m", "y_m"]], z_m])
     return rows["time_s"].to_numpy(float), anchor, rows["range_m"].to_numpy(float), anchor_m
 
 
 def _track(time_s: np.ndarray, position_m: np.ndarray) -> pd.DataFrame:
-    track = pd.DataFrame({"time_s": time_s, "x_m": position_m[:, 0], "y_m": position_m[:, 1]})
+    track = pd.DataFrame(position_m, columns=["x_m", "y_m", "z_m"][: position_m.shape[1]])
+    track.insert(0, "time_s", time_s)
     return track.drop_duplicates("time_s", keep="last", ignore_index=True)
 
 
@@ -119,23 +129,26 @@ def _kalman(
 ) -> tuple[float, np.ndarray, np.ndarray]:
     """The sum of squared innovations, the state after each range, and each range as it was seen.
 
-    The state is x, y, their velocities and the offset. A range is seen as a direction, the
+    The state is the position, the velocity and the offset. A range is seen as a direction, the
     position plus the offset along it, and a precision, which is zero if it was skipped.
     """
-    state, seen = np.empty((len(time_s), 5)), np.zeros((len(time_s), 4))
-    x, reach, misfit_m2 = belief[0, 0], np.empty(5), 0.0
+    d, m = anchor_m.shape[1] - 1, belief.shape[2]
+    state, seen = np.empty((len(time_s), m)), np.zeros((len(time_s), d + 2))
+    x, reach, misfit_m2 = belief[0, 0], np.empty(m), 0.0
     for k in range(len(time_s)):
-        predict(2, 5, belief, 0, q, time_s[k] - time_s[max(k - 1, 0)])
-        innovation_m = range_m[k] - x[4] - range_and_gradient(2, x, anchor_m, anchor[k], seen[k])
-        seen[k, 2] = innovation_m + x[4] + seen[k, 0] * x[0] + seen[k, 1] * x[1]
-        spread_m2 = project(2, 5, belief, 0, seen[k], reach) + 2 * reach[4] + belief[0, 5, 4]
-        for i in range(5):
-            reach[i] += belief[0, 5, i]
+        predict(d, m, belief, 0, q, time_s[k] - time_s[max(k - 1, 0)])
+        innovation_m = range_m[k] - x[-1] - range_and_gradient(d, x, anchor_m, anchor[k], seen[k])
+        seen[k, d] = innovation_m + x[-1]
+        for i in range(d):
+            seen[k, d] += seen[k, i] * x[i]
+        spread_m2 = project(d, m, belief, 0, seen[k], reach) + 2 * reach[-1] + belief[0, m, -1]
+        for i in range(m):
+            reach[i] += belief[0, m, i]
         misfit_m2 += min(innovation_m**2, _WILD_M**2)
         if innovation_m**2 <= gate_sd**2 * (spread_m2 + noise_m2):
             trust = 1 - min(theta, noise_m2 / spread_m2)  # see uwbkit.tracking.feasible_theta
-            gain, seen[k, 3] = 1 / (noise_m2 + trust * spread_m2), 1 / noise_m2
-            update(5, belief, 0, reach, gain * innovation_m, trust * gain)
-        for i in range(5):
+            gain, seen[k, -1] = 1 / (noise_m2 + trust * spread_m2), 1 / noise_m2
+            update(m, belief, 0, reach, gain * innovation_m, trust * gain)
+        for i in range(m):
             state[k, i] = x[i]
     return misfit_m2, state, seen
