@@ -22,6 +22,7 @@ def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--rate", type=float, metavar="HZ", help="rounds a second, if the clock is absent or coarse"
     )
+    parser.add_argument("--topic", metavar="NAME", help="of a ROS bag; --column names its fields")
     parser.add_argument("--height", type=float, metavar="M", help="the tag's height, if known")
     parser.add_argument(
         "--unit", choices=["m", "cm", "mm"], default="m", help="of the log's ranges (default: m)"

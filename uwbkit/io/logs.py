@@ -23,8 +23,9 @@ def read_log(
     *,
     format: str | None = None,
     rate_hz: float | None = None,
+    topic: str | None = None,
 ) -> pd.DataFrame:
-    """A log from a table or from what a board printed. Several files make one log.
+    """A log from a table, a ROS bag or what a board printed. Several files make one log.
 
     A table is long (``time_s, anchor, range_m``), or wide with a column for each anchor. A board's
     lines give a long log in seconds and metres. ``attrs["source"]`` says what was found.
@@ -35,9 +36,11 @@ def read_log(
         "table" or a board's format, such as "dwm1001-les". By default the content tells.
     rate_hz
         Rounds of the anchors a second, for a log with no clock, or lines stamped in whole seconds.
+    topic
+        Of a ROS bag that has several. `columns` then names the fields of its messages.
     """
     paths = [Path(p).expanduser() for p in ([path] if isinstance(path, str | PathLike) else path)]
-    return LogReader(columns, format, rate_hz).read_files(paths)
+    return LogReader(columns, format, rate_hz).read_files(paths, topic)
 
 
 def read_anchors(path: File, columns: Columns = None) -> pd.DataFrame:

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from uwbkit.io import schema, tables
+from uwbkit.io import bags, schema, tables
 from uwbkit.io.devices.formats import DWM_POSITIONS, FORMATS, Format, Message
 from uwbkit.io.devices.scanner import Line, Scanner, is_settled, recognise
 from uwbkit.io.devices.timing import Rounds
@@ -53,10 +53,18 @@ class LogReader:
         self._rounds: Rounds | None = None
         self._kind, self._tally, self._is_clockless = TABLE, Counter[str](), False
 
-    def read_files(self, paths: Sequence[Path]) -> pd.DataFrame:
+    def read_files(self, paths: Sequence[Path], topic: str | None = None) -> pd.DataFrame:
         """The files, end to end, as one batch."""
         if not paths:
             raise ValueError("a log needs at least one file")
+        if all(map(bags.is_bag, paths)):
+            log = _joined([self._bag(path, topic) for path in paths])
+            log.attrs["source"] = "ROS bag"
+            return log
+        if topic:
+            raise ValueError(
+                "`topic` needs ROS bags: .bag, .db3 or .mcap files, or ROS 2's folders"
+            )
         samples = [_first_lines(path) for path in paths]
         layouts = [self._layout(*each) for each in zip(paths, samples, strict=True)]
         for other, layout in zip(paths, layouts, strict=True):
@@ -212,6 +220,10 @@ class LogReader:
         self._kind += " of rostopic" * (header.names[0].lower() == _ROS_TIME)
         times = [TIME] if TIME in spelling or not (self._rate_hz or header.body) else []
         return schema.read_columns(header, spelling, times + text + numbers, text)
+
+    def _bag(self, path: Path, topic: str | None) -> pd.DataFrame:
+        header, spelling = bags.bag_table(path, topic, self._columns)
+        return schema.read_columns(header, spelling, list(spelling), [ANCHOR, "tag"])
 
     def _table_file(self, path: Path, sample: list[str]) -> pd.DataFrame:
         header = tables.read_header(path, self._expected)

@@ -30,6 +30,20 @@ _SAMPLE_CHARACTERS = 500_000  # the header and the decimal mark are sought in th
 _MAX_TITLE_LINES = 100
 _SAMPLE_CELLS = 20_000
 _CELLS_PER_CHUNK = 2_000_000  # bounds the memory that cells take while they are still text
+# Files that people take for tables, by their first bytes.
+_BINARY_KINDS = {
+    b"MATLAB 5.0 MAT": "a MATLAB file",
+    b"MATLAB 7.3 MAT": "a MATLAB file",
+    b"#ROSBAG": "a ROS bag, which is read only as a log whose name ends in .bag",
+    b"\x89MCAP": "a ROS bag, which is read only as a log whose name ends in .mcap",
+    b"SQLite format": "an SQLite database",
+    b"\x89HDF": "an HDF5 file",
+    b"\x93NUMPY": "a NumPy file",
+    b"PAR1\x15": "a Parquet file",
+    b"PK\x03\x04": "a workbook or a ZIP archive",
+    b"\xd0\xcf\x11\xe0": "an Excel workbook",
+    b"\x1f\x8b": "a gzip archive",
+}
 
 Expected = Collection[str] | re.Pattern[str]  # columns' names, or a pattern for their `name_key`
 
@@ -96,7 +110,7 @@ def read_header(path: str | PathLike[str], expected: Expected) -> Header:
     path = Path(path).expanduser()
     with open_text(path) as file:
         sample = file.read(_SAMPLE_CHARACTERS)
-    if "\0" in sample[:32]:  # as UTF-16, a workbook or an archive has
+    if "\0" in sample[:32]:  # as UTF-16 has
         raise ValueError(f"{path.name} is not UTF-8 text: save it as 'CSV UTF-8'")
     if not sample.strip():
         raise ValueError(f"{path.name} is empty: it needs a header line and rows of values")
@@ -181,7 +195,12 @@ def read_table(
 
 def open_text(path: Path) -> TextIO:
     """UTF-8, with any other byte shown as an escape."""
-    return path.open(encoding="utf-8-sig", errors="backslashreplace")
+    file = path.open("rb")
+    for signature, kind in _BINARY_KINDS.items():
+        if file.peek().startswith(signature):
+            file.close()
+            raise ValueError(f"{path.name} is not UTF-8 text but {kind}: save it as 'CSV UTF-8'")
+    return io.TextIOWrapper(file, encoding="utf-8-sig", errors="backslashreplace")
 
 
 def split_fields(line: str, separator: str) -> list[str]:

@@ -60,6 +60,8 @@ _STYLES = {
     "particle filter": (BEST, "-"),
     # Trackers of range logs
     "EKF": (ORANGE, "--"),
+    "fixed EKF": (GREY, "--"),
+    "fixed EKF + RTS": (GREY, "-"),
     "game filter": (REPAIRED, "-"),
     "gated EKF": (PURPLE, "-"),
     "gated EKF + offset": (PURPLE, "--"),
