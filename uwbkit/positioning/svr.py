@@ -29,7 +29,7 @@ _TOLERANCE_SHARE = 2e-4  # of the solver's residual: solving on moves a fix by a
 _KERNEL_ERROR_SHARE = 1e-5  # of what one coefficient at its limit adds through the kernel's error
 _PREDICTION_BATCH = 1000
 
-# These two set only how fast ADMM converges (Boyd et al. 2011, doi:10.1561/2200000016, section 3.4).
+# These two set only how fast ADMM converges (Boyd et al. 2011, doi:10.1561/2200000016).
 _RHO, _RELAXATION = 0.2, 1.8
 _MAX_ITERATIONS = 20_000
 
