@@ -4,7 +4,6 @@ from numbers import Real
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.spatial.distance import cdist
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, gen_batches
 from sklearn.utils.multiclass import check_classification_targets
@@ -47,7 +46,8 @@ class Identifier(ClassifierMixin, BaseEstimator):
 def two_classes(labels: np.ndarray) -> np.ndarray:
     """The LOS label, then the NLOS label."""
     classes = np.unique(labels)
-    check_classification_targets(classes[:3] if labels.dtype.kind != "f" else labels)
+    if labels.dtype.kind not in "biu":  # whole numbers always pass, and the check is slow
+        check_classification_targets(classes[:3] if labels.dtype.kind != "f" else labels)
     if len(classes) == 1:
         raise ValueError(f"the labels hold one class, {classes[0]}: give both LOS and NLOS rows")
     if len(classes) > 2:
@@ -85,6 +85,8 @@ def feature_scale(rows: np.ndarray) -> np.ndarray:
 
 def gaussian_kernel(rows: np.ndarray, others: np.ndarray, width: float) -> np.ndarray:
     """``exp(-distance**2 / (2 * width**2))`` for every pair, shape (len(rows), len(others))."""
-    exponent = cdist(rows, others, "sqeuclidean")
-    exponent /= -2 * width**2
+    # The exponent is x'y - x'x / 2 - y'y / 2, which two more columns make one matrix product.
+    x, y = ((points - others[0]) / width for points in (rows, others))
+    left = np.column_stack([x, np.vecdot(x, x) / -2, np.ones(len(x))])
+    exponent = left @ np.column_stack([y, np.ones(len(y)), np.vecdot(y, y) / -2]).T
     return np.exp(exponent, out=exponent)

@@ -94,6 +94,7 @@ class SVDD(Identifier):
         return self
 
     def _score(self, rows: np.ndarray) -> np.ndarray:
+        ball, standardised = self.ball_, (rows - self.mean_) / self.scale_
+        kernel = gaussian_kernel(standardised, ball.support_vectors_, (2 * ball.gamma) ** -0.5)
         # Divided by the sum of the multipliers, scores are comparable between training sets.
-        inside = self.ball_.decision_function((rows - self.mean_) / self.scale_)
-        return -inside / self.ball_.dual_coef_.sum()
+        return -(kernel @ ball.dual_coef_[0] + ball.intercept_) / ball.dual_coef_.sum()

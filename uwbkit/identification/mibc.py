@@ -1,11 +1,13 @@
 """The moment-based imbalanced binary classifier of doi:10.1155/2018/1580147."""
 
 from copy import copy
+from dataclasses import replace
+from itertools import accumulate
 from typing import Literal, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import stats
+from scipy import special
 from sklearn.utils import check_random_state, gen_batches
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import validate_data
@@ -157,11 +159,8 @@ class MIBC(Identifier):
         elif not (links is None or is_first or self.link_moments_) and self.los_moments_.count:
             raise ValueError("the earlier rows had no groups: give groups from the first batch on")
         if is_first:
-            self.classes_, self.los_moments_, self.nlos_rows_ = (
-                known,
-                Moments.of(rows[:0]),
-                rows[:0],
-            )
+            self.classes_, self.nlos_rows_ = known, rows[:0]
+            self.los_moments_ = Moments.of(rows[:0])
         self.los_moments_ += Moments.of(rows[labels == known[0]])
         self.nlos_rows_ = np.vstack([self.nlos_rows_, rows[labels == known[1]]])
         if links is not None:
@@ -205,24 +204,26 @@ class MIBC(Identifier):
         n_links = len(self.link_moments_) if is_held_out else 0
         if n_links > 1:
             variance = max(variance, self._held_out_variance(by_link))
-        # A variance from few links is itself unsure, which gives a new one Student's tails.
-        student = stats.t(n_links - 1) if n_links > 1 else None
+        # A variance from few links is itself uncertain, which gives a new one Student's tails.
+        n_student_sds = 0.0
+        if n_links > 1 and self.false_alarm is not None:
+            n_student_sds = -special.stdtrit(n_links - 1, self.false_alarm)
         if self.false_alarm is None:
             margin = _MARGIN
         elif self.false_alarm_rule == "bound":
             n_sds = np.sqrt((1 - self.false_alarm) / self.false_alarm)
-            margin = np.sqrt(variance) * max(n_sds, student.isf(self.false_alarm) if student else 0)
+            margin = np.sqrt(variance) * max(n_sds, n_student_sds)
         else:
             scores = [(self._mapped(batch) - centre) @ weights for batch in _batches(los_rows)]
             margin = np.quantile(np.concatenate(scores), 1 - self.false_alarm, method="higher")
             margin += (1 - _MARGIN) * np.sqrt(variance)  # the row at the quantile stays LOS
-            if student:
-                margin = max(margin, np.sqrt(variance) * student.isf(self.false_alarm))
+            if n_links > 1:
+                margin = max(margin, np.sqrt(variance) * n_student_sds)
         self.coef_ = weights[None]
         self.intercept_ = np.array([-(weights @ centre) - margin])
         bound = variance / (variance + margin**2) if margin > 0 and n_links != 1 else 1.0
-        if student and variance:
-            bound = max(bound, student.sf(margin / np.sqrt(variance)))
+        if n_links > 1 and variance:
+            bound = max(bound, special.stdtr(n_links - 1, -margin / np.sqrt(variance)))
         self.false_alarm_bound_ = np.nan if self.kernel == "modified-gaussian" else float(bound)
 
     def _weights(self, centre: np.ndarray, covariance: np.ndarray) -> tuple[np.ndarray, int]:
@@ -235,10 +236,10 @@ class MIBC(Identifier):
         if self.kernel == "rbf":
             links = [self._mapped_moments(rows) for rows in by_link]
             ridge = self._ridge()
-        squares = []
+        squares, none = [], replace(links[0], count=0)
+        before, after = (list(accumulate(links[::step], initial=none)) for step in (1, -1))
         for index, link in enumerate(links):
-            first, *others = links[:index] + links[index + 1 :]
-            rest = sum(others, first)
+            rest = before[index] + after[-2 - index]
             model, centre, covariance = self, rest.mean, rest.covariance + ridge
             if self.kernel == "modified-gaussian":  # its map is made from the LOS moments
                 model = copy(self)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import lapack
 
 # Of a feature's variance. Directions with less are redundant features, or rounding error.
 MIN_VARIANCE_SHARE = 1e-6
@@ -38,9 +39,18 @@ class Moments:
         return Moments(count, self.mean + share * gap, within + between)
 
 
-def whitener(covariance: np.ndarray) -> np.ndarray:
-    """A matrix A with ``A.T @ covariance @ A = I``, whatever the units of the features."""
+def whitener(covariance: np.ndarray, *, along_axes: bool = True) -> np.ndarray:
+    """A matrix A with ``A.T @ covariance @ A = I``, whatever the units of the features.
+
+    Its columns are the principal axes. If they need not be, Cholesky's method is ten times as fast,
+    and serves unless some feature is redundant.
+    """
     scale = np.sqrt(np.diag(covariance))
     scale = np.where(scale > 0, scale, 1.0)
-    variances, axes = np.linalg.eigh(covariance / np.outer(scale, scale))
+    correlation = covariance / np.outer(scale, scale)
+    if not along_axes:
+        root, failed = lapack.dpotrf(correlation)
+        if not failed and root.diagonal().min() ** 2 > MIN_VARIANCE_SHARE * len(root):
+            return lapack.dtrtri(root)[0] / scale[:, None]
+    variances, axes = np.linalg.eigh(correlation)
     return axes / np.sqrt(np.maximum(variances, MIN_VARIANCE_SHARE)) / scale[:, None]
