@@ -14,6 +14,7 @@ from xml.etree import ElementTree
 import nbformat
 
 from uwbkit.experiments import claims
+from uwbkit.experiments.charts import axis_label
 from uwbkit.experiments.tables import OUTCOMES, outcome
 from uwbkit.plots.looks import LOOKS
 from uwbkit.tasks.toa import THRESHOLDS
@@ -29,7 +30,12 @@ _PAPERS = {
 }
 _OUTDOOR_RUNS = ("LOS A1", "LOS B3", "NLOS A1", "NLOS B3")
 
-Row = dict[str, str]
+
+class Row(dict[str, str]):
+    """A row of a shown table, whose cells are also found by their columns' names in the code."""
+
+    def __missing__(self, column: str) -> str:
+        return dict(self)[axis_label(column)]
 
 
 class Notebook:
@@ -49,9 +55,9 @@ class Notebook:
             table = ElementTree.fromstring(output.get("text/html", "<table/>"))
             cells = [[cell.text or "" for cell in row] for row in table.iter("tr")]
             found += [
-                dict(zip(cells[0], row, strict=True))
+                Row(zip(cells[0], row, strict=True))
                 for row in cells[1:]
-                if column in cells[0] and set(labels) <= {*row, *cells[0]}
+                if axis_label(column) in cells[0] and set(labels) <= {*row, *cells[0]}
             ]
         if not found:
             raise LookupError(f"{self.path.name} has no table with {column!r} for {labels}")
@@ -86,7 +92,7 @@ def verdict_counts() -> list[str]:
         _, _, *lines = (line.split("|")[1:-1] for line in Notebook(name[:2]).ledger.split("\n"))
         has_repair = any(claim.repair for claim in claims.load_claims() if claim.paper == paper)
         for listed, cells in zip(claims.load_claims(name), lines, strict=True):
-            found = {"as printed": cells[1]} | ({"repaired": cells[-1]} if has_repair else {})
+            found = {"as printed": cells[1]} | ({"corrected": cells[-1]} if has_repair else {})
             for pipeline, cell in found.items() if listed.kind == "claim" else ():
                 counts.setdefault((paper, pipeline), Counter())[cell.split("**")[1]] += 1
     return _table(
@@ -117,7 +123,7 @@ def _first_path() -> list[str]:
     cm = {name: row["rmse_cm"] for name, row in found.items()}
     return [
         "Timing RMSE, simulated office without line of sight",
-        f"{cm['entropy-printed']} cm as printed, {cm['entropy']} cm repaired",
+        f"{cm['entropy-printed']} cm as printed, {cm['entropy']} cm corrected",
         f"{cm[rival]} cm, {LOOKS[rival]['label']}",
         f"{cm['auto-no-pulse']} cm with `auto`: "
         f"{_outcome(_ends(found['auto-no-pulse']), _ends(found[rival]))}. "
@@ -131,7 +137,7 @@ def _measured_first_path(links: Notebook) -> list[str]:
     return [
         "Mean range error from repeated frames, measured apartment",
         f"{found['entropy-printed']['mae_m']} m as printed, {found['entropy']['mae_m']} m "
-        f"repaired; the chip has {found['chip']['mae_m']} m",
+        f"corrected; the chip has {found['chip']['mae_m']} m",
         f"{found[rival]['mae_m']} m, {LOOKS[rival]['label']}, tuned on the other links",
         f"{found['auto']['mae_m']} m with `auto`: "
         f"{_outcome(_ends(found['auto']), _ends(found[rival]))}",
@@ -159,7 +165,7 @@ def _scatter() -> list[str]:
     return [
         "Mean tracking error in Zeng's scatter model; all learn from one survey",
         f"{mean['SVRM + printed game'][0]} m as printed, "
-        f"{mean['SVRM + usable game'][0]} m repaired",
+        f"{mean['SVRM + usable game'][0]} m corrected",
         f"{mean[rival][0]} m, {rival}, tuned",
         f"{mean['particle filter'][0]} m, particle filter: "
         f"{_outcome(ends['particle filter'], ends[rival])}",
@@ -208,7 +214,8 @@ def _least(found: dict[str, Row], names: Iterable[str], column: str) -> str:
 
 
 def _ends(row: Row) -> tuple[float, float]:
-    return float(row["low"]), float(row["high"])
+    low, high = row["95% interval"].split(" to ")
+    return float(low), float(high)
 
 
 def _outcome(ours: tuple[float, float], rival: tuple[float, float]) -> str:
@@ -221,12 +228,12 @@ def _table(header: list[str], rows: Iterable[list[str]]) -> list[str]:
 
 
 def ledger_section(notebook: Notebook) -> str:
-    """A notebook's claims, under the name of their paper and of its repair."""
+    """A notebook's claims, under the name of their paper and of our correction."""
     first = claims.load_claims(notebook.path.stem)[0]
     paper, doi = _PAPERS[first.paper]
     scope = f" {first.scope}." if first.scope else ""
     repair = (
-        f" **The repair:** {first.repair[0].lower()}{first.repair[1:]}." if first.repair else ""
+        f" **Our correction:** {first.repair[0].lower()}{first.repair[1:]}." if first.repair else ""
     )
     return (
         f"The claims are from {paper}, [doi:{doi}](https://doi.org/{doi}).{scope}{repair}\n\n"

@@ -123,3 +123,17 @@ def test_a_tag_on_a_wall_is_on_the_side_of_larger_x():
 def test_a_tag_right_under_its_anchor_has_a_clear_path_and_an_echo():
     paths = paths_between([Wall("brick", 0.1, ACROSS)], (2, 0, 0), (2, 0, 3))[0]
     assert not paths.is_nlos and C_M_S * paths.delay_s == pytest.approx([3, 5])
+
+
+@pytest.mark.parametrize("turn", [1, 1j, np.exp(0.7j)])
+def test_a_wall_that_two_rooms_both_list_is_refused(turn):
+    def rooms(*outlines):
+        walls = tuple(wall("brick", *(turn * np.array(outline))) for outline in outlines)
+        return FloorPlan({"A": (-9, 9, 0)}, Walk(((0, 0),)), walls)
+
+    left = [0, 4, 4 + 3j, 3j, 0]
+    rooms(left, [4, 8, 8 + 3j, 4 + 3j])  # end to end is no overlap
+    rooms(left, [4.2 + 1j, 4.2 + 2j])  # nor is a second leaf
+    for right in [4, 8, 8 + 3j, 4 + 3j, 4], [4 + 2j, 4 + 5j], left:
+        with pytest.raises(ValueError, match=r"walls\[1\] and walls\[2\] share a stretch"):
+            rooms(left, right)

@@ -87,7 +87,7 @@ class Chapter(Generic[Settings]):
             shown["low"] = interval.mask(table["low"].isna().to_numpy(), "")
             shown = shown.rename(columns={"low": "95% interval"})
         if in_words:
-            shown = shown.rename(columns=_header)
+            shown = shown.rename(columns=lambda name: axis_label(str(name)))
         with pd.option_context("display.max_colwidth", None):
             html = shown.to_html(index=False, border=0, classes="tex2jax_ignore mathjax_ignore")
             # Jupyter looks for mathematics in HTML output; a span keeps a dollar sign as text.
@@ -167,11 +167,6 @@ def _pictures(
 def _show(png: bytes, name: str, about: str = "") -> None:
     metadata = {"image/png": {"alt": about or name.replace("_", " ")}}
     display({"image/png": png, "text/plain": f"<Figure: {name}>"}, metadata=metadata, raw=True)
-
-
-def _header(column: Any) -> str:
-    is_in_words = not isinstance(column, str) or " " in column
-    return str(column) if is_in_words else axis_label(column)
 
 
 def _number(value: float, digits: int) -> str:

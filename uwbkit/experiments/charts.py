@@ -58,6 +58,8 @@ def chart(plot: Callable[Arguments, Figure]) -> Callable[Arguments, Chart]:
 
 def axis_label(column: str) -> str:
     """A column's name in words, with its unit: ``rmse_cm`` gives "RMSE (cm)"."""
+    if " " in column:  # it is in words already
+        return column
     unit = next((unit for unit in _UNITS if column.endswith(f"_{unit}")), "")
     words = column.removesuffix(f"_{unit}").split("_")
     text = " ".join(_WORDS.get(word, word) for word in words)

@@ -130,9 +130,9 @@ def markdown(
     claims: list[Claim], printed: Evidence, repaired: Evidence, *, as_published: bool = True
 ) -> str:
     """One notebook's claims and variants, as a table that is narrow enough for a phone."""
-    pipelines = {"As printed": printed, "Repaired": repaired}
+    pipelines = {"As printed": printed, "Corrected": repaired}
     if not claims[0].repair:
-        del pipelines["Repaired"]
+        del pipelines["Corrected"]
     lines = [["Claim", *pipelines], [":--"] * (1 + len(pipelines))]
     for claim in claims:
         cells = (_cell(claim, evidence, as_published) for evidence in pipelines.values())
@@ -148,7 +148,7 @@ def _statement(claim: Claim) -> str:
         + (f"Our copy lacks {claim.lacks}.<br>" if claim.lacks else "")
         + (f"*Caveat.* {claim.caveat}.<br>" if claim.caveat else "")
         + f"[Figure]({figure}), {_link(claim.function)}"
-        + (f". The repair: {_link(claim.repaired_function)}" if claim.repaired_function else "")
+        + (f". Our correction: {_link(claim.repaired_function)}" if claim.repaired_function else "")
     )
 
 

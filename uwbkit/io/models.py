@@ -22,6 +22,8 @@ TRUSTED_TYPES = (
     "uwbkit.identification.baselines.SVDD",
     "uwbkit.identification.mibc.MIBC",
     "uwbkit.identification.moments.Moments",
+    "uwbkit.identification.probability.CheckedBoosting",
+    "uwbkit.identification.probability.CheckedLogistic",
     "uwbkit.identification.probability.NlosProbability",
     "uwbkit.mitigation.paper.RepeatableSVR",
     "uwbkit.mitigation.regressor.RangeErrorRegressor",

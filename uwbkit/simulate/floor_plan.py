@@ -84,14 +84,30 @@ class FloorPlan:
                 f"path.duration_s, rate_hz and anchors make {n_ranges:.3g} ranges, and there "
                 f"must be 1 to {MAX_RANGES:,}"
             )
-        if len(pieces := self.pieces()[0]) > MAX_SEGMENTS:
+        n_pieces = [len(wall.points_m) - 1 for wall in self.walls]
+        wall_numbers = np.repeat(np.arange(len(self.walls)) + 1, np.array(n_pieces, int))
+        if sum(n_pieces) > MAX_SEGMENTS:
             raise ValueError(f"walls may have {MAX_SEGMENTS} straight pieces in all")
         for anchor, piece in np.argwhere(self.touches(self.anchor_m[:, :2] @ [1, 1j])):
             raise ValueError(
                 f"anchors.{list(self.anchors)[anchor]} is on the centre line of "
-                f"walls[{self.walls.index(pieces[piece]) + 1}]: move it to the side where it hangs"
+                f"walls[{wall_numbers[piece]}]: move it to the side where it hangs"
+            )
+        for one, other in np.argwhere(np.triu(self._shared_m() > ON_WALL_M, 1)):
+            numbers = wall_numbers[[one, other]]
+            raise ValueError(
+                "walls[{}] and walls[{}] share a stretch, which would count as two walls: list a "
+                "wall between two rooms only once".format(*numbers)
             )
         return self
+
+    def _shared_m(self) -> np.ndarray:
+        """For each pair of pieces, the length over which their centre lines coincide."""
+        _, start, span = self.pieces()
+        # Both ends of every piece, in a frame for each piece that runs along it from its start.
+        ends = (np.array([start, start + span])[..., None] - start) * abs(span) / span
+        in_line = (abs(ends.imag) < ON_WALL_M).all(axis=0)
+        return in_line * np.ptp(ends.real.clip(0, abs(span)), axis=0)
 
     def pieces(self) -> tuple[list[Wall], np.ndarray, np.ndarray]:
         """For each straight piece: its wall, its start and the step to its end, both as x + iy."""
