@@ -1,4 +1,3 @@
-import json
 import os
 import shutil
 import subprocess
@@ -136,13 +135,6 @@ def test_the_cache_keeps_its_limit_and_clears_only_its_own_files(cache_folder, m
     assert "1.6 MB of at most 2 MB" in capsys.readouterr().out
     assert main(["cache", "--clear"]) == 0
     assert [path.name for path in cache_folder.iterdir()] == ["thesis.tex"]
-
-
-def test_progress_is_reported_for_the_runner_to_draw(tmp_path, monkeypatch):
-    monkeypatch.setenv("UWBKIT_PROGRESS_FILE", str(tmp_path / "progress"))
-    run([Cell(1)], label="work")
-    lines = (tmp_path / "progress").read_text().splitlines()
-    assert [json.loads(line) for line in lines] == [["work", done, 3] for done in range(4)]
 
 
 def test_an_absurd_count_is_refused():

@@ -32,8 +32,7 @@ def call(
     """
     stamps: Stamps = {}
     state = np.random.get_state()  # noqa: NPY002
-    # A threaded BLAS sums in another order, which changes last digits.
-    with _thread_pools(len(sys.modules)).limit(limits=1):
+    with one_thread():
         token = _FILES_READ.set(stamps)
         try:
             if key:
@@ -43,6 +42,11 @@ def call(
             _FILES_READ.reset(token)
             if key:
                 np.random.set_state(state)  # noqa: NPY002
+
+
+def one_thread() -> Any:
+    """Limit BLAS and OpenMP, for good or for a ``with`` block. Threads sum in another order."""
+    return _thread_pools(len(sys.modules)).limit(limits=1)
 
 
 def unchanged(stamps: Stamps) -> bool:

@@ -41,6 +41,10 @@ _CODE_FIELDS += ["argcount", "posonlyargcount", "kwonlyargcount", "exceptiontabl
 _DEFINED_IN_PYTHON = 1 << 9  # the flag Py_TPFLAGS_HEAPTYPE
 
 
+class NeverCached:
+    """A task that holds an instance of this class runs every time."""
+
+
 class _UnknowableError(Exception):
     """Nothing can prove that this object will behave tomorrow as it does today."""
 
@@ -122,7 +126,9 @@ def _parts(value: Any) -> Any:
     if isinstance(value, ModuleType):
         _require(_is_known(value.__name__) and value is not np.random)
         return (value.__name__,)
-    _require(not isinstance(getattr(value, "__self__", value), (UserCode, *_GENERATORS)))
+    _require(
+        not isinstance(getattr(value, "__self__", value), (UserCode, NeverCached, *_GENERATORS))
+    )
     if name := _library_name(value):
         return name
     if isinstance(value, FunctionType):

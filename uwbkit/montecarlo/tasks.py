@@ -12,8 +12,8 @@ import cloudpickle
 from uwbkit.montecarlo import cache, isolation, workers
 from uwbkit.montecarlo.fingerprint import running_source_hash
 from uwbkit.montecarlo.keys import Hasher
-from uwbkit.montecarlo.progress import with_progress
 from uwbkit.montecarlo.user_code import own_modules_by_value, pack
+from uwbkit.progress import waiting
 
 Result = TypeVar("Result")
 _Call = tuple[Callable[..., Any], tuple[Any, ...], bytes | None]  # function, arguments and key
@@ -33,8 +33,8 @@ def run_tasks(
     Each result is stored as soon as it is finished, so a killed run resumes. It is recomputed
     when the arguments, the package or a file that it read have changed. Code typed in a notebook
     counts by value, with every global that it reaches. A task runs every time if it reaches a
-    module of your own, another installed package, the clock, a random generator or a `UserCode`.
-    With `here`, all run in this process and show no progress.
+    module of your own, another installed package, the clock, a random generator or `NeverCached`.
+    With `here`, all run in this process. `label` says what a long wait is for.
     """
     limit_bytes, source, hasher = cache.limit_bytes(), running_source_hash(), Hasher()
     calls = {
@@ -58,12 +58,12 @@ def run_tasks(
             finished = _in_this_process(missing)
         else:
             finished = _on_workers(missing, hasher.classes, source)
-        shown = finished if here else with_progress(finished, len(missing), label)
-        for index, outcome, source_that_ran in shown:
-            outcomes[index] = outcome
-            if index in entries and source_that_ran == source:
-                with suppress(pickle.PicklingError, TypeError):  # a result that cannot be stored
-                    cache.store(entries[index], _dump_outcome(outcome, hasher.classes))
+        with waiting(lambda: f"{label}, {len(outcomes)} of {len(calls)} done"):
+            for index, outcome, source_that_ran in finished:
+                outcomes[index] = outcome
+                if index in entries and source_that_ran == source:
+                    with suppress(pickle.PicklingError, TypeError):  # it cannot be stored
+                        cache.store(entries[index], _dump_outcome(outcome, hasher.classes))
         with suppress(OSError):
             cache.shrink(limit_bytes)
     for _, stamps in outcomes.values():
@@ -73,7 +73,7 @@ def run_tasks(
 
 def cached(function: Callable[..., Result], *arguments: Any) -> Result:
     """One call in this process, through the cache."""
-    return run_tasks(function, [arguments], here=True)[0]
+    return run_tasks(function, [arguments], label="computing", here=True)[0]
 
 
 def _in_this_process(calls: dict[int, _Call]) -> Iterator[tuple[int, _Outcome, str | None]]:

@@ -1,12 +1,14 @@
 """Other people's code: never cached, and sent to workers as it is at this moment."""
 
 import io
+import marshal
 import pickle
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache, cached_property
 from pathlib import Path
+from types import CodeType
 from typing import Any
 
 import cloudpickle
@@ -49,9 +51,11 @@ def pack(value: Any) -> bytes:
 
 
 class _Pickler(cloudpickle.Pickler):
-    """Adds the two decorators of functools that cloudpickle cannot carry."""
+    """Adds what cloudpickle drops: two decorators of functools, and the file that code is from."""
 
     def reducer_override(self, item: Any) -> Any:
+        if isinstance(item, CodeType):
+            return marshal.loads, (marshal.dumps(item),)
         if isinstance(item, cached_property):
             return cached_property, (item.func,), {"attrname": item.attrname}
         if isinstance(item, _CACHED_FUNCTION) and item.__module__ == "__main__":

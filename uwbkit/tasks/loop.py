@@ -2,8 +2,8 @@
 
 Three things are kept apart. A batch draws trials. `ask` hands a trial's inputs to a method, and
 is the only place where a method's code runs. `grade` holds the answer against the truth, which
-no method ever sees. Inputs and answers are plain data, so a method could as well answer from
-another process.
+no method ever sees. Inputs and answers are plain data, so a user's method can answer from another
+process: see `uwbkit.tasks.user_code`.
 """
 
 import copy
@@ -12,6 +12,7 @@ import operator
 import traceback
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,12 +20,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from uwbkit.montecarlo import run_tasks
+from uwbkit.montecarlo import run_tasks, workers
+from uwbkit.montecarlo.fingerprint import PACKAGE, is_installed
+from uwbkit.montecarlo.keys import NeverCached
 from uwbkit.montecarlo.trials import Chunk, Rows, chunks
 from uwbkit.montecarlo.user_code import UserCode
 
 _LONGEST_PROBLEM = 300
-_BUILT_IN = "built in"
+_BUILT_IN, _ISOLATED = "built in", "isolated"
+_SHARES_PER_CORE = 4
 _ORDER = ["_batch", "_trial", "_method"]
 
 
@@ -47,8 +51,20 @@ class Trial:
     labels: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
 
+class IsolatedMethod(NeverCached):
+    """A method that answers from another process."""
+
+    def start(self, ask: Callable[..., Any], stack: ExitStack) -> Callable[[Trial], Any]:
+        """A function from a trial to its answer and any problem, until `stack` is closed."""
+        raise NotImplementedError
+
+
+class MethodFailedWarning(UserWarning):
+    """A method that is not built in raised an exception, hung or ended its process."""
+
+
 Methods = Mapping[str, Any]
-"""What is to be scored, by name: functions or estimators, each perhaps wrapped in `UserCode`."""
+"""What is to be scored, by name: functions, estimators, or instances of `IsolatedMethod`."""
 
 Batch = Callable[[], Iterable[Trial]]
 """Draws some trials when it is called, which happens on a worker and only if they are not cached.
@@ -114,42 +130,66 @@ def run_methods(
     groups: dict[str, dict[str, Any]] = {}
     for name, method in methods.items():
         groups.setdefault(name if one_by_one else _origin(method), {})[name] = method
-    tasks = [(group, batch, ask, grade) for batch in batches for group in groups.values()]
-    tables = run_tasks(_run_batch, tasks, label=label)
+    work = [(group, share) for group in groups.values() for share in _shares(group, len(batches))]
+    work.sort(key=lambda task: task[1][0])  # neighbours then share a batch, and any work on it
+    tasks = [(group, [batches[k] for k in share], ask, grade) for group, share in work]
+    tables = run_tasks(_run_batches, tasks, label=label)
     rows = pd.concat(tables, ignore_index=True)
-    rows["_batch"] = np.repeat(np.arange(len(tasks)) // len(groups), list(map(len, tables)))
+    rows["_batch"] += np.repeat([share[0] for _, share in work], list(map(len, tables)))
     rows["_method"] = pd.Index(list(methods)).get_indexer(pd.Index(rows["method"]))
-    refused = rows[rows["problem"].str.match(r"\w+Error: ")]
-    for name, problem in refused.drop_duplicates("method")[["method", "problem"]].to_numpy():
-        if _origin(methods[name]) not in (_BUILT_IN, UserCode.__name__):
-            warnings.warn(f"the method {name!r} failed on some trials: {problem}", stacklevel=2)
+    failed = rows[rows.pop("_failed")].drop_duplicates("method")
+    for name, problem in failed[["method", "problem"]].to_numpy():
+        if _origin(methods[name]) != _BUILT_IN:
+            message = f"the method {name!r} failed on some trials: {problem}"
+            warnings.warn(message, MethodFailedWarning, stacklevel=2)
     return rows.sort_values(_ORDER, ignore_index=True).drop(columns=_ORDER)
 
 
-def _run_batch(
-    methods: Methods, batch: Batch, ask: Callable[..., Any], grade: Callable[[Any, Any], Rows]
+def _shares(methods: Methods, n_batches: int) -> list[np.ndarray]:
+    """The numbers of the batches in each task.
+
+    A task is one batch, so that runs of different sizes share the cache. But isolated methods are
+    never cached, and each task loads them anew, so they get a few large tasks for each core.
+    """
+    is_isolated = any(isinstance(method, IsolatedMethod) for method in methods.values())
+    is_local = not workers.scheduler_address()
+    most = _SHARES_PER_CORE * workers.default_n_jobs() if is_isolated and is_local else n_batches
+    return np.array_split(np.arange(n_batches), min(most, n_batches))
+
+
+def _run_batches(
+    methods: Methods, batches: list[Batch], ask: Callable[..., Any], grade: Callable[..., Rows]
 ) -> pd.DataFrame:
     rows = []
-    for place, trial in enumerate(batch()):
-        for name, method in methods.items():
-            answer, problem = call_safely(ask, method, *trial.inputs)
-            graded = grade(answer, trial.truth)
-            for row in [graded] if isinstance(graded, Mapping) else graded:
-                about = {"problem": problem or row.get("problem", ""), "_trial": place}
-                rows.append({"method": name, **trial.labels, **row, **about})
+    trials = ((k, trial) for k, batch in enumerate(batches) for trial in batch())
+    with ExitStack() as stack:
+        answerers = {
+            name: method.start(ask, stack)
+            if isinstance(method, IsolatedMethod)
+            else partial(_answer_here, ask, method)
+            for name, method in methods.items()
+        }
+        for place, (number, trial) in enumerate(trials):
+            for name, answerer in answerers.items():
+                answer, problem = answerer(trial)
+                graded = grade(answer, trial.truth)
+                about = {"_batch": number, "_trial": place, "_failed": bool(problem)}
+                for row in [graded] if isinstance(graded, Mapping) else graded:
+                    about["problem"] = problem or row.get("problem", "")
+                    rows.append({"method": name, **trial.labels, **row, **about})
     return pd.DataFrame(rows)
 
 
-def call_safely(ask: Callable[..., Any], method: Any, *inputs: Any) -> tuple[Any, str]:
-    """``ask(method, *inputs)`` and an empty text, or None and what went wrong.
+def _answer_here(ask: Callable[..., Any], method: Any, trial: Trial) -> tuple[Any, str]:
+    """The method's answer and an empty text, or None and why it refused.
 
     A method that is not built in gets its own copy of the inputs, so it cannot spoil them for
-    the next. `UserCode` may fail in any way. Other methods may only refuse, with a ValueError:
-    anything else is a bug or a fault of the machine, which must be seen and must not be cached.
+    the next. It may only refuse with a ValueError: anything else is a bug or a fault of the
+    machine, which must be seen and must not be cached.
     """
     is_users = isinstance(method, UserCode)
     failures = (Exception, SystemExit) if is_users else (ValueError,)
-    inputs = inputs if _origin(method) == _BUILT_IN else copy.deepcopy(inputs)
+    inputs = trial.inputs if _origin(method) == _BUILT_IN else copy.deepcopy(trial.inputs)
     try:
         return ask(method.value if is_users else method, *inputs), ""
     except failures as error:
@@ -157,22 +197,24 @@ def call_safely(ask: Callable[..., Any], method: Any, *inputs: Any) -> tuple[Any
 
 
 def _origin(method: Any) -> str:
-    """Whether a method is the package's own, `UserCode`, or other code, such as a notebook's."""
-    if isinstance(method, UserCode):
-        return UserCode.__name__
+    """Whether a method is the package's own, isolated, or other code, such as a notebook's."""
+    if isinstance(method, IsolatedMethod | UserCode):
+        return _ISOLATED
     module = getattr(getattr(method, "func", method), "__module__", None) or ""
     return _BUILT_IN if module.startswith("uwbkit.") else "other"
 
 
 def describe_error(error: BaseException) -> str:
     """One line, with the last place in the traceback that is the user's own code."""
-    package = str(Path(__file__).parents[1])
     places = [
-        # Code that was sent to a worker may have lost its file's name.
-        f" ({frame.name if frame.filename[0] == '<' else Path(frame.filename).name}, "
+        # A notebook's cell has no file, and its lines count from the top of the cell.
+        f" ({Path(frame.filename).name if Path(frame.filename).is_file() else frame.name}, "
         f"line {frame.lineno})"
         for frame in traceback.extract_tb(error.__traceback__)
-        if not any(part in frame.filename for part in (package, "site-packages", "<frozen"))
+        if not Path(frame.filename).is_relative_to(PACKAGE)
+        and not is_installed(Path(frame.filename))
+        and not frame.filename.startswith("<frozen")
+        and not frame.filename.endswith((".pyx", ".pxi"))
     ]
     text = " ".join(f"{type(error).__name__}: {error}".split())
     return text[:_LONGEST_PROBLEM] + "".join(places[-1:])

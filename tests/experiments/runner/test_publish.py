@@ -22,7 +22,7 @@ RELEASED_RECORD = Path(__file__).with_name("run_format_1.json")
 
 @pytest.fixture(autouse=True)
 def kernels(monkeypatch):
-    def execute(job, folder, variables):
+    def execute(job, folder, *_):
         for file in (f"notebooks/{job.name}.ipynb", f"figures/{job.name}.png"):
             (folder / file).parent.mkdir(parents=True)
             (folder / file).write_text(f"seed {job.parameters['seed']}")

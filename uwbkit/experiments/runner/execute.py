@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
@@ -28,8 +28,13 @@ class NotebookError(RuntimeError):
     """A notebook stopped before its end."""
 
 
-def execute(job: Job, folder: Path, variables: Mapping[str, str]) -> None:
-    """Run `job`, leaving its figures, tables and executed copy under the new `folder`."""
+def execute(
+    job: Job, folder: Path, variables: Mapping[str, str], on_cell_start: Callable[..., None]
+) -> None:
+    """Run `job`, leaving its figures, tables and executed copy under the new `folder`.
+
+    `on_cell_start` is called with the keywords ``cell`` and ``cell_index``.
+    """
     (folder / "notebooks").mkdir(parents=True)
     environment = {**os.environ, **variables, OUTPUT_VARIABLE: str(folder)}
 
@@ -48,6 +53,7 @@ def execute(job: Job, folder: Path, variables: Mapping[str, str]) -> None:
                 job.injected,
                 kernel_name="python3",
                 progress_bar=False,
+                on_cell_start=on_cell_start,
                 kernel_manager_class=Manager,
                 config=Config(KernelManager={"transport_encryption": "auto"}),
                 extra_arguments=_KERNEL_ARGUMENTS.copy(),

@@ -33,7 +33,7 @@ class Request:
     overrides: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Job:
     """One notebook, ready to run."""
 

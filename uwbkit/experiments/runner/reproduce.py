@@ -1,5 +1,7 @@
 """A whole run: execute the planned notebooks, and publish what they leave."""
 
+import shutil
+import sys
 import threading
 import time
 from collections.abc import Sequence
@@ -7,13 +9,11 @@ from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from datetime import UTC, datetime
 from pathlib import Path
 
-from tqdm import tqdm
-
 from uwbkit.experiments.runner.execute import NotebookError, execute, kill_kernels
 from uwbkit.experiments.runner.plan import Job, Request, notebook_names, plan_one
 from uwbkit.experiments.runner.results import NotebookRecord, check_folder, publish, staging_folder
 from uwbkit.montecarlo import workers
-from uwbkit.montecarlo.progress import PROGRESS_FILE_VARIABLE, RemoteBar
+from uwbkit.progress import STATUS_FILE_VARIABLE, waiting
 
 _POLL_S = 0.1
 _REUSES_TRIALS_OF = {"03_svr_mitigation": "02_entropy_toa"}
@@ -65,10 +65,13 @@ def _run_jobs(
     for job in sorted(jobs, key=lambda job: job.name in _SHORT):
         chains.setdefault(_REUSES_TRIALS_OF.get(job.name, job.name), []).append(job)
     n_lanes = min(2, n_jobs, len(chains))
-    bars = {job.name: RemoteBar(staging / f"{job.name}.progress", job.name[:2]) for job in jobs}
-    unstarted = set(bars)
+    unstarted = {job.name for job in jobs}
     finished: dict[str, NotebookRecord] = {}
     stopping = threading.Event()
+    cell_of: dict[Job, int] = {}  # where each running notebook is
+
+    def status() -> str:
+        return "; ".join(_status(job, cell, staging) for job, cell in cell_of.copy().items())
 
     def run_chain(chain: list[Job]) -> None:
         for job in chain:
@@ -79,18 +82,16 @@ def _run_jobs(
             variables = {
                 workers.JOBS_VARIABLE: str(n_jobs // n_lanes if unstarted else n_jobs),
                 workers.SCHEDULER_VARIABLE: scheduler or "",
-                PROGRESS_FILE_VARIABLE: str(bars[job.name].path),
+                STATUS_FILE_VARIABLE: str(staging / f"{job.name}.status"),
             }
-            finished[job.name] = _run(job, staging / job.name, variables)
+            finished[job.name] = _run(job, staging / job.name, variables, cell_of)
 
     # In threads, papermill also leaves Ctrl-C to us. Its own handler waits for the running cell.
-    with ThreadPoolExecutor(n_lanes) as lanes:
+    with ThreadPoolExecutor(n_lanes) as lanes, waiting(status):
         running = {lanes.submit(run_chain, chain) for chain in chains.values()}
         try:
             while running:
                 done, running = wait(running, _POLL_S, FIRST_EXCEPTION)
-                for bar in bars.values():
-                    bar.update()
                 for lane in done:
                     lane.result()
         finally:
@@ -98,17 +99,31 @@ def _run_jobs(
             while running:
                 kill_kernels(staging)
                 _, running = wait(running, _POLL_S)
-            for bar in bars.values():
-                bar.close()
     return finished
 
 
-def _run(job: Job, folder: Path, variables: dict[str, str]) -> NotebookRecord:
-    tqdm.write(f"{job.name}: running")
-    start_s = time.perf_counter()
-    execute(job, folder, variables)
+def _status(job: Job, cell: int, staging: Path) -> str:
+    """Such as ``02: cell 12 of 40, whole frames, 3 of 16 done``."""
+    file = staging / f"{job.name}.status"
+    doing = file.read_text("utf-8", "ignore").rpartition(" (")[0] if file.exists() else ""
+    n_cells = len(job.notebook.cells) + bool(job.injected)
+    return f"{job.name[:2]}: cell {cell + 1} of {n_cells}, {doing}".removesuffix(", ")
+
+
+def _say(line: str) -> None:
+    """Print a line at once. In a terminal, it covers the status."""
+    print(line.ljust(sys.stdout.isatty() * shutil.get_terminal_size().columns - 1), flush=True)
+
+
+def _run(
+    job: Job, folder: Path, variables: dict[str, str], cell_of: dict[Job, int]
+) -> NotebookRecord:
+    _say(f"{job.name}: running")
+    start_s, cell_of[job] = time.perf_counter(), 0
+    execute(job, folder, variables, lambda cell_index, **_: cell_of.update({job: cell_index}))
+    del cell_of[job]
     duration_s = round(time.perf_counter() - start_s, 1)
-    tqdm.write(f"{job.name}: done in {duration_s:.0f} s")
+    _say(f"{job.name}: done in {duration_s:.0f} s")
     # The cells that one figure needs may draw others on the way.
     files = [path for path in folder.glob("*/*") if job.figure in (None, path.stem)]
     if not files:
