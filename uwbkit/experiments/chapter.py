@@ -58,14 +58,14 @@ class Chapter(Generic[Settings]):
         """
         with_pdf = bool(self._folder)
         if isinstance(chart, Chart):
-            pictures = cached(_pictures, chart, with_pdf, _matplotlib_state())
+            files = cached(pictures, chart, with_pdf, _matplotlib_state())
             table = chart.arguments[0] if table is None else table
         else:
-            pictures = _pictures(chart, with_pdf)
-        _show(pictures["shown"], name, about)
+            files = pictures(chart, with_pdf)
+        _show(files["shown"], name, about)
         if self._folder:
             for kind in ("png", "pdf"):
-                self._path("figures", f"{name}.{kind}").write_bytes(pictures[kind])
+                self._path("figures", f"{name}.{kind}").write_bytes(files[kind])
             if isinstance(table, pd.DataFrame):
                 write_table(table, self._path("tables", f"{name}.csv"))
 
@@ -121,7 +121,7 @@ class Chapter(Generic[Settings]):
         """Show a panel's figure as a plain image, which a saved notebook can keep."""
         draw = partial(panel.draw, **panel.defaults)
         about = (panel.draw.__doc__ or "").partition("\n")[0]
-        picture = cached(_pictures, draw, False, _matplotlib_state())["shown"]
+        picture = cached(pictures, draw, False, _matplotlib_state())["shown"]
         _show(picture, "the panel at its starting values", about)
 
     @staticmethod
@@ -131,7 +131,7 @@ class Chapter(Generic[Settings]):
             return  # nobody is there to move them
 
         def redraw(**values: Any) -> None:
-            _show(_pictures(partial(panel.draw, **values), with_pdf=False)["shown"], "the panel")
+            _show(pictures(partial(panel.draw, **values), with_pdf=False)["shown"], "the panel")
 
         display(ipywidgets.interactive(redraw, **panel.widgets()))
 
@@ -147,9 +147,10 @@ def _matplotlib_state() -> str:
     return repr((mpl.__version__, settings))
 
 
-def _pictures(
+def pictures(
     source: Chart | Figure | Callable[[], Any], with_pdf: bool, _cache_key: str = ""
 ) -> dict[str, bytes]:
+    """A figure as the image that is "shown", as a "png" in full colour and perhaps as a "pdf"."""
     drawn = styled(source)() if callable(source) else source
     figure = drawn.draw() if isinstance(drawn, Chart) else drawn
     plain_log_labels(figure)
