@@ -19,6 +19,7 @@ FEATURES = (
 
 WINDOW_TAPS = 128  # 38 m of extra path, beyond which indoor echoes are lost in the noise
 LEAD_TAPS = 5  # the window opens early enough to hold the whole leading edge
+_WINDOW = range(-LEAD_TAPS, WINDOW_TAPS - LEAD_TAPS)
 NOISE_TAPS = range(-200, -20)  # from the first path: early enough to miss a late estimate of it
 RISE_START_SIGMAS = 6.0  # the rise begins clear of the noise ...
 RISE_END_SHARE = 0.6  # ... and ends at this share of the peak
@@ -41,13 +42,26 @@ def cir_features(captures: Captures) -> pd.DataFrame:
         rows = slice(start, start + _CAPTURES_PER_BATCH)
         with np.errstate(all="ignore"):
             values[rows] = _log_features(captures[rows])
-    faulty = ~(captures.usable() & np.isfinite(values).all(axis=1))
-    if faulty.any():
+    _refuse_faulty(~(captures.usable() & np.isfinite(values).all(axis=1)))
+    return pd.DataFrame(values, columns=FEATURES)
+
+
+def cir_windows(captures: Captures) -> np.ndarray:
+    """The raw input of a learner: each capture's magnitudes in a window, (n_captures, 128).
+
+    It is the window of `cir_features`. Column 5 is the tap that holds the first path. Magnitudes
+    are divided by the preamble count and not scaled further, and taps beyond the record are 0.
+    """
+    _refuse_faulty(~captures.usable())
+    return np.nan_to_num(_around_first_path(captures, _WINDOW), copy=False)
+
+
+def _refuse_faulty(is_faulty: np.ndarray) -> None:
+    if is_faulty.any():
         raise ValueError(
-            f"capture {faulty.argmax()} has a missing value, no preamble count or no signal at "
+            f"capture {is_faulty.argmax()} has a missing value, no preamble count or no signal at "
             "its first path: leave it out"
         )
-    return pd.DataFrame(values, columns=FEATURES)
 
 
 def received_power_dbm(
@@ -71,7 +85,7 @@ def _dbm(power: np.ndarray, preamble_count: ArrayLike, prf_mhz: int) -> np.ndarr
 
 
 def _log_features(captures: Captures) -> np.ndarray:
-    window = _around_first_path(captures, range(-LEAD_TAPS, WINDOW_TAPS - LEAD_TAPS))
+    window = _around_first_path(captures, _WINDOW)
     power = np.nan_to_num(window**2)
     energy = power.sum(axis=1)
     peak = np.sqrt(power.max(axis=1))

@@ -5,12 +5,21 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 TAP_S = 1 / 998.4e6
 """Time between the taps of a DW1000 or DW3000 accumulator: 1.0016 ns, or 0.30 m."""
 
 STEPS_PER_TAP = 64
 """The chip counts its first-path index in these fractions of a tap."""
+
+
+def as_labels(is_nlos: ArrayLike) -> np.ndarray:
+    """Labels as booleans. As integers, they would select rows by number and not act as a mask."""
+    labels = np.asarray(is_nlos)
+    if not ((labels == 0) | (labels == 1)).all():
+        raise ValueError("is_nlos must hold only False or 0 for LOS, and True or 1 for NLOS")
+    return labels.astype(bool)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,6 +63,8 @@ class Captures:
         for name, values in self._arrays().items():
             if name != "cir" and np.shape(values) != (len(self),):
                 raise ValueError(f"{name} needs one value for each of the {len(self)} captures")
+        if self.is_nlos is not None:
+            object.__setattr__(self, "is_nlos", as_labels(self.is_nlos))
 
     def __len__(self) -> int:
         return len(self.cir)

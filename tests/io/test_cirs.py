@@ -206,9 +206,11 @@ def test_a_cut_cir_with_a_small_index_in_64ths_is_read(read, captures):
     assert read(as_table(cut))[0].first_path_tap.tolist() == [12.5]
 
 
-def test_ranges_in_another_unit_are_not_dropped_in_silence(read, captures):
-    with pytest.raises(ValueError, match=r"'Range \(mm\)' in metres"):
-        read(as_table(captures).rename(columns={"RANGE": "Range (mm)"}))
+def test_both_ranges_are_kept_and_converted_from_the_units_in_their_names(read, captures):
+    table = as_table(captures).drop(columns="RANGE")
+    found = read(table.assign(**{"Range (mm)": 3250, "true_range_cm": [300, 310, 320, 330]}))
+    assert found.range_m.tolist() == [3.25] * 4
+    assert found.true_range_m.tolist() == [3.0, 3.1, 3.2, 3.3]
 
 
 @pytest.mark.parametrize("ranges", [[3250] * 4, [325.4] * 4, [48, 51, 50, 49]])

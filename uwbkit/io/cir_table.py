@@ -3,13 +3,14 @@
 import re
 import statistics
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from uwbkit.io.cells import refuse
-from uwbkit.io.tables import Header, name_key, read_header, read_table
+from uwbkit.io.link_columns import GROUP, LABEL, TRUE_RANGE, read_link_rows
+from uwbkit.io.schema import RANGE, Columns
+from uwbkit.io.tables import Header, name_key, refuse_long_file
 from uwbkit.recordings import STEPS_PER_TAP, Captures
 
 MAX_VALUES = 250_000_000  # 2 GB of magnitudes: about 245,000 captures of 1,016 taps
@@ -19,42 +20,28 @@ _EDGE_TAPS, _EDGE_SHARE = 8, 0.2  # a mean CIR reaches this share of its peak so
 _EARLIEST_PEAK_TAPS = -2  # from the first path: no echo comes before it
 _FLAT_TAPS, _FLAT_PEAK = 128, 2.3  # in this many taps, even noise peaks higher over its median
 _MAX_SIGNED_16_BIT = 2**15 * 2**0.5
-_MAX_RANGE_M = 150  # few links are longer, and in cm or mm few are shorter
-_MAX_WHOLE_RANGE_M = 20  # radios resolve centimetres, so whole numbers count a smaller unit
 _ROWS_INSPECTED = 200
 _SLIDE_TAPS = 200  # a first path moves less than this between frames
 
-_FIRST_PATH = ("FP_INDEX", "FP_IDX")
-_PREAMBLE_COUNT = ("RXPACC",)
-_LABEL = ("NLOS", "label")
-_RANGE_IN_M = ("range_m", "distance_m")
-_RANGE = (*_RANGE_IN_M, "RANGE", "Distance")
-_RANGE_IN_OTHER_UNITS = ("range_cm", "range_mm", "distance_cm", "distance_mm")
-_GROUP = ("group",)
-_IS_NLOS = {
-    **dict.fromkeys(["los", "false", "no"], False),
-    **dict.fromkeys(["nlos", "true", "yes"], True),
-}
+CIR_COLUMNS = ("CIR0", "CIR", "FP_INDEX", "FP_IDX", "RXPACC")
 
 
-def read_cir_table(path: Path, lead_taps: int | None = None) -> Captures:
+def has_cirs(header: Header, columns: Columns) -> bool:
+    """Whether a table holds CIRs."""
+    return bool(header.find("CIR0", "CIR1", *_names(columns, "CIR")))
+
+
+def captures_of(header: Header, columns: Columns, lead_taps: int | None) -> Captures:
     """Every row that holds a usable capture. The others are counted."""
-    header = read_header(path, ["CIR0", "CIR", *_FIRST_PATH, *_PREAMBLE_COUNT])
-    listed = None if header.find("CIR0") else header.find("CIR")
+    path, count_names = header.path, _names(columns, "RXPACC")
+    listed = None if header.find("CIR0") else header.find(*_names(columns, "CIR"))
     taps = [] if listed else _tap_columns(header)
-    first_path = header.require(*_FIRST_PATH, *(["idx"] if listed else []))
-    preamble_count = header.find(*_PREAMBLE_COUNT) if listed else header.require(*_PREAMBLE_COUNT)
-    label, distance, group = header.find(*_LABEL), header.find(*_RANGE), header.find(*_GROUP)
-    if not distance and (other := header.find(*_RANGE_IN_OTHER_UNITS)):
-        raise ValueError(f"{path.name}: give {other!r} in metres, and name it RANGE")
-    table = read_table(
-        header,
-        numbers=[name for name in (*taps, first_path, preamble_count, distance) if name],
-        text=[name for name in (label, group, listed) if name],
-        max_rows=MAX_VALUES // (len(taps) or _LONGEST_CIR_TAPS),
-    )
-    # An empty label or group column says nothing, just as an absent one does.
-    label, group = (name if name and table[name].notna().any() else None for name in (label, group))
+    first_path = header.require(*_names(columns, "FP_INDEX", "FP_IDX"), *["idx"] * bool(listed))
+    preamble_count = header.find(*count_names) if listed else header.require(*count_names)
+    if header.body is None:
+        refuse_long_file(path, MAX_VALUES // (len(taps) or _LONGEST_CIR_TAPS), header.line)
+    numbers = [name for name in (*taps, first_path, preamble_count) if name]
+    table = read_link_rows(header, columns, numbers, [listed] if listed else [])
     try:
         cir = _from_lists(table[listed]) if listed else table[taps].to_numpy()
         index = table[first_path].to_numpy()
@@ -65,8 +52,6 @@ def read_cir_table(path: Path, lead_taps: int | None = None) -> Captures:
                 table[listed or taps[tap]], table.index[row], f"{problem}: give linear magnitudes"
             )
         _refuse_flat(cir)
-        if distance and not header.find(*_RANGE_IN_M):
-            _refuse_smaller_unit(table[distance].dropna())
         captures = Captures(
             cir=cir,
             first_path_tap=_first_path_tap(index, cir)
@@ -75,17 +60,23 @@ def read_cir_table(path: Path, lead_taps: int | None = None) -> Captures:
             preamble_count=table[preamble_count].to_numpy()
             if preamble_count
             else np.ones(len(cir)),
-            range_m=table[distance].to_numpy() if distance else None,
+            range_m=table[RANGE].to_numpy() if RANGE in table else None,
+            true_range_m=table[TRUE_RANGE].to_numpy() if TRUE_RANGE in table else None,
         )
-        whole = captures.usable() & table[[n for n in (label, group) if n]].notna().all(axis=1)
+        whole = captures.usable() & table.filter([LABEL, GROUP]).notna().all(axis=1)
         return replace(
             captures if whole.all() else captures[whole.to_numpy()],
-            is_nlos=_is_nlos(table.loc[whole, label]) if label else None,
-            group=table.loc[whole, group].to_numpy(dtype=object) if group else None,
+            is_nlos=table.loc[whole, LABEL].to_numpy() if LABEL in table else None,
+            group=table.loc[whole, GROUP].to_numpy(dtype=object) if GROUP in table else None,
             n_skipped=int((~whole).sum()),
         )
     except ValueError as error:
         raise ValueError(f"{path.name}: {error}") from None
+
+
+def _names(columns: Columns, *ours: str) -> list[str]:
+    """The names to look for: the user's, and then ours."""
+    return [*(theirs for name, theirs in (columns or {}).items() if name in ours), *ours]
 
 
 def _tap_columns(header: Header) -> list[str]:
@@ -143,15 +134,6 @@ def _refuse_flat(cir: np.ndarray) -> None:
         raise ValueError("no path stands out of the CIRs: give linear magnitudes, not decibels")
 
 
-def _refuse_smaller_unit(ranges: pd.Series) -> None:
-    limit_m = _MAX_WHOLE_RANGE_M if (ranges % 1 == 0).all() else _MAX_RANGE_M
-    if len(ranges) and ranges.median() > limit_m:
-        raise ValueError(
-            f"the ranges in {ranges.name!r}, about {ranges.median():g}, look like mm or cm: give "
-            "them in metres, or name the column range_m if they are"
-        )
-
-
 def _first_path_tap(index: np.ndarray, cir: np.ndarray) -> np.ndarray:
     """The index in taps. One that points beyond the CIR must count in 64ths of a tap."""
     n_taps = cir.shape[1]
@@ -200,12 +182,3 @@ def _fits(index: float, steps_per_tap: int, cir: np.ndarray) -> bool:
     # is tap 11.6, which no signal can tell from a window that starts 10 or 12 taps early.
     lowest, highest = _CHIP_FIRST_PATH_TAPS
     return _begins_at(tap, cir) and not lowest <= index <= highest
-
-
-def _is_nlos(labels: pd.Series) -> np.ndarray:
-    words = labels.astype(str).str.casefold()
-    numbers = pd.to_numeric(words.str.replace(",", "."), errors="coerce")
-    meaning = words.map(_IS_NLOS).where(numbers.isna(), numbers.map({0: False, 1: True}))
-    if meaning.isna().any():
-        refuse(labels, meaning.isna().idxmax(), "is not a label: write 0 or LOS, and 1 or NLOS")
-    return meaning.to_numpy(dtype=bool)

@@ -4,8 +4,10 @@ import warnings
 from os import PathLike
 from pathlib import Path
 
-from uwbkit.io.cir_table import read_cir_table
+from uwbkit.io.cir_table import CIR_COLUMNS, captures_of
 from uwbkit.io.decaranging import is_decaranging_log, read_decaranging_log
+from uwbkit.io.schema import Columns, header_pattern
+from uwbkit.io.tables import read_header
 from uwbkit.recordings import Captures
 
 
@@ -13,12 +15,16 @@ class SkippedCapturesWarning(UserWarning):
     """Some frames or rows of a file held no usable capture."""
 
 
-def read_cirs(path: str | PathLike[str], *, lead_taps: int | None = None) -> Captures:
+def read_cirs(
+    path: str | PathLike[str], *, columns: Columns = None, lead_taps: int | None = None
+) -> Captures:
     """Read a DecaRanging log or a CIR table. The content tells which, whatever the suffix.
 
     A table has one capture a row: magnitudes in ``CIR0, CIR1, ...`` or as a list in ``CIR``,
     ``FP_INDEX`` or ``FP_IDX`` (in taps or in 1/64 taps) and ``RXPACC``; and optionally ``NLOS`` or
-    ``label``, ``RANGE`` or ``Distance`` (m), and ``group``. Names may come in any case and order.
+    ``label``, ``range_m``, ``true_range_m`` and ``group``. Names may come in any case and order, and
+    a range's name may state another unit. `columns` maps our names to the file's, as in
+    ``{"group": "link"}``.
 
     If a table holds windows cut round the first path, beside the chip's own index, give
     `lead_taps`: how many taps each window starts before the tap that holds the first path.
@@ -28,7 +34,8 @@ def read_cirs(path: str | PathLike[str], *, lead_taps: int | None = None) -> Cap
     """
     path = Path(path).expanduser()
     if not is_decaranging_log(path):
-        captures = read_cir_table(path, lead_taps)
+        header = read_header(path, header_pattern(CIR_COLUMNS, columns))
+        captures = captures_of(header, columns, lead_taps)
     elif lead_taps is None:
         captures = read_decaranging_log(path)
     else:

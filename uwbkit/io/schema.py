@@ -49,6 +49,7 @@ _NAME_WORDS = {  # likewise, without the unit
     RANGE: "(?:measured)?(?:range|distance|dist)",
     "other_anchor": "otheranchor(?:id)?",
     "true_range_m": "true(?:range|distance|dist)",
+    "nlos": "(?:is)?nlos|label",
     "x_m": "x|posx|xpos",
     "y_m": "y|posy|ypos",
     "z_m": "z|posz|zpos|height",

@@ -14,6 +14,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from uwbkit.identification import LSSVM, MIBC, SVDD, balanced_boosting, balanced_logistic
 from uwbkit.mitigation import NoGainWarning, RangeErrorRegressor, paper_svr
+from uwbkit.recordings import as_labels
 from uwbkit.tasks.task import Score
 
 AUC = Score("AUC", "A row without a score loses every comparison that it is in.", is_share=True)
@@ -146,7 +147,7 @@ def placements(is_nlos: np.ndarray, scores: np.ndarray) -> np.ndarray:
 
     A tie counts half, and a comparison with NaN is lost. The mean over either class is the AUC.
     """
-    shares = np.zeros(len(scores))
+    is_nlos, shares = as_labels(is_nlos), np.zeros(len(scores))
     for own, signed in ((is_nlos, scores), (~is_nlos, -scores)):
         rows, others = own & ~np.isnan(signed), np.sort(signed[~own & ~np.isnan(signed)])
         beaten = np.searchsorted(others, signed[rows]) + np.searchsorted(
@@ -158,6 +159,7 @@ def placements(is_nlos: np.ndarray, scores: np.ndarray) -> np.ndarray:
 
 def auc(is_nlos: np.ndarray, scores: np.ndarray) -> float:
     """The chance that an NLOS row outscores a LOS row. NaN if a class is absent."""
+    is_nlos = as_labels(is_nlos)
     if is_nlos.all() or not is_nlos.any():
         return np.nan
     return float(placements(is_nlos, scores)[is_nlos].mean())
