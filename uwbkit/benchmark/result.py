@@ -37,7 +37,8 @@ class Result:
     trials
         A row for each method and trial, with any ``problem``.
     record
-        The task, its parameters, the seed, versions, and the credits of the data.
+        The task, its parameters, the seed and the versions. For measured data, also each file's
+        SHA-256, notes on how the files were read, and the credits of the public sets.
     """
 
     scores: pd.DataFrame
@@ -75,13 +76,12 @@ class Result:
 
         A sweep is drawn as curves: by default, yours and the four best built-in methods'.
         """
-        from uwbkit.plots.looks import LOOKS
+        from uwbkit.plots.looks import looks_for
         from uwbkit.plots.scores import ranking_figure, sweep_figure
 
-        looks = {name: LOOKS[name] for name in self._built_in}
+        looks = looks_for(self._built_in)
         rows = self._ranked(case)
-        order = rows.groupby("method")["score"].mean()
-        order = order.sort_values(ascending=not self._score.is_share)
+        order = self._best_first(rows.groupby("method")[["score", "failed", "answers"]].mean())
         if methods is None:
             rivals = [name for name in order.index if name in self._built_in]
             left_out = rivals[_RIVALS_IN_A_SWEEP:] if self._swept else []
@@ -128,10 +128,12 @@ class Result:
         points = (
             rows.groupby(rows[self._swept].map(str), sort=False) if self._swept else [("", rows)]
         )
-        ascending = not self._score.is_share
-        return pd.concat(
-            p.sort_values("score", ascending=ascending, kind="stable") for _, p in points
-        )
+        return pd.concat(self._best_first(point) for _, point in points)
+
+    def _best_first(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """A method that never answers is last, even if another errs by more than the penalty."""
+        rows = rows.sort_values("score", ascending=not self._score.is_share, kind="stable")
+        return rows.iloc[(rows["failed"] == rows["answers"]).to_numpy().argsort(kind="stable")]
 
     def _notes(self, case: str) -> list[str]:
         record = self.record
@@ -140,5 +142,6 @@ class Result:
             f"uwbkit {record['versions']['uwbkit']}. Brackets hold 95% intervals.",
             "A difference is from the best built-in method, on the same trials.",
             *([record["failures"]] if self.problems else []),
+            *record["notes"],
             *record["credits"],
         ]

@@ -12,7 +12,6 @@ import pandas as pd
 import pydantic
 
 import uwbkit
-from uwbkit import datasets
 from uwbkit.benchmark.result import Result
 from uwbkit.montecarlo import workers
 from uwbkit.montecarlo.fingerprint import library_versions
@@ -69,6 +68,12 @@ def run(
     *,
     sweep: Mapping[str, Iterable[Any]] | None = None,
     built_in: Sequence[str] | None = None,
+    data: Any = None,
+    test: Any = None,
+    inputs: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    height_m: float | None = None,
+    lead_taps: int | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
     **parameters: Any,
@@ -85,6 +90,18 @@ def run(
         One parameter and its values, such as ``{"n_frames": [20, 200]}``.
     built_in
         Names of the built-in methods to include. By default, all.
+    data
+        For a measured task, what to use in place of its public sets: one source, a list, or a
+        dictionary by name. A source is a path, a set's name, a DataFrame, `Captures` or a `Run`.
+    test
+        More sources. The methods then learn from all of `data`, and are scored on each of these.
+    inputs
+        "cir" gives a learner `uwbkit.features.cir_windows` in place of features.
+    columns
+        Our names for columns and the files' own, such as ``{"group": "link"}``.
+    height_m, lead_taps
+        The tag's height in your runs, as in `track_log`; and the lead of your CIR windows, as in
+        `read_cirs`.
     jobs, scheduler
         The number of worker processes (by default, one a core), or a Dask scheduler's address.
     parameters
@@ -96,8 +113,14 @@ def run(
     swept, values = _checked_sweep(sweep, parameters)
     points = [parameters | {swept: value} for value in values] if swept else [parameters]
     prepared = [_prepared(kind, own, point) for point in points]
-    for name in kind.datasets:
-        datasets.folder(name)  # refuses if the set is absent
+    asked = {"data": data, "test": test, "inputs": inputs, "columns": columns or None}
+    asked |= {"height_m": height_m, "lead_taps": lead_taps}
+    asked = {name: value for name, value in asked.items() if value is not None}
+    if asked and not kind.datasets:
+        raise ValueError(
+            f"{task} simulates its trials: `{next(iter(asked))}` is for a measured task"
+        )
+    sources = kind.data_of(**asked) if kind.datasets else None  # type: ignore[attr-defined]
 
     all_trials, all_scores = list[pd.DataFrame](), list[pd.DataFrame]()
     with workers.chosen(jobs, scheduler):
@@ -105,9 +128,17 @@ def run(
             for name, method in prepared[0][1].items():
                 _check_it_travels(name, method)
         for point, (settings, users_methods) in zip(points, prepared, strict=True):
-            table = settings.methods()
+            table = settings.built_in(sources) if sources else settings.methods()
             rivals = {name: table[name] for name in _checked_built_in(table, built_in, own)}
-            trials = score_methods(settings, users_methods | rivals, label=task)
+            entered = users_methods | rivals
+            contests = settings.contests(entered, sources) if sources else [(entered, None)]
+            trials = pd.concat(
+                [
+                    score_methods(settings, group, batches, label=task)
+                    for group, batches in contests
+                ],
+                ignore_index=True,
+            )
             scores = score_table(trials, kind.score, list(rivals))
             for results, rows in ((all_trials, trials), (all_scores, scores)):
                 results.append(
@@ -124,7 +155,7 @@ def run(
         "parameters": {name: value for name, value in settings_used.items() if name != swept},
         "sweep": {swept: values} if swept else {},
         "versions": {"uwbkit": uwbkit.__version__, **library_versions()},
-        "credits": [datasets.credit(name) for name in kind.datasets],
+        **(sources.record() if sources else {"notes": [], "credits": []}),
     }
     scores, trials = (pd.concat(rows, ignore_index=True) for rows in (all_scores, all_trials))
     return Result(scores, trials, record, kind.score, tuple(table))
@@ -162,7 +193,7 @@ def _checked_sweep(
 
 def _prepared(
     kind: type[Task], own: Mapping[str, Any], parameters: Mapping[str, Any]
-) -> tuple[Task, dict[str, UserCode]]:
+) -> tuple[Any, dict[str, UserCode]]:
     """The task and the user's methods, each with the parameters that it has."""
     setting_names = [field.name for field in dataclasses.fields(kind)]
     users_methods, used = {}, set(setting_names)

@@ -62,7 +62,7 @@ def latex(table: pd.DataFrame, notes: Sequence[str]) -> str:
 
     return "\n".join(
         [
-            *(f"% {note}" for note in notes),
+            *(f"% {' '.join(note.split())}" for note in notes),  # a new line would end the comment
             rf"\begin{{tabular}}{{{'l' * n_names}{'r' * (table.shape[1] - n_names)}}}",
             r"\hline",
             line(list(table.columns), table.shape[1]),

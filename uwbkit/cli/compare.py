@@ -8,7 +8,9 @@ from typing import Any
 
 from uwbkit.cli import trials
 
-FLAGS = trials.FLAGS | {"built_in": "--built-in", "sweep": "--sweep"}
+_OPTIONS = ("built_in", "data", "test", "inputs", "height_m", "lead_taps", "jobs", "scheduler")
+FLAGS = {name: "--" + name.replace("_", "-") for name in (*_OPTIONS, "sweep")}
+FLAGS |= {"columns": "--column", "height_m": "--height"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,12 +35,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="as -p, at each value in turn",
     )
     add("--built-in", action="append", metavar="NAME", help="only this one; may be repeated")
+    add = parser.add_argument_group("your own data, for the measured tasks").add_argument
+    sources: dict[str, Any] = {"action": "extend", "nargs": "+", "metavar": "SOURCE"}
+    add("--data", **sources, help="tables, folders of runs, measured sets, or 'simulated'")
+    add("--test", **sources, help="learn from --data, and score on these")
+    add("--inputs", choices=["features", "cir"], help="what a learner gets (default: features)")
+    add(
+        "--column",
+        action="append",
+        default=[],
+        metavar="OURS=YOURS",
+        help="a column's name in your files, such as group=link; may be repeated",
+    )
+    add("--height", dest="height_m", type=float, metavar="M", help="the tag's height in your runs")
+    add("--lead-taps", type=int, metavar="N", help="taps before the first path in your CIR windows")
 
 
 def run(arguments: argparse.Namespace) -> int:
     """Check everything, compare, write the files and print the scores."""
     from uwbkit import benchmark
     from uwbkit.benchmark.result import FILES
+    from uwbkit.io.logs import column_names
     from uwbkit.output import check_folder
     from uwbkit.tasks.parameters import parse_value
 
@@ -55,7 +72,8 @@ def run(arguments: argparse.Namespace) -> int:
         raise ValueError("give --out DIR, the folder for the results")
     check_folder(arguments.out, FILES)
     parameters = {name: parse_value(text) for name, text in arguments.parameters}
-    options = {name: getattr(arguments, name) for name in ("built_in", "jobs", "scheduler")}
+    options = {name: getattr(arguments, name) for name in _OPTIONS}
+    options["columns"] = column_names(arguments.column)
     if arguments.sweep:
         name, values = arguments.sweep
         options["sweep"] = {name: [parse_value(text) for text in parse_value(values, tuple)]}

@@ -22,8 +22,8 @@ def read_cirs(
 
     A table has one capture a row: magnitudes in ``CIR0, CIR1, ...`` or as a list in ``CIR``,
     ``FP_INDEX`` or ``FP_IDX`` (in taps or in 1/64 taps) and ``RXPACC``; and optionally ``NLOS`` or
-    ``label``, ``range_m``, ``true_range_m`` and ``group``. Names may come in any case and order, and
-    a range's name may state another unit. `columns` maps our names to the file's, as in
+    ``label``, ``range_m``, ``true_range_m`` and ``group``. Names may come in any case and order,
+    and a range's name may state another unit. `columns` maps our names to the file's, as in
     ``{"group": "link"}``.
 
     If a table holds windows cut round the first path, beside the chip's own index, give

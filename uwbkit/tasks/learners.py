@@ -9,7 +9,14 @@ import pandas as pd
 from scipy import stats
 from sklearn.base import BaseEstimator, clone
 from sklearn.dummy import DummyRegressor
-from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.ensemble import (
+    ExtraTreesClassifier,
+    ExtraTreesRegressor,
+    HistGradientBoostingRegressor,
+)
+from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.utils.validation import has_fit_parameter
 
 from uwbkit.identification import LSSVM, MIBC, SVDD, balanced_boosting, balanced_logistic
@@ -20,6 +27,7 @@ from uwbkit.tasks.task import Score
 AUC = Score("AUC", "A row without a score loses every comparison that it is in.", is_share=True)
 KERNEL_WIDTH = 5.0  # the MIBC paper's, in standard deviations of the features
 N_LANDMARKS = 50  # of each class: plenty for a kernel this wide
+_FOREST = {"min_samples_leaf": 3, "max_features": "sqrt", "random_state": 0}
 _WAYS_TO_ASK = ("decision_function", "predict_proba", "predict")
 
 
@@ -62,6 +70,31 @@ def regressors(coverage: float = 0.9) -> dict[str, Any]:
         "boosting": boosting,
         "RangeErrorRegressor": RangeErrorRegressor(coverage),
     }
+
+
+def shape_and_strength(windows: np.ndarray) -> np.ndarray:
+    """Each window r of `cir_windows` as its shape, sqrt(r / max r), and its strength, log(max r).
+
+    A radio's gain then moves one input and not all, and the root lets weak early taps count.
+    """
+    peak = windows.max(axis=1, keepdims=True)
+    return np.column_stack([np.sqrt(windows / peak), np.log(peak)])
+
+
+def cir_classifiers() -> dict[str, Any]:
+    """The built-in classifiers of raw CIRs. Their settings were chosen on simulated links alone."""
+    prepare = FunctionTransformer(shape_and_strength)
+    network = MLPClassifier((64,), alpha=10, tol=1e-3, max_iter=1000, random_state=0)
+    return {
+        "CIR network": make_pipeline(prepare, StandardScaler(), network),
+        "CIR forest": make_pipeline(prepare, ExtraTreesClassifier(**_FOREST)),
+    }
+
+
+def cir_regressors() -> dict[str, Any]:
+    """The same for the range error. On simulated links, a network did worse than a constant."""
+    forest = ExtraTreesRegressor(**_FOREST)
+    return {"CIR forest": make_pipeline(FunctionTransformer(shape_and_strength), forest)}
 
 
 def accept_estimator(method: Any, ways_to_ask: tuple[str, ...] = _WAYS_TO_ASK) -> Any:

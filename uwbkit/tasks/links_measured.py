@@ -1,9 +1,9 @@
-"""Identification and mitigation on measured static links, split by link or by position."""
+"""Identification and mitigation on measured links, split by link, position or room."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -11,63 +11,93 @@ from pydantic import Field
 from pydantic.dataclasses import dataclass
 from sklearn.model_selection import GroupKFold, StratifiedGroupKFold
 
-from uwbkit.datasets.apartment import load_apartment
-from uwbkit.datasets.factory import DIAGNOSTICS, load_factory
-from uwbkit.features import cir_features
-from uwbkit.recordings import Captures
+from uwbkit.features import cir_features, cir_windows
+from uwbkit.io.link_columns import ABOUT_A_LINK
+from uwbkit.io.tables import name_key
+from uwbkit.recordings import Captures, as_labels
 from uwbkit.tasks import learners
-from uwbkit.tasks.loop import Batch, Trial
+from uwbkit.tasks.loop import Batch, Methods, Trial
 from uwbkit.tasks.parameters import CHECKED
-from uwbkit.tasks.task import Score, Task
+from uwbkit.tasks.sources import (
+    SIMULATED,
+    Data,
+    MeasuredTask,
+    Source,
+    check_apart,
+    described,
+    factory_features,
+    group_labels,
+)
+from uwbkit.tasks.task import Score
+
+_COPY_CORRELATION = 0.9999  # no measured feature follows the target so closely
+_MOST_NAMES_SHOWN = 20
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class LinkTable:
-    """Ranges with the features of their signals. `group` is what a fair split keeps together."""
+    """Ranges with the features of their signals. `group` is what a fair split keeps together.
+
+    If `is_raw`, `signal` holds the windows of `cir_windows` in place of features.
+    """
 
     signal: np.ndarray
     range_m: np.ndarray
     error_m: np.ndarray
     is_nlos: np.ndarray
     group: np.ndarray
+    is_raw: bool = False
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "is_nlos", as_labels(self.is_nlos))
 
     def __getitem__(self, rows: np.ndarray) -> "LinkTable":
-        return LinkTable(*(values[rows] for values in vars(self).values()))
+        arrays = self.signal, self.range_m, self.error_m, self.is_nlos, self.group
+        signal, range_m, error_m, is_nlos, group = (values[rows] for values in arrays)
+        return LinkTable(signal, range_m, error_m, is_nlos, group, self.is_raw)
+
+    @classmethod
+    def of(cls, rows: pd.DataFrame, *, is_raw: bool = False) -> "LinkTable":
+        """A table of features. Absent ranges become NaN, and absent labels LOS."""
+        about = rows.reindex(columns=ABOUT_A_LINK)
+        return cls(
+            np.ascontiguousarray(_signal(rows), float),
+            about["range_m"].to_numpy(float),
+            (about["range_m"] - about["true_range_m"]).to_numpy(float),
+            about["nlos"].to_numpy(float) == 1,
+            group_labels(about["group"]),
+            is_raw,
+        )
 
     @classmethod
     def of_factory(cls, rows: pd.DataFrame) -> "LinkTable":
         """Rows of `load_factory`, grouped by the tag's position."""
-        range_m = rows["range_m"].to_numpy()
-        return cls(
-            rows[list(DIAGNOSTICS)].to_numpy(),
-            range_m,
-            range_m - rows["true_range_m"].to_numpy(),
-            rows["is_nlos"].to_numpy(),
-            rows["position"].to_numpy(),
-        )
+        return cls.of(factory_features(rows))
 
     @classmethod
-    def of_apartment(cls, captures: Captures) -> "LinkTable":
-        """The captures that came with a range, grouped by link."""
-        assert captures.range_m is not None
-        ranged = captures[np.isfinite(captures.range_m)]
-        assert ranged.range_m is not None and ranged.true_range_m is not None
-        assert ranged.is_nlos is not None and ranged.group is not None
-        signal, error_m = cir_features(ranged).to_numpy(), ranged.range_m - ranged.true_range_m
-        return cls(signal, ranged.range_m, error_m, ranged.is_nlos, ranged.group)
+    def of_captures(cls, captures: Captures, *, is_raw: bool = False) -> "LinkTable":
+        """The six features of each capture, or its window. Captures need their groups."""
+        return cls.of(_as_table(captures, is_raw), is_raw=is_raw)
 
     @property
     def features(self) -> np.ndarray:
-        """What mitigation sees: the signal and, as in Yin's table 2, the measured range."""
-        return np.column_stack([self.signal, np.log(self.range_m)])
+        """What mitigation sees: a window, or features and (as in Yin's table 2) the range."""
+        return self.signal if self.is_raw else np.column_stack([self.signal, np.log(self.range_m)])
 
 
-def link_tables() -> dict[str, LinkTable]:
-    """Both sets, by name."""
-    return {
-        "apartment": LinkTable.of_apartment(load_apartment()),
-        "factory": LinkTable.of_factory(load_factory()),
-    }
+def with_a_range(captures: Captures) -> Captures:
+    """The captures that came with a range, as every second one of the apartment's did."""
+    assert captures.range_m is not None
+    return captures[np.isfinite(captures.range_m)]
+
+
+def _signal(rows: pd.DataFrame) -> pd.DataFrame:
+    return rows.drop(columns=list(ABOUT_A_LINK), errors="ignore")
+
+
+def _as_table(captures: Captures, is_raw: bool) -> pd.DataFrame:
+    signal = pd.DataFrame(cir_windows(captures)) if is_raw else cir_features(captures)
+    return pd.concat([described(captures), signal], axis=1)
 
 
 def training_sample(rows: np.ndarray, n_rows: int, rng: np.random.Generator) -> np.ndarray:
@@ -76,31 +106,139 @@ def training_sample(rows: np.ndarray, n_rows: int, rng: np.random.Generator) -> 
 
 
 @dataclass(frozen=True, config=CHECKED)
-class MeasuredLinks(Task):
+class MeasuredLinks(MeasuredTask):
     """The groups are dealt into folds several times. A trial is a group, over all the deals."""
 
     n_fold_seeds: Annotated[int, Field(ge=1, le=100)] = 5
-    n_link_folds: Annotated[int, Field(ge=2, le=14)] = 5
-    n_training_rows: Annotated[int, Field(ge=200, le=20_000)] = 2000
+    n_link_folds: Annotated[int, Field(ge=2, le=100)] = 5
+    n_training_rows: Annotated[int, Field(ge=200, le=200_000)] = 2000
 
     datasets = ("apartment", "factory")
+    other_sets = (SIMULATED,)
+    options = ("inputs", "columns", "lead_taps")
     one_by_one = True
+    targets: ClassVar[tuple[str, ...]]  # the columns that the truth comes from
+    cir_methods: ClassVar[Any]  # static: () -> the built-in learners of raw CIRs
 
-    def batches(self) -> list[Batch]:
-        return self.folds_of(link_tables())
+    def built_in(self, data: Data) -> dict[str, Any]:
+        return self.methods() | (self.cir_methods() if data.inputs == "cir" else {})
+
+    def contests(self, methods: Methods, data: Data) -> list[tuple[Methods, Sequence[Batch]]]:
+        """A learner of raw CIRs also faces the learners of the six features, on the same folds."""
+        if data.inputs != "cir":
+            return super().contests(methods, data)
+        usual = {name: methods[name] for name in self.methods() if name in methods}
+        raw = {name: method for name, method in methods.items() if name not in usual}
+        pairs = (raw, data), (usual, dataclasses.replace(data, inputs="features"))
+        contests = [(group, self.batches_from(its_data)) for group, its_data in pairs]
+        return [contest for contest in contests if contest[0]]
+
+    def batches_from(self, data: Data) -> list[Batch]:
+        is_raw, first = data.inputs == "cir", data.data[0]
+        rows = {source: self._rows(source, data) for source in (*data.data, *data.test)}
+        tables = {source: LinkTable.of(each, is_raw=is_raw) for source, each in rows.items()}
+        if not data.test:
+            for source, table in tables.items():
+                self._check_scored(source, table)
+                self._note_sample(source, len(table.group) * (1 - 1 / self.n_link_folds))
+            return self.folds_of({source.name: table for source, table in tables.items()})
+
+        rows = {s: _with_features_of(s, each, first, rows[first]) for s, each in rows.items()}
+        train = LinkTable.of(pd.concat(rows[source] for source in data.data), is_raw=is_raw)
+        self._check_classes(first, train)
+        self._note_sample(first, len(train.group))
+        tests = {source: LinkTable.of(rows[source], is_raw=is_raw) for source in data.test}
+        for source, test in tests.items():
+            self._check_scored(source, test)
+            check_apart(source, (train.signal, train.group), (test.signal, test.group))
+        return self.transfers_of(train, {source.name: test for source, test in tests.items()})
+
+    def _rows(self, source: Source, data: Data) -> pd.DataFrame:
+        """A source as a table of features, without the rows that lack a needed value."""
+        links, is_raw = source.links(data), data.inputs == "cir"
+        if isinstance(links, Captures):
+            rows = _as_table(with_a_range(links) if source.public_set else links, is_raw)
+        elif is_raw:
+            raise source.refusal("it has features and no CIRs: leave out `inputs`")
+        else:
+            rows = links
+        source.require(rows, ["group", *self.targets])
+        signal = _signal(rows)
+        if signal.columns.empty:
+            raise source.refusal("it has no feature: add a numeric column that holds values")
+        is_whole = rows["group"].notna() & np.isfinite(signal.to_numpy(float)).all(axis=1)
+        for name in self.targets:
+            is_whole &= rows[name].notna() if name == "nlos" else rows[name].between(1e-9, 1e9)
+        if not is_whole.any():
+            raise source.refusal(f"no row has a group, {', '.join(self.targets)} and every feature")
+        if not is_whole.all():
+            source.note(
+                f"{(~is_whole).sum():,} of {len(rows):,} rows were left out, for an empty cell "
+                "or a range that is not positive"
+            )
+        if not isinstance(links, Captures) and not source.public_set:
+            self._check_features(source, rows[is_whole])
+        elif is_raw:
+            source.note('your methods and those named "CIR" got raw CIRs, the others six features')
+        return rows[is_whole]
+
+    def _check_features(self, source: Source, rows: pd.DataFrame) -> None:
+        """Every other numeric column is a feature, so one of them may give the answer away."""
+        signal = _signal(rows)
+        with np.errstate(all="ignore"):  # a constant column has no correlation
+            target = pd.Series(self.target(LinkTable.of(rows)), rows.index, float)
+            closeness = signal.corrwith(target).abs() if len(rows) > 2 else pd.Series()
+        for name in closeness.index[closeness > _COPY_CORRELATION]:
+            raise source.refusal(f"the column {name!r} is a copy of the answer: remove it")
+        more = ", ..." if signal.shape[1] > _MOST_NAMES_SHOWN else ""
+        source.note(f"the features are {', '.join(signal.columns[:_MOST_NAMES_SHOWN])}{more}")
+
+    def _check_scored(self, source: Source, table: LinkTable) -> None:
+        source.check_groups(table.group)
+        self._check_classes(source, table)
+
+    def _check_classes(self, source: Source, table: LinkTable) -> None:
+        if "nlos" in self.targets and (n_groups := _groups_by_class(table)).min() < 2:
+            problem = "too few groups of one class" if n_groups.min() else "only one class"
+            raise source.refusal(
+                f"it has {problem}: LOS in {n_groups[0]} groups, and NLOS in {n_groups[1]}. "
+                "Give two or more of each, in one table"
+            )
+
+    def _note_sample(self, source: Source, n_rows: float) -> None:
+        if n_rows > self.n_training_rows and not source.public_set:
+            source.note(f"each fit got {self.n_training_rows:,} random rows (n_training_rows)")
+
+    def transfers_of(self, train: LinkTable, tests: dict[str, LinkTable]) -> list[Batch]:
+        """Learn from one table and test on others. Each deal draws other training rows."""
+        every_row = np.arange(len(train.group))
+        n_deals = self.n_fold_seeds if len(every_row) > self.n_training_rows else 1
+        rngs = (np.random.default_rng([self.seed, deal]) for deal in range(n_deals))
+        samples = [train[training_sample(every_row, self.n_training_rows, rng)] for rng in rngs]
+        return [self._batch(name, seen, test) for name, test in tests.items() for seen in samples]
+
+    def _batch(self, case: str, train: LinkTable, test: LinkTable) -> Batch:
+        """A learner gets features, targets and groups, and then the features of the test."""
+        training = self.inputs(train), self.target(train), train.group
+        return partial(list, [Trial((training, self.inputs(test)), test, {"case": case})])
 
     def folds_of(self, tables: dict[str, LinkTable], *, by_row: bool = False) -> list[Batch]:
         """A batch for each fold. `by_row` deals rows, not groups, once, to show how that leaks."""
         return [
-            partial(list, [Trial(self.inputs(table[train], table[test]), table[test], {"case": n})])
-            for n, table in tables.items()
+            self._batch(name, table[train], table[test])
+            for name, table in tables.items()
             for deal in range(1 if by_row else self.n_fold_seeds)
             for train, test in self.folds(table, deal, by_row=by_row)
         ]
 
     @staticmethod
-    def inputs(train: LinkTable, test: LinkTable) -> tuple[Any, ...]:
-        """What a learner is given: features, targets and groups, and then the test features."""
+    def inputs(table: LinkTable) -> np.ndarray:
+        """What a learner sees of each row."""
+        raise NotImplementedError
+
+    @staticmethod
+    def target(table: LinkTable) -> np.ndarray:
+        """What a learner must predict of each row."""
         raise NotImplementedError
 
     def collect(self, rows: pd.DataFrame) -> pd.DataFrame:
@@ -117,10 +255,34 @@ class MeasuredLinks(Task):
         """The training and the test rows of each fold."""
         rng = np.random.default_rng([self.seed, deal])
         kind = GroupKFold if by_row else StratifiedGroupKFold
-        splitter = kind(self.n_link_folds, shuffle=True, random_state=int(rng.integers(2**32)))
         groups = np.arange(len(table.group)) if by_row else table.group
-        for train, test in splitter.split(table.signal, table.is_nlos, groups):
-            yield training_sample(train, self.n_training_rows, rng), test
+        # An AUC needs both classes in each fold.
+        most = _groups_by_class(table).min() if "nlos" in self.targets else len(pd.unique(groups))
+        n_folds = min(self.n_link_folds, int(most))
+        splitter = kind(n_folds, shuffle=True, random_state=int(rng.integers(2**32)))
+        # The labels only balance the folds, which needs rows of each class for every fold.
+        strata = table.is_nlos * (np.bincount(table.is_nlos, minlength=2).min() >= n_folds)
+        for train, test in splitter.split(table.signal, strata, groups):
+            if len(test):
+                yield training_sample(train, self.n_training_rows, rng), test
+
+
+def _groups_by_class(table: LinkTable) -> np.ndarray:
+    """The number of groups that have LOS rows, and of those that have NLOS rows."""
+    return np.array([len(pd.unique(table.group[table.is_nlos == k])) for k in (False, True)])
+
+
+def _with_features_of(
+    source: Source, rows: pd.DataFrame, first: Source, wanted: pd.DataFrame
+) -> pd.DataFrame:
+    """A source's rows, with the features of the first source, in their order and spelling."""
+    spelling = {name_key(str(name)): name for name in _signal(wanted)}
+    rows = rows.rename(columns=lambda c: c if c in wanted else spelling.get(name_key(str(c)), c))
+    for name in (name for name in _signal(wanted) if name not in rows):
+        raise source.refusal(
+            f"it lacks the feature {name!r}, which {first.name} has: give both the same features"
+        )
+    return rows[[*(name for name in ABOUT_A_LINK if name in rows), *_signal(wanted)]]
 
 
 def _sums_by_group(rows: pd.DataFrame, test: LinkTable, problem: str) -> list[Any]:
@@ -136,10 +298,16 @@ class NlosMeasured(MeasuredLinks):
     score = learners.AUC
     accept = staticmethod(learners.accept_estimator)
     ask = staticmethod(learners.classify)
+    targets = ("nlos",)
+    cir_methods = staticmethod(learners.cir_classifiers)
 
     @staticmethod
-    def inputs(train: LinkTable, test: LinkTable) -> tuple[Any, ...]:
-        return (train.signal, train.is_nlos, train.group), test.signal
+    def inputs(table: LinkTable) -> np.ndarray:
+        return table.signal
+
+    @staticmethod
+    def target(table: LinkTable) -> np.ndarray:
+        return table.is_nlos
 
     @staticmethod
     def grade(answer: pd.DataFrame | None, truth: LinkTable) -> list[Any]:
@@ -147,7 +315,7 @@ class NlosMeasured(MeasuredLinks):
         is_nlos = truth.is_nlos
         scores, problem = learners.given(answer, len(is_nlos))
         values = np.full(len(is_nlos), area := learners.auc(is_nlos, scores))
-        # More folds than LOS links leaves some without one, for every method.
+        # A fold may still lack a class. It then counts for no method.
         if not np.isnan(area):
             class_share = np.where(is_nlos, is_nlos.mean(), 1 - is_nlos.mean())
             values += (learners.placements(is_nlos, scores) - area) / class_share
@@ -167,10 +335,16 @@ class ErrorMeasured(MeasuredLinks):
     form = "a scikit-learn regressor"
     score = Score("Mean absolute error (m)", "A failure is scored as a range of zero.")
     ask = staticmethod(learners.regress)
+    targets = ("range_m", "true_range_m")
+    cir_methods = staticmethod(learners.cir_regressors)
 
     @staticmethod
-    def inputs(train: LinkTable, test: LinkTable) -> tuple[Any, ...]:
-        return (train.features, train.error_m, train.group), test.features
+    def inputs(table: LinkTable) -> np.ndarray:
+        return table.features
+
+    @staticmethod
+    def target(table: LinkTable) -> np.ndarray:
+        return table.error_m
 
     @staticmethod
     def grade(answer: pd.DataFrame | None, truth: LinkTable) -> list[Any]:

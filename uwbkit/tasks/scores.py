@@ -16,7 +16,8 @@ def score_table(trials: pd.DataFrame, score: Score, rivals: Sequence[str] = ()) 
     """A row for each case and method, and the case ``all``, in which every case counts the same.
 
     ``difference`` is the score less that of ``best``, the best of `rivals` (by default, of all)
-    in that case. Intervals are percentile bootstraps that give all methods the same trials.
+    that answered in that case. Intervals are percentile bootstraps, which give all methods the same
+    trials.
     """
     methods = list(trials["method"].unique())
     cases = {str(case): rows for case, rows in trials.groupby("case", sort=False)}
@@ -27,6 +28,9 @@ def score_table(trials: pd.DataFrame, score: Score, rivals: Sequence[str] = ()) 
         draws = pd.DataFrame(means[case] ** (1 / score.power), columns=methods)
         draws = draws.clip(0, 1) if score.is_share else draws
         rival_scores = draws.iloc[0][list(rivals) or methods]
+        counts = rows.groupby("method")[["failed", "answers"]].sum()
+        answering = rival_scores.index[(counts["failed"] < counts["answers"])[rival_scores.index]]
+        rival_scores = rival_scores[answering] if len(answering) else rival_scores
         best = str(rival_scores.idxmax() if score.is_share else rival_scores.idxmin())
         columns: dict[str, np.ndarray] = {}
         for names, values in (
@@ -36,7 +40,7 @@ def score_table(trials: pd.DataFrame, score: Score, rivals: Sequence[str] = ()) 
             numbers = values.iloc[0].to_numpy(), *np.quantile(values.iloc[1:], _TAILS, axis=0)
             columns |= dict(zip(names, numbers, strict=True))
         table = pd.DataFrame({"method": methods, "case": case, **columns, "best": best})
-        tables.append(table.join(rows.groupby("method")[["failed", "answers"]].sum(), on="method"))
+        tables.append(table.join(counts, on="method"))
     return pd.concat(tables, ignore_index=True)
 
 

@@ -14,6 +14,7 @@ from uwbkit.tasks.loop import Trial
 from uwbkit.tasks.parameters import CHECKED
 from uwbkit.tasks.task import Score, Task, parameter_names
 
+N_STRETCHES = 12  # errors last for seconds, so a trial on a measured run is a whole stretch of it
 _COLUMNS = ["time_s", "x_m", "y_m"]
 
 
@@ -24,7 +25,8 @@ class TrackTask(Task):
     form = "f(log, anchors, *, height_m, survey) -> DataFrame of time_s, x_m, y_m"
     score = Score(
         "Position RMSE (m)",
-        "A time without a position is off by the diagonal of the true track's bounding box.",
+        "A time without a position is off by the diagonal of the box that holds the anchors and "
+        "the true track.",
         power=2,
     )
 
@@ -89,7 +91,14 @@ def scored_times_s(run: Run) -> np.ndarray:
 
 
 def run_errors(track: pd.DataFrame, run: Run) -> pd.DataFrame:
-    """A track's horizontal errors at the run's scored times, as `TrueTrack.errors` gives them."""
+    """A track's horizontal errors at the run's scored times, as `TrueTrack.errors` gives them.
+
+    A missing position is off by the size of the whole site. The size of the true track alone would
+    be no penalty for a tag that hardly moves.
+    """
     truth = TrueTrack(run.truth["time_s"].to_numpy(float), run.truth[["x_m", "y_m"]].to_numpy())
     resampled = resample_track(track, scored_times_s(run))
-    return truth.errors(resampled, resampled["time_s"].to_numpy())
+    errors = truth.errors(resampled, resampled["time_s"].to_numpy())
+    site_m = np.r_[truth.position_m, run.anchors[["x_m", "y_m"]].to_numpy(float)]
+    errors.loc[errors["missing"], "error_m"] = np.hypot(*np.ptp(site_m, axis=0))
+    return errors
