@@ -63,9 +63,9 @@ def test_numbers_are_rounded_to_their_intervals():
 
 
 def test_a_measured_task_records_its_credits(need_data):
-    need_data("outdoor", "trolley", "labyrinth")
+    need_data("outdoor", "trolley", "labyrinth", "isas", "lund")
     result = benchmark.run("track-measured", built_in="gated EKF", trolley_every=25)
-    assert len(result.record["credits"]) == 3
+    assert len(result.record["credits"]) == 5
     assert "% Data: Pfeifer" in result.to_latex()
 
 

@@ -209,7 +209,7 @@ def test_what_simulate_writes_serves_every_task_unedited(walk):
     tuning = pd.read_csv(other / "captures.csv").iloc[:, :6].eval("e = range_m - true_range_m")
     left_m = error_m.groupby(table.group).median() - tuning.groupby("group").e.median().median()
     assert overall(result).score["chip"] == pytest.approx(np.sqrt(np.mean(left_m**2)))
-    assert overall(result).score["auto"] < 1
+    assert overall(result).failed["auto"] == 0
 
 
 def test_simulated_rooms_have_labels_and_blocked_ranges_that_run_long(monkeypatch):

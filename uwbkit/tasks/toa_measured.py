@@ -162,7 +162,12 @@ class LinkFrames:
 
 def link_frames(link: Captures) -> LinkFrames:
     """Align one link's CIRs and cut them around the strongest tap, without the chip's help."""
-    aligned, delays = align_frames(link.cir / link.preamble_count[:, None])
+    recorded = link.cir / link.preamble_count[:, None]
+    aligned, delays = align_frames(recorded)
+    if not np.iscomplexobj(recorded):
+        # Magnitudes are not band-limited, so a Fourier shift would ring before the first path.
+        taps, pairs = np.arange(recorded.shape[1]), zip(recorded, delays, strict=True)
+        aligned = np.array([np.interp(taps + d, taps, row, period=len(taps)) for row, d in pairs])
     peak = int(np.mean(np.abs(aligned) ** 2, axis=0).argmax())
     start = max(peak - SEARCH_TAPS, _LEAST_GUARD_TAPS)
     guard_taps = min(GUARD_TAPS, start)
