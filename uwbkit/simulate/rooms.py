@@ -60,12 +60,12 @@ def _random_plan(rng: np.random.Generator) -> FloorPlan:
 
     outline_m = size_m * [[0, 0], [1, 0], [1, 1], [0, 1], [0, 0]]
     walls = [Wall(pick("brick", "concrete"), _THICKNESS_M[1], outline_m.tolist())]
-    for _ in range(rng.integers(*_N_INNER_WALLS, endpoint=True)):
-        # From a whole metre inside to the outer wall, along x or along y.
-        ends_m, axis = np.tile(rng.integers(1, size_m), (2, 1)), pick(0, 1)
+    for k in range(rng.integers(*_N_INNER_WALLS, endpoint=True)):
+        # It runs along x or y to the outer wall. Its own fraction of a metre keeps it off the rest.
+        ends_m, axis = np.tile(rng.integers(1, size_m) + k / 20, (2, 1)), pick(0, 1)
         ends_m[1, axis] = pick(0, size_m[axis])
         walls.append(Wall(pick(*get_args(Material)), rng.uniform(*_THICKNESS_M), ends_m.tolist()))
-    # Half a metre off the whole metres, no anchor can lie in a wall.
+    # No wall's fraction of a metre reaches a half, so no anchor lies in a wall.
     anchors_m = rng.integers([0, 0, 1], [*size_m, 3], (N_ANCHORS, 3)) + 0.5
     points_m = rng.uniform(0.5, size_m - 0.5, (N_PLACES, 2))
     return FloorPlan(
