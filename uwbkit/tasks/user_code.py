@@ -222,7 +222,7 @@ def _kill(process: psutil.Process) -> None:
 
 # The rest runs in a child, whose method is kept here.
 _code: UserCode
-_loaded: tuple[Any, set[str], bytes | None] | None = None  # also its parameters, and its hash
+_loaded: tuple[Any, set[str], Callable[[], bool]] | None = None  # see `_load`
 _answerer: _Child
 
 
@@ -242,12 +242,15 @@ def _become_child(code: UserCode, parent_id: int) -> None:
 
 
 def _load() -> set[str]:
+    """Keep the method, the parameters that it took, and a test of whether it is still fresh."""
     global _loaded
     if not _loaded:
         # A copied process lacks the threads of its parent's pools, and would wait for them forever.
         one_thread()
         os.environ["OMP_NUM_THREADS"] = "1"
         joblib.parallel_config(backend="threading")
+        packages = [vars(each) for name, each in sys.modules.items() if each and "." not in name]
+        contents = [(package, set(package)) for package in packages]
         try:
             method, taken = _code.load()
         except ValueError as error:
@@ -257,9 +260,21 @@ def _load() -> set[str]:
         except BaseException as error:
             cause = describe_error(error)
             raise ValueError(f"the method {_code.name!r} does not load: {cause}") from None
-        _loaded = method, taken, None if hasattr(method, "fit") else Hasher().key(method)
+        first = None if hasattr(method, "fit") else _state(method, contents)
+        _loaded = method, taken, lambda: first is not None and _state(method, contents) == first
         sys.stdout.flush()
     return _loaded[1]
+
+
+def _state(method: Any, contents: list[tuple[dict[str, Any], set[str]]]) -> bytes | None:
+    """A hash of all that the method reaches, and of any value that was added to a package."""
+    added = [
+        package[name]
+        for package, names in contents
+        if len(package) != len(names)
+        for name in sorted(package.keys() - names - {"__warningregistry__"})
+    ]
+    return Hasher().key((method, [each for each in added if not isinstance(each, ModuleType)]))
 
 
 def _pass_on(question: Path) -> tuple[Any, str, bool]:
@@ -269,7 +284,7 @@ def _pass_on(question: Path) -> tuple[Any, str, bool]:
 
 def _answer(question: Path) -> tuple[Any, str, bool]:
     assert _loaded
-    method, _, first_hash = _loaded
+    method, _, is_fresh = _loaded
     with question.open("rb") as file:
         ask, inputs, seed = pickle.load(file)
     # Otherwise every copy would draw the same numbers, and another run would draw others.
@@ -281,4 +296,4 @@ def _answer(question: Path) -> tuple[Any, str, bool]:
     except BaseException as error:
         answer, problem = None, describe_error(error)
     sys.stdout.flush()
-    return answer, problem, first_hash is not None and Hasher().key(method) == first_hash
+    return answer, problem, is_fresh()
