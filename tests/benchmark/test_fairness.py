@@ -89,7 +89,7 @@ def test_a_failure_on_a_worker_says_where_it_happened():
         return 1 / 0
 
     result = benchmark.run("toa-yin", {"mine": broken}, jobs=2, **TOA | {"snr_db": (0, 10)})
-    assert re.search(r"\((broken|test_fairness.py), line \d+\)$", result.problems["mine"])
+    assert re.search(r"\(test_fairness.py, line \d+\)$", result.problems["mine"])
 
 
 @pytest.mark.parametrize(
@@ -149,10 +149,8 @@ def test_a_classifier_gains_nothing_by_abstaining_or_by_the_order_of_the_rows():
 
 
 def test_a_tracker_sees_no_truth_and_its_best_third_scores_worse_than_the_whole():
-    seen = []
-
     def best_third(log, anchors, *, height_m, survey):
-        seen.append([list(table) for table in (log, anchors)])
+        assert [*log, *anchors] == ["time_s", "anchor", "range_m", "anchor", "x_m", "y_m"]
         track = least_squares_track(log, anchors)
         return track.loc[log.groupby("time_s").range_m.sum().argsort()[: len(track) // 3]]
 
@@ -162,7 +160,6 @@ def test_a_tracker_sees_no_truth_and_its_best_third_scores_worse_than_the_whole(
     methods = {"vandal": vandal, "whole": least_squares_track, "third": best_third}
     result = benchmark.run("track-scatter", methods, **SCATTER)
     scores = overall(result)
-    assert seen[0] == [["time_s", "anchor", "range_m"], ["anchor", "x_m", "y_m"]]
     assert scores.score["vandal"] > scores.score["third"] > 2 * scores.score["whole"]
     assert scores.score["whole"] == pytest.approx(scores.score["least squares"], rel=0.15)
     assert 0.5 < scores.failed["third"] / scores.answers["third"] < 0.67

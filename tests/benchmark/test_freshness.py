@@ -46,15 +46,14 @@ def test_an_installed_package_is_never_cached(tmp_path, monkeypatch):
         assert answers_m(module.late, jobs=2) == {round(delay_s * 3e8)}
 
 
-def test_only_the_built_in_methods_are_cached(tmp_path, monkeypatch):
+def test_only_the_built_in_methods_are_cached(tmp_path, monkeypatch, capfd):
     monkeypatch.setenv("UWBKIT_CACHE", str(tmp_path))
-    calls = []
 
     def run():
-        return benchmark.run("toa-yin", {"mine": lambda f, **_: calls.append(1) or 0}, **TOA)
+        return benchmark.run("toa-yin", {"mine": lambda f, **_: print("called") or 0}, **TOA)
 
     first = run()
-    monkeypatch.setattr("uwbkit.tasks.toa.Estimator.on", lambda *_: calls.append(1) or 0.0)
+    monkeypatch.setattr("uwbkit.tasks.toa.Estimator.on", lambda *_: print("called") or 0.0)
     pd.testing.assert_frame_equal(run().scores, first.scores)
-    assert len(calls) == 2 * TOA["n_trials"]
+    assert capfd.readouterr().out.count("called") == 2 * TOA["n_trials"]
     assert len(list(tmp_path.iterdir())) == 1

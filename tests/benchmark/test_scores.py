@@ -4,11 +4,11 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from uwbkit.identification import balanced_logistic
-from uwbkit.montecarlo.user_code import UserCode
 from uwbkit.tasks import learners
 from uwbkit.tasks.links_measured import ErrorMeasured, LinkTable, NlosMeasured
 from uwbkit.tasks.scores import score_table
 from uwbkit.tasks.task import Score, score_methods
+from uwbkit.tasks.user_code import UserCode
 
 MEAN, RMSE = Score("", ""), Score("", "", power=2)
 
@@ -85,7 +85,7 @@ def test_a_failed_correction_is_a_range_of_zero(rng):
 
     task = ErrorMeasured(n_fold_seeds=2, n_link_folds=2)
     methods = {
-        "silent": UserCode(task.accept(Silent())),
+        "silent": UserCode("silent", Silent(), ErrorMeasured),
         "none": task.methods()["no correction"],
     }
     scores = score_table(

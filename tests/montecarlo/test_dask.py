@@ -9,6 +9,7 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
+import psutil
 import pytest
 
 from tests.benchmark.small import TOA
@@ -76,7 +77,7 @@ def test_a_cluster_gives_the_same_bytes_even_when_a_worker_dies(cluster, tmp_pat
         assert len(client.nthreads()) == 1
 
     def where(frames, **receiver):
-        raise RuntimeError(os.getpid())
+        raise RuntimeError(psutil.Process().parents()[1].pid)  # past the method's host
 
     trials = benchmark.run("toa-yin", {"where": where}, built_in="max-energy", **TOA).trials
     problem = trials["problem"][0]

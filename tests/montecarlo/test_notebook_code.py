@@ -11,8 +11,7 @@ import pytest
 
 from tests.montecarlo.study import notebook
 from uwbkit.montecarlo import cached, run_tasks
-from uwbkit.montecarlo.keys import Hasher
-from uwbkit.montecarlo.user_code import UserCode
+from uwbkit.montecarlo.keys import Hasher, NeverCached
 
 PAGE = """
 import enum, functools, typing
@@ -174,8 +173,8 @@ def test_what_cannot_be_known_is_never_cached(cell, cache_folder):
 
 
 def test_user_code_is_never_cached_even_as_a_global(cache_folder):
-    page = notebook("def work(): return method.value(-1)")
-    page["method"] = UserCode(abs)
+    page = notebook("def work(): return bool(method)")
+    page["method"] = NeverCached()
     assert cached(page["work"]) == 1
     assert not cache_folder.exists()
 

@@ -1,11 +1,9 @@
 """One call: check the request, run every method on the task's trials, and score them."""
 
-import copy
 import dataclasses
 import inspect
 import pkgutil
 from collections.abc import Iterable, Mapping, Sequence
-from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -15,11 +13,11 @@ import uwbkit
 from uwbkit.benchmark.result import Result
 from uwbkit.montecarlo import workers
 from uwbkit.montecarlo.fingerprint import library_versions
-from uwbkit.montecarlo.user_code import UserCode
-from uwbkit.tasks.loop import describe_error
+from uwbkit.montecarlo.packing import pack
 from uwbkit.tasks.parameters import first_problem
 from uwbkit.tasks.scores import score_table
-from uwbkit.tasks.task import Task, accepted, parameter_names, score_methods
+from uwbkit.tasks.task import Task, score_methods
+from uwbkit.tasks.user_code import TIMEOUT_S, UserCode
 
 # By address, so that a run imports only its own task's libraries.
 TASKS = {
@@ -74,6 +72,7 @@ def run(
     columns: Mapping[str, str] | None = None,
     height_m: float | None = None,
     lead_taps: int | None = None,
+    timeout_s: float = TIMEOUT_S,
     jobs: int | None = None,
     scheduler: str | None = None,
     **parameters: Any,
@@ -102,6 +101,8 @@ def run(
     height_m, lead_taps
         The tag's height in your runs, as in `track_log`; and the lead of your CIR windows, as in
         `read_cirs`.
+    timeout_s
+        The longest that one answer of one of `methods` may take. A later one counts as missing.
     jobs, scheduler
         The number of worker processes (by default, one a core), or a Dask scheduler's address.
     parameters
@@ -112,7 +113,7 @@ def run(
     own = _checked_methods({} if methods is None else methods)
     swept, values = _checked_sweep(sweep, parameters)
     points = [parameters | {swept: value} for value in values] if swept else [parameters]
-    prepared = [_prepared(kind, own, point) for point in points]
+    prepared = [_prepared(kind, own, point, timeout_s) for point in points]
     asked = {"data": data, "test": test, "inputs": inputs, "columns": columns or None}
     asked |= {"height_m": height_m, "lead_taps": lead_taps}
     asked = {name: value for name, value in asked.items() if value is not None}
@@ -125,8 +126,7 @@ def run(
     all_trials, all_scores = list[pd.DataFrame](), list[pd.DataFrame]()
     with workers.chosen(jobs, scheduler):
         if workers.scheduler_address() or workers.default_n_jobs() > 1:
-            for name, method in prepared[0][1].items():
-                _check_it_travels(name, method)
+            pack(prepared[0][1])  # refuses, before the work, a method that cannot be sent
         for point, (settings, users_methods) in zip(points, prepared, strict=True):
             table = settings.built_in(sources) if sources else settings.methods()
             rivals = {name: table[name] for name in _checked_built_in(table, built_in, own)}
@@ -192,18 +192,14 @@ def _checked_sweep(
 
 
 def _prepared(
-    kind: type[Task], own: Mapping[str, Any], parameters: Mapping[str, Any]
+    kind: type[Task], own: Mapping[str, Any], parameters: Mapping[str, Any], timeout_s: float
 ) -> tuple[Any, dict[str, UserCode]]:
     """The task and the user's methods, each with the parameters that it has."""
     setting_names = [field.name for field in dataclasses.fields(kind)]
     users_methods, used = {}, set(setting_names)
     for name, method in own.items():
-        try:
-            configured, taken = _with_parameters(method, parameters)
-        except TypeError as error:
-            raise ValueError(f"the method {name!r} must be {kind.form}: {error}") from None
-        users_methods[name] = UserCode(accepted(kind, name, configured))
-        used |= taken
+        users_methods[name] = UserCode(name, method, kind, parameters, timeout_s)
+        used |= users_methods[name].check()
     if unknown := set(parameters) - used:
         raise ValueError(
             f"neither the task nor your methods have the parameter {min(unknown)!r}; "
@@ -214,24 +210,6 @@ def _prepared(
     except pydantic.ValidationError as error:
         raise ValueError(first_problem(error)) from None
     return settings, users_methods
-
-
-def _with_parameters(method: Any, parameters: Mapping[str, Any]) -> tuple[Any, set[str]]:
-    """The method with those of the parameters that it has, and their names."""
-    made_with: dict[str, Any] = {}
-    if isinstance(method, type):  # it stands for an instance, which a command line cannot make
-        made_with = {name: parameters[name] for name in parameter_names(method) & set(parameters)}
-        method = method(**made_with)
-    elif dataclasses.is_dataclass(method):
-        fields = {field.name for field in dataclasses.fields(method) if field.init}
-        made_with = {name: parameters[name] for name in fields & set(parameters)}
-        method = dataclasses.replace(method, **made_with) if made_with else method  # type: ignore[type-var]
-    values = {name: parameters[name] for name in parameter_names(method) & set(parameters)}
-    if values and hasattr(method, "set_params"):
-        method = copy.deepcopy(method).set_params(**values)
-    elif values:
-        method = partial(method, **values)
-    return method, {*made_with, *values}
 
 
 def _checked_built_in(
@@ -245,13 +223,3 @@ def _checked_built_in(
     if not names or not set(names) <= set(table):
         raise ValueError(f"`built_in` takes one or more of: {', '.join(table)}")
     return names
-
-
-def _check_it_travels(name: str, method: UserCode) -> None:
-    try:
-        method.packed  # noqa: B018
-    except Exception as error:  # an object's own pickling code can raise anything
-        raise ValueError(
-            f"the method {name!r} cannot be sent to a worker ({describe_error(error)}): "
-            "set `jobs` to 1"
-        ) from None

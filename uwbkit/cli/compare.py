@@ -1,8 +1,7 @@
 """Score your own method beside the built-in ones, and write a figure and a table for a paper."""
 
 import argparse
-import runpy
-import sys
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +9,7 @@ from uwbkit.cli import trials
 
 _OPTIONS = ("built_in", "data", "test", "inputs", "height_m", "lead_taps", "jobs", "scheduler")
 FLAGS = {name: "--" + name.replace("_", "-") for name in (*_OPTIONS, "sweep")}
-FLAGS |= {"columns": "--column", "height_m": "--height"}
+FLAGS |= {"columns": "--column", "height_m": "--height", "timeout_s": "--timeout"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,6 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="as -p, at each value in turn",
     )
     add("--built-in", action="append", metavar="NAME", help="only this one; may be repeated")
+    add("--timeout", type=float, metavar="S", help="for one answer of your method (default: 600)")
     add = parser.add_argument_group("your own data, for the measured tasks").add_argument
     sources: dict[str, Any] = {"action": "extend", "nargs": "+", "metavar": "SOURCE"}
     add("--data", **sources, help="tables, folders of runs, measured sets, or 'simulated'")
@@ -57,7 +57,9 @@ def run(arguments: argparse.Namespace) -> int:
     from uwbkit.benchmark.result import FILES
     from uwbkit.io.logs import column_names
     from uwbkit.output import check_folder
+    from uwbkit.tasks.loop import MethodFailedWarning
     from uwbkit.tasks.parameters import parse_value
+    from uwbkit.tasks.user_code import TIMEOUT_S
 
     if arguments.list:
         for task in [arguments.task] if arguments.task else benchmark.TASKS:
@@ -74,12 +76,14 @@ def run(arguments: argparse.Namespace) -> int:
     parameters = {name: parse_value(text) for name, text in arguments.parameters}
     options = {name: getattr(arguments, name) for name in _OPTIONS}
     options["columns"] = column_names(arguments.column)
+    options["timeout_s"] = TIMEOUT_S if arguments.timeout is None else arguments.timeout
     if arguments.sweep:
         name, values = arguments.sweep
         options["sweep"] = {name: [parse_value(text) for text in parse_value(values, tuple)]}
     if reserved := set(parameters) & {*options, "sweep", "task", "methods"}:
         raise ValueError(f"-p cannot set {min(reserved)}: see uwbkit compare --help")
-    result = benchmark.run(arguments.task, _methods(arguments.method), **options, **parameters)
+    with warnings.catch_warnings(action="ignore", category=MethodFailedWarning):  # printed below
+        result = benchmark.run(arguments.task, _methods(arguments.method), **options, **parameters)
     result.save(arguments.out)
     print(f"{result}\nThe scores, the figure and the table are in {arguments.out}")
     return 0
@@ -87,28 +91,12 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _methods(addresses: list[str]) -> dict[str, Any]:
     """Each method under its name, or under ``file:name`` if two share one."""
+    from uwbkit.tasks.user_code import MethodFile
+
     parts = [address.rpartition(":")[::2] for address in dict.fromkeys(addresses)]
     names, methods = [name for _, name in parts], {}
     for file, name in parts:
         if not file or not name.isidentifier():
             raise ValueError("write --method as FILE.py:NAME, such as mine.py:search_back")
-        methods[name if names.count(name) == 1 else f"{file}:{name}"] = _load(Path(file), name)
+        methods[name if names.count(name) == 1 else f"{file}:{name}"] = MethodFile(Path(file), name)
     return methods
-
-
-def _load(path: Path, name: str) -> Any:
-    from uwbkit.tasks.loop import describe_error
-
-    if not (path := path.expanduser()).is_file():
-        raise ValueError(f"--method: there is no file {path}")
-    sys.path.append(str(path.resolve().parent))  # so that it can import the files beside it
-    try:
-        defined = runpy.run_path(str(path), run_name="uwbkit_method")
-    except (Exception, SystemExit) as error:
-        raise ValueError(f"--method: {path} does not run: {describe_error(error)}") from None
-    if name not in defined:
-        known = [key for key, value in defined.items() if callable(value) or hasattr(value, "fit")]
-        raise ValueError(
-            f"--method: {path} has no {name!r}; it has {', '.join(known) or 'no method'}"
-        )
-    return defined[name]

@@ -22,7 +22,6 @@ import numpy as np
 import pandas as pd
 
 from uwbkit.montecarlo.fingerprint import HASHED_PACKAGES
-from uwbkit.montecarlo.user_code import UserCode
 
 # These answer from outside the task: the clock, the environment, or a global generator.
 _IMPURE_MODULES = {"os", "posix", "nt", "sys", "time", "random", "secrets", "importlib"}
@@ -126,9 +125,7 @@ def _parts(value: Any) -> Any:
     if isinstance(value, ModuleType):
         _require(_is_known(value.__name__) and value is not np.random)
         return (value.__name__,)
-    _require(
-        not isinstance(getattr(value, "__self__", value), (UserCode, NeverCached, *_GENERATORS))
-    )
+    _require(not isinstance(getattr(value, "__self__", value), (NeverCached, *_GENERATORS)))
     if name := _library_name(value):
         return name
     if isinstance(value, FunctionType):

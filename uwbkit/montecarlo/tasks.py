@@ -12,7 +12,7 @@ import cloudpickle
 from uwbkit.montecarlo import cache, isolation, workers
 from uwbkit.montecarlo.fingerprint import running_source_hash
 from uwbkit.montecarlo.keys import Hasher
-from uwbkit.montecarlo.user_code import own_modules_by_value, pack
+from uwbkit.montecarlo.packing import own_modules_by_value, pack
 from uwbkit.progress import waiting
 
 Result = TypeVar("Result")

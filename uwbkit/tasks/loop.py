@@ -24,7 +24,6 @@ from uwbkit.montecarlo import run_tasks, workers
 from uwbkit.montecarlo.fingerprint import PACKAGE, is_installed
 from uwbkit.montecarlo.keys import NeverCached
 from uwbkit.montecarlo.trials import Chunk, Rows, chunks
-from uwbkit.montecarlo.user_code import UserCode
 
 _LONGEST_PROBLEM = 300
 _BUILT_IN, _ISOLATED = "built in", "isolated"
@@ -187,18 +186,16 @@ def _answer_here(ask: Callable[..., Any], method: Any, trial: Trial) -> tuple[An
     the next. It may only refuse with a ValueError: anything else is a bug or a fault of the
     machine, which must be seen and must not be cached.
     """
-    is_users = isinstance(method, UserCode)
-    failures = (Exception, SystemExit) if is_users else (ValueError,)
     inputs = trial.inputs if _origin(method) == _BUILT_IN else copy.deepcopy(trial.inputs)
     try:
-        return ask(method.value if is_users else method, *inputs), ""
-    except failures as error:
+        return ask(method, *inputs), ""
+    except ValueError as error:
         return None, describe_error(error)
 
 
 def _origin(method: Any) -> str:
     """Whether a method is the package's own, isolated, or other code, such as a notebook's."""
-    if isinstance(method, IsolatedMethod | UserCode):
+    if isinstance(method, IsolatedMethod):
         return _ISOLATED
     module = getattr(getattr(method, "func", method), "__module__", None) or ""
     return _BUILT_IN if module.startswith("uwbkit.") else "other"

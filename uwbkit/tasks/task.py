@@ -9,7 +9,6 @@ import pandas as pd
 from pydantic.dataclasses import dataclass
 
 from uwbkit.montecarlo.trials import Rows
-from uwbkit.montecarlo.user_code import UserCode
 from uwbkit.tasks.loop import Batch, IsolatedMethod, Methods, run_methods
 from uwbkit.tasks.parameters import CHECKED, Seed
 
@@ -69,9 +68,7 @@ def score_methods(
     case, trials are independent.
     """
     ready = {
-        name: method
-        if isinstance(method, UserCode | IsolatedMethod)
-        else accepted(type(task), name, method)
+        name: method if isinstance(method, IsolatedMethod) else accepted(type(task), name, method)
         for name, method in methods.items()
     }
     batches = task.batches() if batches is None else batches

@@ -35,7 +35,7 @@ import psutil
 
 from uwbkit.montecarlo.isolation import one_thread
 from uwbkit.montecarlo.keys import Hasher
-from uwbkit.montecarlo.user_code import own_modules_by_value, pack
+from uwbkit.montecarlo.packing import own_modules_by_value, pack
 from uwbkit.progress import waiting
 from uwbkit.tasks.loop import IsolatedMethod, Trial, describe_error
 from uwbkit.tasks.task import Task, accepted, parameter_names

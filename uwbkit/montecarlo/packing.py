@@ -1,8 +1,7 @@
-"""Other people's code: never cached, and sent to workers as it is at this moment."""
+"""Sending a notebook's or a user's code to another process, as it is at this moment."""
 
 import io
 import marshal
-import pickle
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -17,30 +16,6 @@ import uwbkit
 from uwbkit.montecarlo.fingerprint import is_installed, saved_since_import
 
 _CACHED_FUNCTION: Any = type(cache(abs))
-
-
-class UserCode:
-    """Marks a function or object of which nothing can prove that it has not changed.
-
-    It may read a file, a global or a notebook's variable. A task that holds one always runs.
-    """
-
-    def __init__(self, value: Any) -> None:
-        self.value = value
-
-    @cached_property
-    def value(self) -> Any:
-        """On a worker it is unpacked at first use, so that the user of it sees any failure."""
-        return pickle.loads(self.packed)
-
-    @cached_property
-    def packed(self) -> bytes:
-        """A pickle that holds the code itself wherever a worker might import other code."""
-        with own_modules_by_value():
-            return pack(self.value)
-
-    def __getstate__(self) -> dict[str, bytes]:
-        return {"packed": self.packed}
 
 
 def pack(value: Any) -> bytes:
