@@ -38,7 +38,7 @@ def test_a_slider_redraws_the_picture(page):
 @pytest.mark.browser
 def test_progress_shows_and_leaves_nothing_in_a_reopened_notebook(page, tmp_path):
     start(page, "notebook:run-all-cells")
-    page.get_by_text("chunk/s").first.wait_for()
+    page.get_by_text(" done (").first.wait_for()
     finish(page)
     expect(page.locator("[data-mime-type='application/vnd.jupyter.stderr']")).to_have_count(0)
     start(page, "docmanager:save")
@@ -53,7 +53,7 @@ def test_progress_shows_and_leaves_nothing_in_a_reopened_notebook(page, tmp_path
     page.reload()
     page.locator(".widget-output img").wait_for()
     expect(page.get_by_text("model not found")).to_have_count(0)
-    expect(page.get_by_text("chunk/s")).to_have_count(0)
+    expect(page.get_by_text(" done (")).to_have_count(0)
 
 
 @pytest.mark.browser
