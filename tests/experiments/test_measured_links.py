@@ -21,7 +21,7 @@ def page(need_data):
         page = Page("06_measured_links", monkeypatch, **sizes).run_through("classifiers = {")
         # The cells on mitigation are slow, and the first test below covers their task.
         return page.run(
-            "def fit_law", "class Fixes", "def leave_out", "def grade_", "by_position ="
+            "def fit_density", "class Fixes", "def leave_out", "def grade_", "by_position ="
         )
 
 
@@ -75,10 +75,10 @@ def test_auto_beats_the_chip_on_repeated_cirs(page):
     assert summary.mae_m["auto"] < 0.7 * summary.mae_m["chip"]
 
 
-def test_the_first_drop_finds_nothing_where_the_frames_agree_in_the_guard(page):
+def test_the_entropy_method_finds_nothing_where_the_frames_agree_in_the_guard(page):
     guards = page.guards
     assert sorted(guards.link) == np.unique(page.apartment.group).tolist()
-    share = guards.groupby("first_drop").guard_share.median()
+    share = guards.groupby("outcome").guard_share.median()
     assert share["within a metre"] < 0.05 and share["finds nothing"] > 0.3
 
 

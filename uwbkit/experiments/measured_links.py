@@ -29,8 +29,10 @@ LOOKS = {
     "least squares": look(GREY),
     "less the predicted error": look(PURPLE),
     "Cauchy loss": look(ORANGE),
-    "error law": look(REPAIRED),
-    "error law with NLOS probability": look(BEST),
+    "error distribution": look(REPAIRED),
+    "error distribution with NLOS probability": look(BEST),
+    "feature network": look(BEST),
+    **dict.fromkeys(["plain CIR network", "CIR network", "CIR forest"], look(ORANGE)),
 }
 _SHOWN_FRAMES = 60
 _DYNAMIC_RANGE_DB = 45
@@ -132,7 +134,7 @@ def interval_figure(links: pd.DataFrame) -> Figure:
 
 @chart
 def law_figure(rows: pd.DataFrame, los_law: ErrorLaw, nlos_law: ErrorLaw) -> Figure:
-    """Histograms of the factory's errors under the laws fitted to them, on two scales."""
+    """Histograms of the factory's errors and their fitted densities, on two scales."""
     figure, panels = new_figure(1, 2, height_in=3.0)
     error_m, true_m = rows["range_m"] - rows["true_range_m"], rows["true_range_m"].median()
     for axes, scale, last_m in zip(panels, ("linear", "log"), (1.2, 3.5), strict=True):

@@ -2,6 +2,7 @@
 
 from pydantic.dataclasses import dataclass
 
+from uwbkit.experiments.user_input import InputFile
 from uwbkit.tasks.parameters import CHECKED, Seed, TrialCount
 
 
@@ -11,6 +12,7 @@ class Settings:
 
     seed: Seed = 0
     n_trials: TrialCount = 10
+    table_file: InputFile | None = None
 
 
 QUICK = {"n_trials": 2}
