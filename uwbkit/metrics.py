@@ -7,7 +7,7 @@ from dataclasses import astuple, dataclass
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy import stats
+import scipy  # which loads scipy.stats, a slow import, only when it is used
 
 CONFIDENCE = 0.95
 ELLIPSE_95 = math.sqrt(-2 * math.log(1 - CONFIDENCE))  # its half-axes, in standard deviations
@@ -152,14 +152,18 @@ def mean_estimate(samples: ArrayLike) -> Estimate:
     mean = float(values.mean())
     if values.size < 2:
         return Estimate(mean, np.nan, np.nan)
-    half_width = float(stats.t.ppf((1 + CONFIDENCE) / 2, values.size - 1) * stats.sem(values))
+    half_width = float(
+        scipy.stats.t.ppf((1 + CONFIDENCE) / 2, values.size - 1) * scipy.stats.sem(values)
+    )
     return Estimate(mean, mean - half_width, mean + half_width)
 
 
 def share_estimate(hits: ArrayLike) -> Estimate:
     """Share of true values among independent trials, with Wilson's interval."""
     flags = np.asarray(hits, dtype=bool)
-    interval = stats.binomtest(int(flags.sum()), flags.size).proportion_ci(CONFIDENCE, "wilson")
+    interval = scipy.stats.binomtest(int(flags.sum()), flags.size).proportion_ci(
+        CONFIDENCE, "wilson"
+    )
     return Estimate(float(flags.mean()), float(interval.low), float(interval.high))
 
 
@@ -173,7 +177,7 @@ def bootstrap_estimate(statistic: Callable[..., np.ndarray], *samples: ArrayLike
     value = float(statistic(*arrays, axis=-1))
     if arrays[0].size < 2:
         return Estimate(value, np.nan, np.nan)
-    interval = stats.bootstrap(
+    interval = scipy.stats.bootstrap(
         arrays,
         statistic,
         paired=True,

@@ -1,6 +1,8 @@
 """The ``uwbkit`` command. Commands import their libraries only when they run."""
 
 import argparse
+import atexit
+import gc
 import importlib
 import io
 import signal
@@ -12,6 +14,7 @@ from uwbkit.cli.trials import shielded
 
 _COMMANDS = ("reproduce", "compare", "track", "anchors", "simulate", "data", "cache")
 _BAD_INPUT = 2
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 def with_flags(message: str, flags: Mapping[str, str]) -> str:
@@ -23,6 +26,11 @@ def with_flags(message: str, flags: Mapping[str, str]) -> str:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
+    if argv is None:  # the process is ours
+        # Imports and numba make millions of objects that live to the end. Python's collector would
+        # search them again and again, and once more at exit: a third of a short command's time.
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a Windows pipe lacks most letters
     parser = argparse.ArgumentParser(prog="uwbkit", description=uwbkit.__doc__)
