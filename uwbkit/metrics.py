@@ -6,8 +6,8 @@ from dataclasses import astuple, dataclass
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 import scipy  # which loads scipy.stats, a slow import, only when it is used
+from numpy.typing import ArrayLike
 
 CONFIDENCE = 0.95
 ELLIPSE_95 = math.sqrt(-2 * math.log(1 - CONFIDENCE))  # its half-axes, in standard deviations

@@ -22,6 +22,7 @@ def run(arguments: argparse.Namespace) -> int:
     import numpy as np
 
     from uwbkit.output import check_folder, write_table, writing_into
+    from uwbkit.progress import waiting
     from uwbkit.simulate.floor_plan import read_floor_plan
     from uwbkit.simulate.walk import simulate_walk
 
@@ -33,7 +34,8 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.plot and arguments.plot.resolve().parent == out.resolve():
         out.mkdir(parents=True, exist_ok=True)
     files.check_outputs(None, arguments.plot, [arguments.site, out])
-    walk = simulate_walk(site, np.random.default_rng(arguments.seed))
+    with waiting("simulating the walk"):
+        walk = simulate_walk(site, np.random.default_rng(arguments.seed))
     if walk.links.empty:
         raise ValueError("no anchor was heard along the path: check that all lengths are in metres")
 
