@@ -1,8 +1,8 @@
-"""The law of the range error, learned from ranges of known length and used as a likelihood.
+"""The distribution of the range error, learned from ranges of known length, as a likelihood.
 
 The error, in metres or as a share of the distance, is centred, scaled to t and squeezed into
-(-1, 1) by w = t / sqrt(1 + t^2). The law is a smoothed histogram of w. One table so covers every
-possible error, the smoothing widens in the sparse tails, and a flat floor under the table is
+(-1, 1) by w = t / sqrt(1 + t^2). The density is a smoothed histogram of w. One table so covers
+every possible error, and the smoothing widens in the sparse tails. A flat floor under the table is
 Student's t with two degrees of freedom, which keeps an outlier from vetoing the right position.
 """
 
@@ -14,7 +14,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import fft, stats
 
-RESOLUTION_M = 0.01  # no UWB radio repeats better, so no survey may claim a sharper law
+RESOLUTION_M = 0.01  # no UWB radio repeats better, so no survey may claim a sharper peak
 FLOOR_SHARE = 0.01  # probability kept for errors unlike any in the survey
 
 _N_BINS = 1024
@@ -22,10 +22,10 @@ _BIN_WIDTH = 2 / _N_BINS
 _BIN_EDGES = np.linspace(-1, 1, _N_BINS + 1)
 _N_FOLDS = 8
 _N_BANDWIDTHS = 12
-_SPREAD_TAILS = (0.25, 0.05)  # the quartiles suit a narrow core, the wider span a broad law
+_SPREAD_TAILS = (0.25, 0.05)  # the quartiles suit a narrow core, the wider span a broad one
 _MIN_SPREAD = 5  # in resolutions: leaves the table room around a survey with no spread
 _GROSS_SPREADS = 10  # errors further out than this would swamp the mean and the sd
-MIN_SCALE_M = 0.1  # keeps a proportional law finite at an anchor
+MIN_SCALE_M = 0.1  # keeps a proportional density finite at an anchor
 _PROPORTIONAL_P_VALUE = 0.001  # radios are additive, so the other kind needs strong evidence
 
 
@@ -62,11 +62,12 @@ class ErrorLaw:
 
     @classmethod
     def fit(cls, measured_m: ArrayLike, true_m: ArrayLike, groups: ArrayLike | None = None) -> Self:
-        """Learn the law from measured ranges and their true lengths (or one length for all).
+        """Learn from measured ranges and their true lengths (or one length for all).
 
-        The kind of law and its smoothing are those that best predict held-out `groups` (one label
-        a range, such as its link or position). By default, ranges of equal true length form a
-        group, since repeats on one link are near copies.
+        Errors may be additive, or proportional to distance. The kind and the smoothing are those
+        that best predict held-out `groups` (a label for each range, such as its link or position).
+        By default, ranges of equal true length form a group, since repeats on one link are near
+        copies.
         """
         measured, true, fold = _checked_survey(measured_m, true_m, groups)
         additive, additive_scores = cls._fit_kind(measured, true, fold, is_proportional=False)
@@ -126,7 +127,7 @@ class ErrorLaw:
     def _fit_kind(
         cls, measured: np.ndarray, true: np.ndarray, fold: np.ndarray, *, is_proportional: bool
     ) -> tuple[Self, np.ndarray]:
-        """The best law of one kind, and each fold's mean held-out log likelihood under it."""
+        """The best fit of one kind, and each fold's mean held-out log likelihood under it."""
         scale = _scale(true, is_proportional)
         error = (measured - true) / scale
         resolution = RESOLUTION_M / float(np.median(scale))
@@ -189,7 +190,7 @@ def _log_density(counts: np.ndarray, bandwidth: np.ndarray) -> np.ndarray:
 def _is_clear_gain(gain_by_fold: np.ndarray) -> bool:
     critical = stats.t.isf(_PROPORTIONAL_P_VALUE, gain_by_fold.size - 1)
     standard_error = gain_by_fold.std(ddof=1) / np.sqrt(gain_by_fold.size)
-    # At a single distance the two kinds are one law, and differ by rounding alone.
+    # At a single distance the two kinds are the same, and differ by rounding alone.
     return bool(gain_by_fold.mean() > critical * standard_error + 1e-6)
 
 

@@ -10,7 +10,7 @@ from uwbkit.experiments.claims import load_claims, variant_of
 from uwbkit.experiments.game_tracking import QUICK, Settings
 from uwbkit.metrics import distance_m
 from uwbkit.montecarlo import trial_rng
-from uwbkit.simulate.scatter import World, station_distances_m
+from uwbkit.simulate.scatter import World, anchor_distances_m
 from uwbkit.tasks import track_scatter
 from uwbkit.tasks.parameters import MAX_TRIALS
 from uwbkit.tasks.task import score_methods
@@ -23,9 +23,9 @@ SMALL = QUICK | {"seed": 1, "n_stress_trials": 4}
 # The notebook's exercises, and what a reader might do to `methods`.
 EDITS = {
     "min(theta, r / p[0, 0])": "theta",
-    "law.log_likelihood(ranges_m, station_distances_m(position_m))": (
-        "(-(((ranges_m / station_distances_m(position_m) - 1.22) / 0.157) ** 2) / 2"
-        " - np.log(station_distances_m(position_m)))"
+    "error_model.log_likelihood(ranges_m, anchor_distances_m(position_m))": (
+        "(-(((ranges_m / anchor_distances_m(position_m) - 1.22) / 0.157) ** 2) / 2"
+        " - np.log(anchor_distances_m(position_m)))"
     ),
     '# methods["SVR + my filter"] = after_svr(game_filter)': """
 methods["SVR + my filter"] = after_svr(game_filter)
@@ -53,8 +53,8 @@ def table_of(page, figure):
 
 
 def test_the_plain_filters_agree_with_the_library_until_they_are_edited(page, edited):
-    assert page.agreements == [True, True, True]
-    assert edited.agreements == [True, False, False]  # the printed filter is not edited
+    assert page.agreements == [True, True, True, True]
+    assert edited.agreements == [True, False, True, False]  # the first and third are not edited
 
 
 def test_without_step_3c_the_figures_gain_overshoots(page, edited):
@@ -75,8 +75,9 @@ def test_added_methods_reach_figure_3_and_its_table(edited):
     assert error_m["SVR + my filter"] < error_m["SVR again"] == error_m["SVR"] < error_m["still"]
     assert "SVRM" not in error_m
     figure = edited.chart("zeng_fig03_error_vs_alpha").draw()
-    drawn = [line.get_label() for line in figure.axes[-1].lines]
-    assert drawn == ["SVR + my filter", "SVR again", "still"]
+    drawn = [line.get_label() for line in figure.axes[0].lines]
+    rows = [label.get_text() for label in figure.axes[1].get_yticklabels()]
+    assert drawn[-3:] == rows[-3:] == ["SVR + my filter", "SVR again", "still"]
 
 
 def test_the_claims_of_a_removed_method_have_no_evidence(page, edited):
@@ -90,19 +91,24 @@ def test_the_stars_are_the_ledgers_published_errors(page):
 
 
 def test_errors_at_the_papers_alpha():
-    mean = score_methods(SETTINGS, SETTINGS.methods()).groupby("method")["mean_error_m"].mean()
+    mean = (
+        score_methods(SETTINGS, SETTINGS.trackers(SETTINGS.tuning()))
+        .groupby("method")["mean_error_m"]
+        .mean()
+    )
     assert 38 <= mean["SVR"] <= 42
-    assert mean["SVRM + usable game"] <= 23.08
-    assert mean["SVRM + usable game"] == pytest.approx(mean["SVRM + usable Kalman"], abs=1)
+    assert mean["SVRM + corrected game"] <= 23.08
+    assert mean["SVRM + corrected game"] == pytest.approx(mean["SVRM + corrected Kalman"], abs=1)
     assert mean["SVR + printed game"] == pytest.approx(28.08, rel=0.1)
     assert mean["SVR + printed game"] == pytest.approx(mean["SVR + printed Kalman"], abs=0.1)
-    assert mean["particle filter"] < mean["Kalman on ranges"] < 0.8 * mean["corrected + Kalman"]
+    assert mean["particle filter"] < mean["Kalman on ranges"] < 0.8 * mean["unbiased + Kalman"]
+    assert mean["particle filter"] < mean["clipped filter"] < 0.7 * mean["Kalman on ranges"]
     assert mean["particle filter"] <= 5
     assert (
         mean["particle filter"]
-        < mean["corrected + RTS (offline)"]
-        < mean["corrected + Kalman"]
-        < mean["SVRM + usable game"]
+        < mean["unbiased + RTS (offline)"]
+        < mean["unbiased + Kalman"]
+        < mean["SVRM + corrected game"]
     )
 
 
@@ -113,10 +119,43 @@ def test_one_particle_filter_holds_every_alpha_and_the_corners(rng, alpha, shape
     errors_m = []
     for _ in range(10):
         scenario = World(alpha, shape, 30.0).draw(rng)
-        law = ErrorLaw.fit(scenario.grid_range_m, station_distances_m(scenario.grid_m))
+        law = ErrorLaw.fit(scenario.grid_range_m, anchor_distances_m(scenario.grid_m))
         track = track_particles(*scenario.flat_ranges(), law, rng)
         errors_m.append(distance_m(track.position_m, scenario.track_m).mean())
     assert np.mean(errors_m) <= most_m
+
+
+def test_the_benchmark_keeps_the_names_that_users_select_by():
+    names = set(Settings(**SMALL).methods())
+    assert {"SVR + usable game", "SVRM + usable Kalman", "corrected + Kalman"} <= names
+    assert {"corrected least squares", "corrected + RTS (offline)", "clipped filter"} <= names
+
+
+def test_the_clipped_filter_keeps_to_its_bounds_and_otherwise_averages(rng):
+    range_m = rng.uniform(100, 150, (200, 3))
+    wide = np.stack([range_m, range_m - 1e3, range_m + 1e3])
+    running_mean_m = range_m.cumsum(axis=0) / np.arange(1, 201)[:, None]
+    np.testing.assert_allclose(track_scatter.ClippedFilter(0, 0, 0.1).filter(wide), running_mean_m)
+    tight = np.stack([range_m / 1.25, range_m / 1.5, range_m])
+    found_m = track_scatter.ClippedFilter(0, 0, 0.05).filter(tight)
+    assert ((tight[1] <= found_m) & (found_m <= tight[2])).all()
+    assert np.abs(found_m[100:] - 100).mean() < 3
+
+
+@pytest.mark.parametrize(("shape", "most_m"), [("sine", 3.3), ("dogleg", 5.0)])
+def test_the_turn_rate_filter_follows_bends_and_corners(page, monkeypatch, rng, shape, most_m):
+    monkeypatch.setitem(page.variables, "settings", SETTINGS)
+    errors_m = []
+    for _ in range(5):
+        scenario = World(1.5, shape, 30.0).draw(rng)
+        track_m = page.turn_rate_track(0.012, scenario.range_m, page.learn_errors(scenario), rng)
+        errors_m.append(distance_m(track_m, scenario.track_m).mean())
+    assert np.mean(errors_m) < most_m
+
+
+def test_the_printed_game_leads_only_at_too_small_a_process_noise(page):
+    lead_m = page.b_lead_m.groupby("b").mean()
+    assert lead_m[1e-4] > 0 > lead_m[1e-2]
 
 
 def test_tuning_never_sees_a_reported_trial():
@@ -138,13 +177,13 @@ def test_tuning_never_sees_a_reported_trial():
 def test_kalman_is_offered_all_that_the_game_is_and_gets_its_best():
     models, tuning = track_scatter.candidates(), SETTINGS.tuning()
     assert {replace(model, theta=0.0) for model in models["game"]} == set(models["Kalman"])
-    chosen = track_scatter.tuned_filters(tuning)["SVRM + usable Kalman"][1.5]
-    best = tuning.query("method == 'SVRM + usable Kalman'").sort_values("error_m").iloc[0]
+    chosen = track_scatter.tuned_filters(tuning)["SVRM + corrected Kalman"][1.5]
+    best = tuning.query("method == 'SVRM + corrected Kalman'").sort_values("error_m").iloc[0]
     assert chosen.acceleration_sd_m_s2 == best["acceleration_sd_m_s2"]
     assert chosen.speed_sd_m_s == best["speed_sd_m_s"]
 
 
-def test_less_doubt_about_the_speed_than_the_grid_has_would_change_no_track(rng):
+def test_a_smaller_initial_sd_than_the_grid_has_would_change_no_track(rng):
     fix_m, models = rng.normal(0, 100, (300, 2)), track_scatter.candidates()["game"]
     least_m_s = min(model.speed_sd_m_s for model in models)
     for model in (model for model in models if model.speed_sd_m_s == least_m_s):
@@ -166,11 +205,11 @@ def test_evidence_covers_every_claim_with_the_right_sign(page, monkeypatch):
         "SVR + printed Kalman": (37, 80),
         "SVR + printed game": (41, 88),
         "SVRM + printed game": (38, 80),
-        "SVR + usable Kalman": (24, 46),
-        "SVR + usable game": (23, 42),
-        "SVRM + usable game": (21, 43),
-        "SVR + usable Kalman, moving start": (24, 50),
-        "SVR + usable game, moving start": (24, 52),
+        "SVR + corrected Kalman": (24, 46),
+        "SVR + corrected game": (23, 42),
+        "SVRM + corrected game": (21, 43),
+        "SVR + corrected Kalman, moving start": (24, 50),
+        "SVR + corrected game, moving start": (24, 52),
     }
     errors = pd.DataFrame(
         {"alpha": alpha, "trial": trial, "method": method, "error_m": value + trial - 0.5}
@@ -180,10 +219,12 @@ def test_evidence_covers_every_claim_with_the_right_sign(page, monkeypatch):
     )
     by_trial = errors.pivot(index=["alpha", "trial"], columns="method", values="error_m")
     monkeypatch.setitem(page.evidence.__globals__, "by_trial", by_trial)
-    printed, repaired = (
+    monkeypatch.setitem(page.evidence.__globals__, "b_lead_m", pd.Series([4.0, 6.0], [1e-4] * 2))
+    printed, corrected = (
         {name.removeprefix("zeng-"): estimate.value for name, estimate in found.items()}
-        for found in map(page.evidence, ("printed", "usable"))
+        for found in map(page.evidence, ("printed", "corrected"))
     )
+    assert printed.pop(variant_of("game-beats-kalman")) == 5
     assert printed == {
         "svr-error": 40,
         "svr-kalman-error": 37,
@@ -198,7 +239,7 @@ def test_evidence_covers_every_claim_with_the_right_sign(page, monkeypatch):
         "svrm-game-beats-svr-game": 3,
         "learning-beats-least-squares": 36,
     }
-    assert repaired == printed | {
+    assert corrected == printed | {
         "svr-kalman-error": 24,
         "svr-game-error": 23,
         "svrm-game-error": 21,
@@ -235,8 +276,8 @@ def test_no_kalman_filter_matches_the_cautious_games_worst_case(page):
 
 def test_a_stress_changes_the_track_and_not_the_training(page, rng):
     scenario = page.draw_stressed(page.Stress("test", alpha=2.0, fixes_per_scatterer=10), rng)
-    ratio = scenario.range_m / station_distances_m(scenario.track_m)
-    assert (scenario.grid_range_m / station_distances_m(scenario.grid_m)).max() <= 1.5 < ratio.max()
+    ratio = scenario.range_m / anchor_distances_m(scenario.track_m)
+    assert (scenario.grid_range_m / anchor_distances_m(scenario.grid_m)).max() <= 1.5 < ratio.max()
     assert np.allclose(ratio[:10], ratio[0]) and not np.allclose(ratio[10], ratio[0])
 
 

@@ -4,7 +4,14 @@ import pytest
 from sklearn.base import clone
 from sklearn.utils.estimator_checks import check_estimator
 
-from uwbkit.identification import LSSVM, MIBC, SVDD, NlosProbability, balanced_boosting
+from uwbkit.identification import (
+    LSSVM,
+    MIBC,
+    SVDD,
+    NlosProbability,
+    balanced_boosting,
+    balanced_logistic,
+)
 from uwbkit.io import load_model, save_model
 
 LEARNERS = [
@@ -15,6 +22,7 @@ LEARNERS = [
     SVDD(),
     NlosProbability(),
 ]
+STANDARD = [balanced_logistic(), balanced_boosting()]
 
 
 @pytest.mark.parametrize("learner", LEARNERS, ids=repr)
@@ -52,7 +60,7 @@ def test_a_saved_mibc_takes_more_batches(draw, tmp_path):
     np.testing.assert_allclose(resumed.coef_, MIBC().fit(X, y).coef_, atol=1e-7)
 
 
-@pytest.mark.parametrize("learner", LEARNERS, ids=repr)
+@pytest.mark.parametrize("learner", LEARNERS + STANDARD, ids=repr)
 @pytest.mark.parametrize(
     "words", [("clear", "blocked"), ("los", "NLOS"), ("line-of-sight", "blocked link"), ("a", "b")]
 )
@@ -65,7 +73,7 @@ def test_words_that_could_invert_the_classes_are_refused(draw, learner, words):
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("learner", LEARNERS, ids=repr)
+@pytest.mark.parametrize("learner", LEARNERS + STANDARD, ids=repr)
 @pytest.mark.parametrize("words", [("LOS", "NLOS"), ("line of sight", "non-line-of-sight"), "01"])
 def test_known_words_score_like_numbers_and_nothing_warns(draw, learner, words):
     X, y = draw()

@@ -17,7 +17,7 @@ from uwbkit.positioning import (
     position_bound_m,
     posterior_position,
 )
-from uwbkit.simulate.scatter import STATIONS_M, draw_scenario, station_distances_m
+from uwbkit.simulate.scatter import ANCHORS_M, anchor_distances_m, draw_scenario
 from uwbkit.tracking import ParticleFilter, track_particles
 
 pytestmark = pytest.mark.filterwarnings("ignore::uwbkit.positioning.NoFixWarning")
@@ -146,9 +146,9 @@ def test_a_tag_among_the_anchors_of_a_corridor_needs_no_side(rng, name):
 
 def test_a_round_layout_answers_however_large_the_errors(rng):
     scenario = draw_scenario(5, rng)
-    law = ErrorLaw.fit(scenario.grid_range_m, station_distances_m(scenario.grid_m))
-    assert np.isfinite(bias_corrected_least_squares(STATIONS_M, scenario.grid_range_m, law)).all()
-    assert np.isfinite(nonlinear_least_squares(STATIONS_M, scenario.grid_range_m)).all()
+    law = ErrorLaw.fit(scenario.grid_range_m, anchor_distances_m(scenario.grid_m))
+    assert np.isfinite(bias_corrected_least_squares(ANCHORS_M, scenario.grid_range_m, law)).all()
+    assert np.isfinite(nonlinear_least_squares(ANCHORS_M, scenario.grid_range_m)).all()
 
 
 def test_a_wild_range_does_not_hide_the_side_from_the_cauchy_loss(rng):

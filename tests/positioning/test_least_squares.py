@@ -10,7 +10,7 @@ from uwbkit.positioning import (
     linear_least_squares,
     nonlinear_least_squares,
 )
-from uwbkit.simulate.scatter import STATIONS_M, draw_scenario, station_distances_m
+from uwbkit.simulate.scatter import ANCHORS_M, anchor_distances_m, draw_scenario
 
 ROOM = np.array([[0, 0, 2.5], [6, 0, 2.5], [6, 5, 2.5], [0, 5, 2.5]])
 ROOM_RANGES = np.array([2.9155, 4.5277, 5.5227, 4.3012])
@@ -43,11 +43,11 @@ def test_a_mirror_ambiguity_gives_nan(solve):
 def test_the_cost_is_as_low_as_scipy_finds_from_many_starts(rng):
     ranges = draw_scenario(2.5, rng).range_m[::12]
     sds = rng.uniform(0.5, 2, ranges.shape)
-    found = nonlinear_least_squares(STATIONS_M, ranges, sd_m=sds)
+    found = nonlinear_least_squares(ANCHORS_M, ranges, sd_m=sds)
     for position, measured, sd in zip(found, ranges, sds, strict=True):
 
         def residuals(point, measured=measured, sd=sd):
-            return (measured - station_distances_m(point)) / sd
+            return (measured - anchor_distances_m(point)) / sd
 
         starts = [(-300, -300), (900, -300), (300, 900), (-300, 600), (900, 600), (300, -300)]
         best = min(optimize.least_squares(residuals, start, method="lm").cost for start in starts)
@@ -73,10 +73,10 @@ def test_bias_correction_removes_an_antenna_delay():
 
 def test_bias_correction_weights_scattered_ranges_by_their_length(rng):
     scenario = draw_scenario(1.5, rng)
-    law = ErrorLaw.fit(scenario.grid_range_m, station_distances_m(scenario.grid_m))
+    law = ErrorLaw.fit(scenario.grid_range_m, anchor_distances_m(scenario.grid_m))
     shortened = scenario.range_m / (1 + law.mean)
-    expected = nonlinear_least_squares(STATIONS_M, shortened, sd_m=shortened)
-    found = bias_corrected_least_squares(STATIONS_M, scenario.range_m, law)
+    expected = nonlinear_least_squares(ANCHORS_M, shortened, sd_m=shortened)
+    found = bias_corrected_least_squares(ANCHORS_M, scenario.range_m, law)
     assert found == pytest.approx(expected, abs=1e-3)
     assert np.linalg.norm(found - scenario.track_m, axis=1).mean() < 37
 

@@ -56,7 +56,7 @@ def test_a_mixture_matches_a_dense_grid(rng):
         np.testing.assert_allclose(found.covariance_m2, covariance, atol=0.15 * covariance.max())
 
 
-def test_a_proportional_law_matches_a_dense_grid(rng):
+def test_proportional_errors_match_a_dense_grid(rng):
     true_m = rng.uniform(20, 600, 3000)
     law = ErrorLaw.fit(true_m * rng.uniform(1, 1.5, 3000), true_m)
     assert law.is_proportional

@@ -56,6 +56,19 @@ def test_bad_settings_are_refused(options):
         SVRPositioner(**options).fit(np.eye(3), np.eye(3))
 
 
+def test_a_dense_survey_and_a_wide_epsilon_agree_with_libsvm(rng):
+    """With a wide kernel, the kernel matrix's factor has far fewer rows than there are points."""
+    scenario = draw_scenario(1.5, rng, grid_step_m=20)
+    for epsilon_m in 1, 60:
+        model = SVRPositioner(0, kernel_width_m=300, C=200, epsilon_m=epsilon_m)
+        rival = SVR(gamma=0.5 / 300**2, C=200, epsilon=epsilon_m)
+        found, expected = (
+            each.fit(scenario.grid_range_m, scenario.grid_m[:, 0]).predict(scenario.range_m)
+            for each in (model, rival)
+        )
+        assert found == pytest.approx(expected, abs=1)
+
+
 def test_too_many_points_are_refused():
     points = np.zeros((MAX_TRAINING_POINTS + 1, 3))
     with pytest.raises(ValueError, match="at most"):

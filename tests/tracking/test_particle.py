@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from uwbkit.error_law import ErrorLaw
-from uwbkit.simulate.scatter import draw_ranges_m, draw_scenario, station_distances_m
+from uwbkit.simulate.scatter import anchor_distances_m, draw_ranges_m, draw_scenario
 from uwbkit.tracking import ParticleFilter, track_particles
 
 ROOM = np.array([[0, 0, 2.5], [6, 0, 2.2], [6, 5, 2.5], [0, 5, 2.2]])
@@ -138,14 +138,14 @@ def test_online_fixes_under_level_anchors_hold_both_images(rng, law):
 
 def test_a_law_that_is_too_narrow_is_never_silent(rng):
     scenario = draw_scenario(2.0, rng)
-    true = station_distances_m(scenario.grid_m)
+    true = anchor_distances_m(scenario.grid_m)
     law = ErrorLaw.fit(draw_ranges_m(true, 1.5, rng), true)
     assert track_particles(*scenario.flat_ranges(), law, rng, n_particles=500).lost.mean() > 0.5
 
 
 def test_last_digits_do_not_grow_into_another_track(rng):
     scenario = draw_scenario(1.5, rng, shape="dogleg")
-    law = ErrorLaw.fit(scenario.grid_range_m, station_distances_m(scenario.grid_m))
+    law = ErrorLaw.fit(scenario.grid_range_m, anchor_distances_m(scenario.grid_m))
     time_s, anchors, ranges = scenario.flat_ranges()
     first, second = (
         track_particles(time_s, anchors, ranges + nudge, law, np.random.default_rng(1)).position_m

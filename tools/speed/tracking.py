@@ -1,6 +1,7 @@
-"""The game filter on many tracks, and the growth of the particle filter and of the error law."""
+"""The game filter on many tracks, and how positioning and the particle filter grow."""
 
 from collections.abc import Callable
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,15 @@ from filterpy.kalman import KalmanFilter
 
 from tools.speed.harness import Comparison, Growth
 from uwbkit.error_law import ErrorLaw
-from uwbkit.simulate.scatter import STATIONS_M, STEP_S, draw_ranges_m, true_track_m
+from uwbkit.positioning import posterior_position
+from uwbkit.positioning.svr import SVRPositioner
+from uwbkit.simulate.scatter import (
+    ANCHORS_M,
+    STEP_S,
+    anchor_distances_m,
+    draw_ranges_m,
+    true_track_m,
+)
 from uwbkit.tracking import GameFilter, track_particles
 
 N_TRACKS = 1000
@@ -34,7 +43,9 @@ def comparisons() -> list[Comparison]:
 def growths() -> list[Growth]:
     return [
         Growth(work="Particle filter, ranges", usual_size=900, prepare=_particle_run),
-        Growth(work="Error law, surveyed ranges", usual_size=100_000, prepare=_law_fit),
+        Growth(work="`ErrorLaw.fit`, surveyed ranges", usual_size=100_000, prepare=_law_fit),
+        Growth(work="`SVRPositioner.fit`, points", usual_size=441, prepare=_svr_fit),
+        Growth(work="`posterior_position`, fixes in 3-D", usual_size=100, prepare=_posteriors),
     ]
 
 
@@ -65,10 +76,32 @@ def _law_fit(size: int) -> Callable[[], Any]:
     return lambda: ErrorLaw.fit(*survey)
 
 
+def _svr_fit(size: int) -> Callable[[], Any]:
+    rng = np.random.default_rng(0)
+    position_m = rng.uniform(0, 600, (size, 2))
+    range_m = draw_ranges_m(anchor_distances_m(position_m), 1.5, rng)
+    return lambda: SVRPositioner(random_state=0).fit(range_m, position_m)
+
+
+def _posteriors(size: int) -> Callable[[], Any]:
+    """Eight anchors in the corners of a room, where three ranges in ten are blocked."""
+    rng = np.random.default_rng(0)
+    anchor_m = np.array(list(product((0, 10), (0, 8), (0.2, 3))))
+
+    def measured_m(true_m: np.ndarray) -> np.ndarray:
+        is_blocked = rng.random(true_m.shape) < 0.3
+        return rng.normal(true_m, 0.05) + is_blocked * rng.exponential(0.5, true_m.shape)
+
+    law = ErrorLaw.fit(measured_m(surveyed_m := rng.uniform(2, 15, 2000)), surveyed_m)
+    tag_m = rng.uniform([1, 1, 0.5], [9, 7, 2], (size, 1, 3))
+    range_m = measured_m(np.linalg.norm(tag_m - anchor_m, axis=-1))
+    return lambda: posterior_position(anchor_m, range_m, law)
+
+
 def _particle_run(size: int) -> Callable[[], Any]:
     law = ErrorLaw.fit(*_survey(1000))
-    time_s = STEP_S * (np.arange(size) // len(STATIONS_M))
-    anchor_m = np.resize(STATIONS_M, (size, 2))
+    time_s = STEP_S * (np.arange(size) // len(ANCHORS_M))
+    anchor_m = np.resize(ANCHORS_M, (size, 2))
     tag_m = 300 + 200 * np.column_stack([np.cos(time_s / 20), np.sin(time_s / 20)])
     range_m = draw_ranges_m(np.linalg.norm(tag_m - anchor_m, axis=1), 1.5, np.random.default_rng(1))
     return lambda: track_particles(time_s, anchor_m, range_m, law, np.random.default_rng(2))

@@ -13,8 +13,8 @@ from pydantic.dataclasses import dataclass
 from scipy.spatial import ConvexHull
 
 from uwbkit.experiments.charts import chart, draw_lines, panels
-from uwbkit.plots.colors import LOS, NLOS, PAPER, REPAIRED, TRUTH
-from uwbkit.plots.looks import Look, looks_for
+from uwbkit.plots.colors import GREY, LOS, NLOS, PAPER, REPAIRED, TRUTH
+from uwbkit.plots.looks import Look, look, looks_for
 from uwbkit.plots.style import legend_below, new_figure
 from uwbkit.recordings import Captures
 from uwbkit.simulate.captures import MODELS
@@ -145,7 +145,7 @@ def playground(
     figure, (left, right) = new_figure(1, 2, height_in=3.7)
     _boundary(left, sample, model)
     left.set(xlabel=FEATURE_LABELS[features[0]], ylabel=FEATURE_LABELS[features[1]], title=title)
-    looks = looks_for(curves["method"])
+    looks = looks_for(curves["method"], {"LS-SVM": look(GREY, "--")})  # its usual colour is LOS's
     for name, area in curves.groupby("method")["auc"].first().items():
         looks[name] = {**looks[name], "label": f"{name}: AUC {area:.3f}"}
     _draw_roc(right, curves, "los_accepted", looks, title="Unseen links", ylim=(0, 1.01))
@@ -160,7 +160,7 @@ def feature_sets(table: pd.DataFrame, members: pd.DataFrame) -> Figure:
     order = table.groupby("features")["auc"].mean().sort_values().index
     ranked = table.assign(place=order.get_indexer(pd.Index(table["features"])))
     points = {"marker": "o", "linestyle": "none", "ms": 3}
-    looks = {name: {**look, **points} for name, look in looks_for(table["method"]).items()}
+    looks = {name: {**own, **points} for name, own in looks_for(table["method"]).items()}
     ranked = ranked.sort_values("place", kind="stable")
     draw_lines(scores, ranked, "place", "auc", looks, xlabel="", ylabel=AUC_LABEL)
     key.plot(*np.nonzero(members.loc[order].to_numpy()), "s", color=TRUTH, markersize=4)
@@ -178,9 +178,9 @@ def roc(curves: pd.DataFrame, leads: pd.DataFrame, title: str) -> Figure:
     looks = looks_for(curves["method"])
     _draw_roc(whole, curves, "los_accepted", looks, title=title, ylim=(0, 1.01))
     _draw_roc(gap, leads, "lead", looks, title="Where they differ")
-    gap.set(xlim=(0, 0.35), ylabel="the same, less LS-SVM's")
+    gap.set(xlim=(0, 0.35), ylabel="LOS links accepted, minus LS-SVM's share")
     for axes in whole, gap:
-        axes.axvline(CROSSOVER, color=TRUTH, lw=0.8, label="published crossover at 500:500")
+        axes.axvline(CROSSOVER, color=TRUTH, lw=0.8, label="where the paper's figure 2 crosses")
     legend_below(figure)
     return figure
 

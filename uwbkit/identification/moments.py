@@ -30,7 +30,7 @@ class Moments:
         return cls(count, origin + shift, centred.T @ centred / max(count, 1))
 
     def __add__(self, other: "Moments") -> "Moments":
-        """The moments of both sets of rows together, by the law of total variance."""
+        """The moments of both sets of rows together, within the sets plus between them."""
         count = self.count + other.count
         share = other.count / max(count, 1)
         gap = other.mean - self.mean

@@ -1,6 +1,6 @@
 """Probabilities of NLOS that can be taken at face value on new links."""
 
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -11,24 +11,45 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
-from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
-from uwbkit.identification.base import Identifier, check_between
+from uwbkit.identification.base import Identifier, check_between, two_classes
 from uwbkit.identification.groups import checked_groups
 
 N_FOLDS = 5
 MAX_GROUPS = 200  # more are merged, which keeps the folds quick to deal and splits no group
 
 
+class CheckedLogistic(LogisticRegression):
+    """Logistic regression that refuses labels which do not say which class is NLOS."""
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Learn from features `X` and labels `y`, the greater being NLOS."""
+        two_classes(np.ravel(y))
+        return super().fit(X, y, sample_weight)
+
+
+class CheckedBoosting(HistGradientBoostingClassifier):
+    """Gradient boosting that refuses the same labels."""
+
+    def fit(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None, **options: Any
+    ) -> Self:
+        """Learn from features `X` and labels `y`, the greater being NLOS."""
+        two_classes(np.ravel(y))
+        return super().fit(X, y, sample_weight, **options)
+
+
 def balanced_logistic() -> Pipeline:
     """Logistic regression on standardised features, in which both classes weigh the same."""
-    return make_pipeline(StandardScaler(), LogisticRegression(class_weight="balanced"))
+    logistic = CheckedLogistic(class_weight="balanced")
+    return Pipeline([("standardscaler", StandardScaler()), ("logisticregression", logistic)])
 
 
 def balanced_boosting() -> HistGradientBoostingClassifier:
     """Class-weighted gradient boosting, with trees small enough for a few dozen NLOS rows."""
-    return HistGradientBoostingClassifier(
+    return CheckedBoosting(
         class_weight="balanced",
         max_iter=50,
         max_depth=3,
@@ -127,6 +148,6 @@ def _log_likelihood_ratio(scores: np.ndarray, is_nlos: np.ndarray) -> tuple[floa
 
     line = minimize(loss_and_gradient, np.zeros(2), jac=True, tol=1e-9).x
     slope = float(line[0] / scale)
-    if slope <= 0:  # on held-out groups the score told nothing, so only the prior is left
+    if slope <= 0:  # on held-out groups the score carried no information, so only the prior is left
         return 0.0, 0.0
     return slope, float(line[1] - slope * centre - np.log(n_nlos / n_los))

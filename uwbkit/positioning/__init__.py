@@ -1,13 +1,14 @@
 """One position from one set of ranges."""
 
-from uwbkit.positioning.bound import position_bound_m
+from importlib import import_module
+from typing import Any
+
 from uwbkit.positioning.least_squares import (
     bias_corrected_least_squares,
     cauchy_least_squares,
     linear_least_squares,
     nonlinear_least_squares,
 )
-from uwbkit.positioning.posterior import NoFixWarning, Posterior, posterior_position
 
 __all__ = [
     "NoFixWarning",
@@ -19,3 +20,11 @@ __all__ = [
     "position_bound_m",
     "posterior_position",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """Import the others at their first use, so that least squares does not wait for numba."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    module = "bound" if name == "position_bound_m" else "posterior"
+    return getattr(import_module(f"{__name__}.{module}"), name)

@@ -96,7 +96,7 @@ def cauchy_least_squares(
 def bias_corrected_least_squares(
     anchor_m: ArrayLike, range_m: ArrayLike, law: ErrorLaw, *, height_m: ArrayLike | None = None
 ) -> np.ndarray:
-    """Nonlinear least squares on ranges rid of the law's mean error and weighted by its sd."""
+    """Nonlinear least squares on ranges less their mean error, weighted by the error's sd."""
     unbiased_m = law.unbiased_range_m(in_anchor_order(range_m, anchor_m, "range_m"))
     return nonlinear_least_squares(
         anchor_m, unbiased_m, sd_m=law.sd_error_m(unbiased_m), height_m=height_m

@@ -1,4 +1,4 @@
-"""The posterior mean of a position, with each range weighed by the whole law of its error.
+"""The posterior mean of a position, with the distribution of the range error as the likelihood.
 
 Least squares assumes a symmetric error. A blocked path lengthens a range and hardly ever shortens
 it, and a likelihood that knows so can discount a long range while it trusts a short one.
@@ -7,9 +7,9 @@ The posterior is integrated on a grid that refines itself: each round splits the
 the most probability. A cell is scored by the likelihood averaged over its width, so a peak of
 centimetres is not missed by cells of metres.
 
-Ranges that fit no position as well as the law expects are weighed under the widening of the law
-that explains them best, and the covariance takes in the other widenings by their probability. If
-none explains them, or another unit does so better, there is no fix.
+If the ranges fit no position as well as the survey's did, the distribution is widened by the factor
+that explains them best. The covariance takes in the other factors by their probability. If none
+explains the ranges, or another unit does so better, there is no fix.
 """
 
 import math
@@ -33,12 +33,12 @@ _SPLITS_A_ROUND = {2: 64, 3: 256}  # by dimension; enough to follow a ridge or s
 _EXTRA_ROUNDS = 2  # after the finest cells reach the radios' resolution, to catch up on the tails
 _MARGIN_RANGES = 2.0  # the default area extends this many median ranges beyond the anchors
 _MIN_MARGIN_M = 1.0
-_LEAST_DENSITY_PER_M = 1e-10  # well above the rounding of a law's distribution function
+_LEAST_DENSITY_PER_M = 1e-10  # well above the rounding of a distribution function
 _FACTORS_A_LOG = 16  # so many densities can be multiplied without underflow
 _NEGLIGIBLE_LOG_MASS = -40.0  # below the best cell's: too little to move even the covariance
 
-_USUAL_SHORTFALL = 1.0  # nats under the law's typical log likelihood, for each root of a range
-# That ranges do not belong to these anchors. Small, since that account is fitted to the ranges.
+_USUAL_SHORTFALL = 1.0  # nats under the survey's mean log likelihood, times sqrt(n_ranges)
+# That ranges do not belong to these anchors. Small, since that hypothesis is fitted to the ranges.
 _UNRELATED_ODDS = 1e-4
 _WIDENINGS = (1, 2, 4, 8, 16)  # each is taken to be a quarter as likely as the one before
 _OTHER_UNIT_ODDS = 0.05  # at even odds, a few blocked ranges in metres can pass for feet
@@ -73,7 +73,7 @@ def posterior_position(
 ) -> Posterior:
     """Posterior mean and covariance of each fix, for a flat prior.
 
-    The covariance allows for errors wider than the law's, and for those that neighbouring links
+    The covariance allows for errors wider than the survey's, and for those that neighbouring links
     share. A fix that no position explains is NaN, and a `NoFixWarning` says why.
 
     Parameters
@@ -85,7 +85,7 @@ def posterior_position(
         Raw ranges, shape (..., n_anchors), with NaN where an anchor was not heard. Pandas labels
         are matched to the anchors' ids.
     law
-        The law of the error: of all ranges, or of the LOS ones if `nlos_law` is given.
+        The distribution of the error: of all ranges, or of the LOS ones if `nlos_law` is given.
     nlos_law, nlos_probability
         Given together, each range follows `nlos_law` with its probability, and `law` otherwise.
     height_m
@@ -157,7 +157,7 @@ def _best_fit(fix: "_Fix", side_odds: float) -> tuple[np.ndarray, np.ndarray] | 
     fit = fix.fit()
     shortfall = fix.typical_log_likelihood() - fit.mass @ fit.log_likelihood
     is_usual = shortfall < _USUAL_SHORTFALL * np.sqrt(len(fix.range_m))
-    # While hypotheses are compared, any range may be wild, so that one cannot widen the law.
+    # While hypotheses are compared, any range may be wild, so that one cannot widen them all.
     wary = replace(fix, wild_per_m=FLOOR_SHARE / np.ptp(fix.box_m, axis=0).max())
     rivals = [fit] if is_usual else [wary.widened(by).fit() for by in _WIDENINGS]
     evidence = [rival.log_evidence for rival in rivals] - 2 * np.log(_WIDENINGS[: len(rivals)])
@@ -191,7 +191,7 @@ def _best_fit(fix: "_Fix", side_odds: float) -> tuple[np.ndarray, np.ndarray] | 
 
 @dataclass(frozen=True)
 class _Fix:
-    """The heard ranges of one fix. `shares` has a column for each law."""
+    """The heard ranges of one fix. `shares` has a column for each of `laws`."""
 
     laws: list[ErrorLaw]
     bounds_m: np.ndarray | None
@@ -358,7 +358,7 @@ def _lattice(n_steps: int, n_dimensions: int) -> np.ndarray:
 def _checked_shares(
     is_heard: np.ndarray, nlos_law: ErrorLaw | None, nlos_probability: ArrayLike | None
 ) -> np.ndarray:
-    """Each range's probability of following each law, shape (..., n_anchors, n_laws)."""
+    """Each range's probability of following each distribution, shape (..., n_anchors, n_laws)."""
     if (nlos_law is None) != (nlos_probability is None):
         raise ValueError("give nlos_law and nlos_probability together, or neither")
     if nlos_probability is None:

@@ -18,7 +18,7 @@ HRP_BANDWIDTH_HZ = 499.2e6
 class Link:
     """A cell of Yin's grid. Without a fixed distance, it is uniform over the model's range.
 
-    The receiver's settings leave a trial's seed alone, so every receiver meets the same channels.
+    The receiver's settings leave a trial's seed alone, so every receiver gets the same channels.
     """
 
     model: str
@@ -40,7 +40,7 @@ class Link:
 class HrpLink:
     """The same for an HRP radio. `energy_db` is that of all frames, over one tap's noise.
 
-    Another bandwidth scales the pulse and the taps alike, and meets the same channels.
+    Another bandwidth scales the pulse and the taps alike, and gets the same channels.
     """
 
     model: str

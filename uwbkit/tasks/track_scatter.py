@@ -13,7 +13,6 @@ import pandas as pd
 from numpy.random import Generator
 from pydantic import Field
 from pydantic.dataclasses import dataclass
-from sklearn.base import clone
 
 from uwbkit import positioning
 from uwbkit.error_law import ErrorLaw
@@ -21,25 +20,27 @@ from uwbkit.metrics import distance_m
 from uwbkit.montecarlo import run_tasks
 from uwbkit.positioning.svr import SVRPositioner
 from uwbkit.simulate import scatter
-from uwbkit.simulate.scatter import STATIONS_M, STEP_S, TrackShape, World
+from uwbkit.simulate.scatter import ANCHORS_M, STEP_S, TrackShape, World
 from uwbkit.tasks.loop import Batch, Trial, run_methods, seeded_batches
 from uwbkit.tasks.parameters import CHECKED, DISTINCT, LISTED, MAX_TRIALS, TrialCount
 from uwbkit.tasks.tracks import TrackTask, track_trial
 from uwbkit.tracking import GameFilter, PrintedGameFilter, track_particles
 from uwbkit.tracking.particle import MIN_PARTICLES
 
-Filter = GameFilter | PrintedGameFilter
 Alpha = Annotated[float, Field(ge=1.01, le=5)]
 Alphas = Annotated[tuple[Alpha, ...], Field(min_length=1, max_length=20), LISTED, DISTINCT]
 
 # SVR's error on one axis at alpha 1.5. A filter's gains depend only on the ratios of its noises,
 # so this stays fixed and the others are tuned.
 FIX_SD_M = 33.0
-_AT_REST_M_S = 1e-6  # no doubt about the first speed, so a grid has nowhere further to go
+_AT_REST_M_S = 1e-6  # an initial sd of the velocity that is zero in effect: the grid's natural end
 
 # The values that tuning tries.
 _ACCELERATION_SDS_M_S2 = (0.01, 0.1, 0.3, 0.6, 1.2, 2.0, 3.5, 5.0, 8.0, 13.0)
 _SPEED_SDS_M_S = (_AT_REST_M_S, 0.3, 1.0, 2.0, 4.0, 10.0, 30.0, 1000.0)
+_PRINTED_BS = (1.0, 0.1, 0.01, 1e-3, 3e-4, 1e-4, 1e-5)
+_PRINTED_GS = (0.01, 0.1, 0.3, 0.5, 0.8, 0.95)
+_CLIPPED_GAINS = (0.0, 0.01, 0.03), (0.0, 3e-4, 1e-3, 3e-3), (0.02, 0.03, 0.05, 0.08, 0.12, 0.2)
 
 # The paper's two steps: where each method's fixes come from, and the filter that follows, if any.
 TWO_STEP = {
@@ -47,45 +48,79 @@ TWO_STEP = {
     "least squares": ("nonlinear", ""),
     "SVR": ("svr", ""),
     "SVRM": ("svrm", ""),
-    "corrected least squares": ("corrected", ""),
+    "unbiased least squares": ("unbiased", ""),
     "SVR + printed Kalman": ("svr", "printed Kalman"),
     "SVR + printed game": ("svr", "printed game"),
     "SVRM + printed game": ("svrm", "printed game"),
-    "SVR + usable Kalman": ("svr", "Kalman"),
-    "SVR + usable game": ("svr", "game"),
-    "SVRM + usable Kalman": ("svrm", "Kalman"),
-    "SVRM + usable game": ("svrm", "game"),
+    "SVR + corrected Kalman": ("svr", "Kalman"),
+    "SVR + corrected game": ("svr", "game"),
+    "SVRM + corrected Kalman": ("svrm", "Kalman"),
+    "SVRM + corrected game": ("svrm", "game"),
     "SVRM + RTS (offline)": ("svrm", "RTS"),
-    "corrected + Kalman": ("corrected", "Kalman"),
-    "corrected + RTS (offline)": ("corrected", "RTS"),
-    # The other way round: filter each corrected range, and solve afterwards.
+    "unbiased + Kalman": ("unbiased", "Kalman"),
+    "unbiased + RTS (offline)": ("unbiased", "RTS"),
+    # The other way round: filter each anchor's ranges, and solve afterwards.
     "Kalman on ranges": ("ranges", "Kalman"),
     "RTS on ranges (offline)": ("ranges", "RTS"),
+    "clipped filter": ("bounded ranges", "clipped"),
 }
+
+
+@dataclasses.dataclass(frozen=True)
+class ClippedFilter:
+    """An alpha-beta filter on each range, whose estimate is kept between two bounds.
+
+    `range_gain` and `rate_gain` are the usual alpha and beta. `clip_gain` is the share of a
+    clipped amount that goes into the rate of change.
+    """
+
+    range_gain: float
+    rate_gain: float
+    clip_gain: float
+
+    def filter(self, bounded_m: np.ndarray) -> np.ndarray:
+        """Distances (..., n_fixes, n_anchors), from the three arrays of `bounded_ranges_m`."""
+        x, rate, estimates_m = 0.0, 0.0, []
+        for k, (unbiased, low, high) in enumerate(np.moveaxis(bounded_m, (-2, -3), (0, 1))):
+            innovation = unbiased - (x + rate)
+            updated = x + rate + max(self.range_gain, 1 / (k + 1)) * innovation
+            x = np.minimum(np.maximum(updated, low), high)
+            rate = rate + self.rate_gain * innovation * (k > 0) + self.clip_gain * (x - updated)
+            estimates_m.append(x)
+        return np.stack(estimates_m, axis=-2)
+
+
+Filter = GameFilter | PrintedGameFilter | ClippedFilter
+
+
+def bounded_ranges_m(range_m: np.ndarray, law: ErrorLaw, largest_ratio: float) -> np.ndarray:
+    """The ranges less their mean error, then the least and the greatest distance they allow."""
+    return np.stack([law.unbiased_range_m(range_m), range_m / largest_ratio, range_m])
 
 
 def candidates() -> dict[str, list[Filter]]:
     """The settings tried for each filter. Kalman and the game get one grid, the game with theta."""
 
-    def usable(*thetas: float) -> list[Filter]:
+    def corrected(*thetas: float) -> list[Filter]:
         grid = product(_ACCELERATION_SDS_M_S2, thetas, _SPEED_SDS_M_S)
         return [GameFilter(STEP_S, FIX_SD_M, *values) for values in grid]
 
     def printed(*gs: float) -> list[Filter]:
-        return [PrintedGameFilter(STEP_S, b, g) for b, g in product(10.0 ** -np.arange(5), gs)]
+        return [PrintedGameFilter(STEP_S, b, g) for b, g in product(_PRINTED_BS, gs)]
 
     return {
         "printed Kalman": printed(0.0),
-        "printed game": printed(0.01, 0.1, 0.3, 0.5),
-        "Kalman": usable(0.0),
-        "RTS": usable(0.0),
-        "game": usable(0.01, 0.1, 0.3, 0.5, 0.8, 0.9, 0.95),
+        "printed game": printed(*_PRINTED_GS),
+        "Kalman": corrected(0.0),
+        "RTS": corrected(0.0),
+        "game": corrected(0.01, 0.1, 0.3, 0.5, 0.8, 0.9, 0.95),
+        "clipped": [ClippedFilter(*gains) for gains in product(*_CLIPPED_GAINS)],
     }
 
 
 @dataclass(frozen=True, config=CHECKED)
 class TrackScatter(TrackTask):
-    """A node among three stations, where every range is too long. A case is a value of alpha."""
+    """A tag among three anchors, where every range is too long. A case is a value of alpha."""
 
     n_trials: TrialCount = 10
     n_tuning_trials: Annotated[int, Field(ge=1, le=1000)] = 10
@@ -99,16 +134,15 @@ class TrackScatter(TrackTask):
     n_particles: Annotated[int, Field(ge=MIN_PARTICLES, le=100_000)] = 2000
 
     def methods(self) -> dict[str, Any]:
-        particles = partial(_particles, self.n_particles)
-        return self.two_step_methods(self.tuning()) | {"particle filter": particles}
+        return {benchmark_name(name): each for name, each in self.trackers(self.tuning()).items()}
 
-    def two_step_methods(self, tuning: pd.DataFrame) -> dict[str, Any]:
-        """The methods of `TWO_STEP`, each with its best filter among these rows of `tuning`."""
+    def trackers(self, tuning: pd.DataFrame) -> dict[str, Any]:
+        """The methods, each with its best filter among these rows of `tuning`."""
         tuned = tuned_filters(tuning)
         return {
             name: TwoStep(self.positioner(), source, kind, tuned[name] if kind else {})
             for name, (source, kind) in TWO_STEP.items()
-        }
+        } | {"particle filter": partial(_particles, self.n_particles)}
 
     def batches(self) -> list[Batch]:
         return self._passes(n_trials=self.n_trials)
@@ -163,7 +197,12 @@ class TwoStep:
             longest = (survey["range_m"] / survey["true_range_m"]).max()
             alpha = min(self.filter_by_alpha, key=lambda alpha: abs(alpha - longest))
             position_m = _filtered_m(self.kind, self.filter_by_alpha[alpha], position_m)
-        return as_track(log, solved_m(position_m) if self.source == "ranges" else position_m)
+        return as_track(log, solved_m(position_m) if "ranges" in self.source else position_m)
+
+
+def benchmark_name(name: str) -> str:
+    """A method's name in the benchmark, where users select it by name and so it cannot change."""
+    return name.replace("corrected", "usable").replace("unbiased", "corrected")
 
 
 def best_rows(tuning: pd.DataFrame) -> pd.DataFrame:
@@ -188,36 +227,44 @@ def fixes_m(
 ) -> np.ndarray:
     """A position for each time of the log, by one of the sources that `TWO_STEP` names.
 
-    The source "ranges" stops short of that, and gives the ranges rid of their mean error.
+    The source "ranges" stops short of that, and gives the ranges less their mean error. The source
+    "bounded ranges" gives `bounded_ranges_m`.
     `rng` seeds the ensemble's resamples.
     """
-    grid_m = np.column_stack([_by_station(survey, axis)[:, 0] for axis in ("x_m", "y_m")])
-    seeded = clone(positioner).set_params(random_state=int(rng.integers(2**32)))
-    arrays = _by_station(log, "range_m"), _by_station(survey, "range_m"), grid_m
-    return _shared_fixes_m(pickle.dumps((source, seeded, *arrays))).copy()
+    grid_m = np.column_stack([_by_anchor(survey, axis)[:, 0] for axis in ("x_m", "y_m")])
+    arrays = _by_anchor(log, "range_m"), _by_anchor(survey, "range_m"), grid_m
+    seed = int(rng.integers(2**32))
+    return _shared_fixes_m(pickle.dumps((source, positioner, seed, *arrays))).copy()
 
 
 @lru_cache(maxsize=8)
 def _shared_fixes_m(arguments: bytes) -> np.ndarray:
     """Up to seven methods use the same fixes, which take far longer to make than to filter."""
-    source, positioner, range_m, grid_range_m, grid_m = pickle.loads(arguments)
+    source, positioner, seed, range_m, grid_range_m, grid_m = pickle.loads(arguments)
     if source == "linear":
-        return positioning.linear_least_squares(STATIONS_M, range_m)
+        return positioning.linear_least_squares(ANCHORS_M, range_m)
     if source == "nonlinear":
-        return positioning.nonlinear_least_squares(STATIONS_M, range_m)
-    if source in ("corrected", "ranges"):
-        law = ErrorLaw.fit(grid_range_m, scatter.station_distances_m(grid_m))
-        if source == "ranges":
-            return law.unbiased_range_m(range_m)
-        return positioning.bias_corrected_least_squares(STATIONS_M, range_m, law)
-    if source == "svr":
-        positioner.set_params(n_bootstraps=0)
-    return positioner.fit(grid_range_m, grid_m).predict(range_m)
+        return positioning.nonlinear_least_squares(ANCHORS_M, range_m)
+    if source in ("svr", "svrm"):
+        n_bootstraps = positioner.n_bootstraps if source == "svrm" else 0
+        positioner.set_params(n_bootstraps=n_bootstraps, random_state=seed)
+        return positioner.fit(grid_range_m, grid_m).predict(range_m)
+    true_m = scatter.anchor_distances_m(grid_m)
+    law = _shared_fit(grid_range_m.tobytes(), true_m.tobytes())
+    if source == "unbiased":
+        return positioning.bias_corrected_least_squares(ANCHORS_M, range_m, law)
+    bounded_m = bounded_ranges_m(range_m, law, np.nanmax(grid_range_m / true_m))
+    return bounded_m[0] if source == "ranges" else bounded_m
+
+
+@lru_cache(maxsize=1)
+def _shared_fit(range_m: bytes, true_m: bytes) -> ErrorLaw:
+    return ErrorLaw.fit(np.frombuffer(range_m), np.frombuffer(true_m))
 
 
 def solved_m(range_m: np.ndarray) -> np.ndarray:
-    """Least squares on corrected ranges, whose errors grow with their length."""
-    return positioning.nonlinear_least_squares(STATIONS_M, range_m, sd_m=range_m.clip(1))
+    """Least squares on filtered ranges, whose errors grow with their length."""
+    return positioning.nonlinear_least_squares(ANCHORS_M, range_m, sd_m=range_m.clip(1))
 
 
 def as_track(log: pd.DataFrame, position_m: np.ndarray | pd.DataFrame) -> pd.DataFrame:
@@ -225,11 +272,13 @@ def as_track(log: pd.DataFrame, position_m: np.ndarray | pd.DataFrame) -> pd.Dat
     return pd.DataFrame(position_m, columns=["x_m", "y_m"]).assign(time_s=log["time_s"].unique())
 
 
-def _by_station(table: pd.DataFrame, column: str) -> np.ndarray:
-    return table[column].to_numpy().reshape(-1, len(STATIONS_M))
+def _by_anchor(table: pd.DataFrame, column: str) -> np.ndarray:
+    return table[column].to_numpy().reshape(-1, len(ANCHORS_M))
 
 
 def _filtered_m(kind: str, model: Filter, fix_m: np.ndarray) -> np.ndarray:
+    if isinstance(model, ClippedFilter):
+        return model.filter(fix_m)
     if isinstance(model, PrintedGameFilter):
         return model.filter(fix_m).predicted_m
     return model.smooth(fix_m) if kind == "RTS" else model.filter(fix_m).position_m
@@ -238,7 +287,7 @@ def _filtered_m(kind: str, model: Filter, fix_m: np.ndarray) -> np.ndarray:
 def _particles(
     size: int, log: pd.DataFrame, anchors: Any, *, survey: pd.DataFrame, rng: Generator, **_: Any
 ) -> pd.DataFrame:
-    law = ErrorLaw.fit(_by_station(survey, "range_m"), _by_station(survey, "true_range_m"))
+    law = _shared_fit(*(survey[name].to_numpy().tobytes() for name in ("range_m", "true_range_m")))
     anchor_m = anchors.set_index("anchor").loc[log["anchor"]].to_numpy()
     track = track_particles(log["time_s"], anchor_m, log["range_m"], law, rng, n_particles=size)
     return as_track(log, track.position_m)
@@ -263,11 +312,11 @@ def _try_candidates(
     # Side by side, so that one pass of a filter serves all: its axes are independent.
     stacked_m = np.concatenate([fixes[key] for key in keys], axis=-1)
     edges = np.cumsum([fixes[key].shape[-1] for key in keys])[:-1]
-    true_range_m, rows = scatter.station_distances_m(track_m), []
+    true_range_m, rows = scatter.anchor_distances_m(track_m), []
     for model in candidates()[kind]:
         filtered_m = np.split(_filtered_m(kind, model, stacked_m), edges, axis=-1)
         for (alpha, source), estimate_m in zip(keys, filtered_m, strict=True):
-            error_m = distance_m(estimate_m, true_range_m if source == "ranges" else track_m).mean()
+            error_m = distance_m(estimate_m, true_range_m if "ranges" in source else track_m).mean()
             about = {"alpha": alpha, "method": name_of[source, kind], "model": model}
             rows.append({**about, **vars(model), "error_m": error_m})
     return pd.DataFrame(rows)

@@ -1,4 +1,4 @@
-"""A weighted cloud of guesses at a moving tag's state: the particle filter's machinery.
+"""A weighted cloud of samples of a moving tag's state: the particle filter's machinery.
 
 If the anchors lie in or near one line or plane, the tag has a mirror image that fits the ranges
 about as well. `mirror_of` finds that line or plane, and a cloud can be reflected in it.
@@ -59,7 +59,7 @@ class Agreement(NamedTuple):
     """How well a cloud and a measurement agree, before and after the update."""
 
     log_evidence: float  # log of the mean likelihood before: ranks rival clouds
-    mean_log_likelihood: float  # after: does not depend on how wide an honest cloud was
+    mean_log_likelihood: float  # after: does not depend on how wide a well-calibrated cloud was
 
 
 class Cloud:
@@ -112,7 +112,7 @@ class Cloud:
 
         A likelihood much narrower than the cloud would leave all weight on a few particles. It
         is then applied a fraction at a time, with resampling between (progressive correction).
-        What remains after the last stage is left unused, which errs towards doubt.
+        What remains after the last stage is left unused, which errs towards a wider cloud.
         """
         n_particles = self._weight.size
         remaining, log_evidence = 1.0, 0.0

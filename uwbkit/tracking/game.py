@@ -4,7 +4,7 @@ The paper leaves the adversary's matrix G open. Here G'G = theta H' R^-1 H, so t
 [0, 1) sets the caution, and theta = 0 is Kalman's filter.
 
 `game_gain` is one measurement update. `GameFilter` and `PrintedGameFilter` follow evenly spaced
-position fixes: the first in a usable form, and the second as the paper prints it.
+position fixes: the first in our corrected form, and the second as the paper prints it.
 
 Fixes have shape (..., n_fixes, n_axes). The axes are independent and the gains do not depend on
 the data, so one short recursion for one axis serves any number of tracks.
@@ -80,7 +80,7 @@ class Filtered(NamedTuple):
 class GameFilter:
     """Constant velocity, explicit noises, a start at the first fix, and G'G = theta H' R^-1 H.
 
-    `theta` = 0 is the Kalman filter. `speed_sd_m_s` is the doubt about the first velocity.
+    `theta` = 0 is the Kalman filter. `speed_sd_m_s` is the sd of the initial velocity.
     """
 
     step_s: float

@@ -1,4 +1,4 @@
-"""A particle filter on raw ranges, with a learned error law as its likelihood.
+"""A particle filter on raw ranges, with a learned error distribution as its likelihood.
 
 It needs no first position and no process noise. When the ranges keep surprising it, it says that
 it is lost and starts a second cloud from scratch, which takes over only if it predicts better.
@@ -20,8 +20,8 @@ MIN_PARTICLES = 100
 _SEARCH_MARGIN = 1.25  # ranges can read short, so a new cloud reaches a little beyond them
 _MAX_PLACES = 256  # of anchors, to judge their layout by: a moving one would add them for ever
 
-# Surprise is the shortfall, in nats a range, from the log likelihood that the law calls typical.
-_SURPRISE_ALLOWED = 0.5  # what a cloud of honest width falls short by, with room to spare
+# Surprise is the shortfall, in nats a range, from the survey's mean log likelihood.
+_SURPRISE_ALLOWED = 0.5  # what a cloud of the right width falls short by, with room to spare
 _SURPRISE_CAP = 5.0  # so that no single outlier raises the alarm
 _ALARM = 20.0  # summed surprise that means "lost"
 _DECISIVE_LEAD = 15.0  # log evidence that settles the contest between two clouds
