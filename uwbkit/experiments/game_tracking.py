@@ -13,7 +13,7 @@ from pydantic.dataclasses import dataclass
 from uwbkit.experiments.charts import chart, draw_lines, panels
 from uwbkit.metrics import distance_m
 from uwbkit.plots.colors import BEST, ORANGE, PAPER, PURPLE, REPAIRED, SKY, TRUTH
-from uwbkit.plots.looks import look, looks_for
+from uwbkit.plots.looks import Look, look, looks_for
 from uwbkit.plots.style import legend_below, new_figure
 from uwbkit.simulate.scatter import ANCHORS_M, Scenario
 from uwbkit.tasks.parameters import CHECKED, TrialCount
@@ -32,19 +32,21 @@ QUICK = {"n_trials": 2, "n_tuning_trials": 1, "n_stress_trials": 2, "alphas": [1
 QUICK |= {"n_bootstraps": 3, "n_particles": 200}
 
 _IN_BENCHMARK = looks_for(map(benchmark_name, TWO_STEP))
-LOOKS = {name: {**_IN_BENCHMARK[benchmark_name(name)], "label": name} for name in TWO_STEP}
-LOOKS |= {"Kalman": look(ORANGE, "--"), "game": look(REPAIRED), "clipped filter": look(ORANGE)}
-LOOKS |= {
+LOOKS: dict[str, Look] = {
+    **{name: {**_IN_BENCHMARK[benchmark_name(name)], "label": name} for name in TWO_STEP},
+    "Kalman": look(ORANGE, "--"),
+    "game": look(REPAIRED),
+    "Kalman, published": {**look(ORANGE, ":"), "marker": ""},
+    "game, published": {**look(REPAIRED, ":"), "marker": ""},
+    "clipped filter": look(ORANGE),
     "particle filter, recovery off": look(PURPLE),
     "turn-rate particle filter": look(BEST, "--"),
 }
-LOOKS["Kalman, published"] = look(ORANGE, ":") | {"marker": ""}
-LOOKS["game, published"] = look(REPAIRED, ":") | {"marker": ""}
 LOOKS |= {"theta 0": look(ORANGE), "theta 0.5": look(SKY)}
 LOOKS |= {"theta 0.8": look(REPAIRED), "theta 0.99": look(PAPER)}
 _UNFILTERED = [name for name, (_, kind) in TWO_STEP.items() if not kind]  # drawn as dots
 _DOTS = {"linestyle": "", "marker": ".", "markersize": 3, "alpha": 0.7}
-_STAR = {"linestyle": "", "marker": "*", "color": PAPER, "ms": 12, "zorder": 1.9}
+_STAR: Look = {"linestyle": "", "marker": "*", "color": PAPER, "ms": 12, "zorder": 1.9}
 _N_SCATTERERS_DRAWN = 1500
 
 
@@ -122,10 +124,10 @@ def error_by_alpha(summary: pd.DataFrame, curves: Sequence[str]) -> Figure:
     names = pd.Index(ours["method"].unique())
     figure, (left, right) = new_figure(1, 2, height_in=2.2 + 0.24 * max(len(names), 8))
     # A wide pale line stays in sight under a method that ties with it.
-    looks = {"SVR + printed Kalman": look(ORANGE) | {"linewidth": 5, "alpha": 0.45, "marker": ""}}
-    looks |= {"SVR + printed game": look(REPAIRED), "SVRM + printed game": look(PURPLE, "--")}
+    looks = LOOKS | {"SVR + printed game": look(REPAIRED), "SVRM + printed game": look(PURPLE)}
+    looks["SVR + printed Kalman"] = {"color": ORANGE, "linewidth": 6, "alpha": 0.45, "marker": ""}
     drawn, label = ours[ours["method"].isin(curves)], "mean error (m, log scale)"
-    draw_lines(left, drawn, "alpha", "error_m", LOOKS | looks, yscale="log", ylabel=label)
+    draw_lines(left, drawn, "alpha", "error_m", looks, yscale="log", ylabel=label)
     left.set(xlabel="alpha (longest / direct path)", xticks=ours["alpha"].unique())
     by_alpha = ours.groupby("alpha")
     shades = colormaps["Blues"](np.linspace(0.45, 1, by_alpha.ngroups))
@@ -154,7 +156,7 @@ def worst_case(table: pd.DataFrame) -> Figure:
     for method, raised in ("game", "theta"), ("Kalman", "its process noise"):
         rows, label = table[table["method"] == method], f"{method}, raising {raised}"
         trade.plot(rows.rms_error_m, rows.worst_case_gain, marker="o", label=label, **LOOKS[method])
-        for row in rows.iloc[[-3, -1]].itertuples():
+        for _, row in rows.iloc[[-3, -1]].iterrows():
             text = f"theta {row.theta}" if row.theta else f"{row.acceleration_sd_m_s2:g} m/s²"
             trade.annotate(text, (row.rms_error_m, row.worst_case_gain + 0.02), ha="center")
     trade.set_xlabel("RMS error per axis under white noise (m)")

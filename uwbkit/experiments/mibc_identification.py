@@ -77,12 +77,9 @@ def stacked(*parts: Captures) -> Captures:
     n_taps, alike = max(part.cir.shape[1] for part in parts), []
     for part in parts:
         n_zeros = n_taps - part.cir.shape[1]
-        cir, first_path_tap = (
-            np.pad(part.cir, ((0, 0), (n_zeros, 0))),
-            part.first_path_tap + n_zeros,
-        )
+        cir, first_tap = np.pad(part.cir, ((0, 0), (n_zeros, 0))), part.first_path_tap + n_zeros
         link = np.arange(len(part)) if part.group is None else part.group
-        alike.append(Captures(cir, first_path_tap, part.preamble_count, None, part.is_nlos, link))
+        alike.append(Captures(cir, first_tap, part.preamble_count, None, part.is_nlos, link))
     return Captures.join(alike)
 
 
@@ -121,9 +118,8 @@ def geometry(samples: Sequence[Links], models: Sequence[Any], features: Sequence
     for axes, sample, model in zip((hard, soft), samples, models, strict=True):
         _boundary(axes, sample, model)
         # The bound is 1 / (1 + k²) for a boundary that lies k standard deviations from the mean.
-        circle = np.sqrt(1 / model.false_alarm_bound_ - 1) * np.array(
-            [np.cos(angle), np.sin(angle)]
-        )
+        k = np.sqrt(1 / model.false_alarm_bound_ - 1)
+        circle = k * np.array([np.cos(angle), np.sin(angle)])
         los = sample.features[~sample.is_nlos]
         ellipse = los.mean(axis=0) + (np.linalg.cholesky(np.cov(los.T, bias=True)) @ circle).T
         axes.plot(*ellipse.T, color=REPAIRED, label="LOS ellipse")
@@ -196,21 +192,6 @@ def by_row_count(
         draw_lines(axes, table, x, y, looks, xscale="log", ylabel=label, **setup)
         axes.set_xticks(table[x].unique(), table[x].unique().astype(str))
         axes.xaxis.set_minor_locator(NullLocator())
-    legend_below(figure)
-    return figure
-
-
-@chart
-def reliability(table: pd.DataFrame) -> Figure:
-    """How often links that were given a probability turn out to be NLOS."""
-    figure, both = new_figure(1, 2, height_in=3.6, sharex=True, sharey=True)
-    titles = {"raw": "Straight from a class-weighted learner", "calibrated": "After calibration"}
-    for axes, (kind, title) in zip(both, titles.items(), strict=True):
-        axes.loglog([1e-3, 1], [1e-3, 1], color=TRUTH, linewidth=0.8, label="perfect")
-        shown = table[(table["probability"] == kind) & (table["observed"] > 0)]
-        draw_lines(axes, shown, "predicted", "observed", title=title)
-        axes.set(xlabel="predicted probability of NLOS", ylabel="share that were NLOS")
-        axes.label_outer()
     legend_below(figure)
     return figure
 

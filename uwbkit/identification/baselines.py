@@ -51,7 +51,7 @@ class LSSVM(Identifier):
         weights = compute_sample_weight(self.class_weight, self.classes_[is_nlos.astype(int)])
         system = gaussian_kernel(self.rows_, self.rows_, self.kernel_width)
         system[np.diag_indices_from(system)] += 1 / (self.penalty * weights)
-        factor = linalg.cho_factor(system.T, overwrite_a=True, check_finite=False)
+        factor = linalg.cho_factor(system.T, lower=True, overwrite_a=True, check_finite=False)
         sides = np.column_stack([np.where(is_nlos, 1.0, -1.0), np.ones(len(rows))])
         for_labels, for_ones = linalg.cho_solve(factor, sides, check_finite=False).T
         self.intercept_ = for_labels.sum() / for_ones.sum()  # makes the coefficients sum to zero

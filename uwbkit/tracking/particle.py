@@ -6,6 +6,7 @@ Where the anchors lie near one line or plane, the cloud's mirror image is such a
 """
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -203,20 +204,11 @@ def track_particles(
     _refuse_mirror(tracker._mirror, tracker._side_m)
     order = np.argsort(times, kind="stable")
     distinct_s, starts = np.unique(times[order], return_index=True)
-    n_times = distinct_s.size
-    columns = (
-        np.empty((n_times, n_axes)),
-        np.empty((n_times, n_axes)),
-        np.empty((n_times, n_axes, n_axes)),
-        np.empty(n_times, dtype=bool),
-        np.empty(n_times, dtype=bool),
-    )
-    for row, (start, stop) in enumerate(zip(starts, np.r_[starts[1:], times.size], strict=True)):
-        now = order[start:stop]
-        fix = tracker.update(distinct_s[row], anchors[now], ranges[now])
-        for column, value in zip(columns, fix, strict=True):
-            column[row] = value
-    return ParticleTrack(distinct_s, *columns)
+    groups = zip(distinct_s, pairwise([*starts, times.size]), strict=True)
+    rows = ((at_s, order[start:stop]) for at_s, (start, stop) in groups)
+    fixes = (tracker.update(at_s, anchors[now], ranges[now]) for at_s, now in rows)
+    table = np.fromiter(fixes, f"({n_axes},)f8, ({n_axes},)f8, ({n_axes},{n_axes})f8, ?, ?")
+    return ParticleTrack(distinct_s, *(table[name].copy() for name in table.dtype.names or ()))
 
 
 def _refuse_mirror(mirror: Mirror | None, side_m: np.ndarray | None) -> None:
