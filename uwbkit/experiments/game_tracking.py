@@ -156,9 +156,9 @@ def worst_case(table: pd.DataFrame) -> Figure:
     for method, raised in ("game", "theta"), ("Kalman", "its process noise"):
         rows, label = table[table["method"] == method], f"{method}, raising {raised}"
         trade.plot(rows.rms_error_m, rows.worst_case_gain, marker="o", label=label, **LOOKS[method])
-        for _, row in rows.iloc[[-3, -1]].iterrows():
+        for _, row in rows.iloc[[-2, -4]].iterrows():
             text = f"theta {row.theta}" if row.theta else f"{row.acceleration_sd_m_s2:g} m/s²"
-            trade.annotate(text, (row.rms_error_m, row.worst_case_gain + 0.02), ha="center")
+            trade.annotate(text, (row.rms_error_m, row.worst_case_gain + 0.02))
     trade.set_xlabel("RMS error per axis under white noise (m)")
     legend_below(figure)
     return figure
