@@ -37,6 +37,7 @@ REFUTING = {
     "yin-baseline-floor": 0.1,
     "yin-error-before-svr": 300,
     "yin-svr-lowers-rmse": 0.95,
+    "yin-svr-lowers-rmse-by-snr": 0.75,
     "yin-svr-every-condition": 0.75,
     "yin-svr-centimetres": 20,
     "yin-svr-cdf": 1,

@@ -31,7 +31,7 @@ PLAIN = (
     "frames = channel.receive(arrival.signal, rng, sd=arrival.sd, n_frames=settings",
     "def entropy_of",
     "def entropy_toa",
-    "def first_drop(",
+    "def first_fall(",
 )
 EXAMPLE = *PLAIN, "together = ", "def worked_example", "yin_fig04", "same_series = "
 BUILT_IN = estimators()
@@ -86,7 +86,7 @@ def test_accuracy_on_the_papers_grid(summary):
     assert np.all(rows.loc["auto", "rmse_cm"] <= [2, 2, 4.5, 5])
 
 
-def test_a_plain_threshold_beats_the_repaired_rule(summary):
+def test_a_plain_threshold_beats_the_corrected_rule(summary):
     rmse_cm = summary.pivot_table("rmse_cm", "model", "method")
     assert (rmse_cm["floor-mean-frame"] < 0.8 * rmse_cm["entropy"]).all()
 
@@ -99,7 +99,7 @@ def test_the_rivals_run_near_their_best_settings(page):
         assert rows.loc[used, f"{rival.false_alarm_rate:g}"] < 1.15 * rows.min(axis=None), name
 
 
-def test_the_repaired_rule_holds_for_other_frame_counts_and_sample_rates(page):
+def test_the_corrected_rule_holds_for_other_frame_counts_and_sample_rates(page):
     ran = page(n_stress_trials=10).run("other_receivers = ")
     rows = ran.formats.query("method == 'entropy'")
     assert len(rows) == 12
@@ -109,7 +109,7 @@ def test_the_repaired_rule_holds_for_other_frame_counts_and_sample_rates(page):
 
 
 def test_auto_survives_each_disturbance_that_breaks_the_entropy_rule(page):
-    stressed = page(n_stress_trials=10).run("task = ToaDisturbed").stressed
+    stressed = page(n_stress_trials=10).run("def less_constant", "task = ToaDisturbed").raw_stressed
     rmse_cm = stressed.pivot_table("rmse_cm", "case", "method")
     assert rmse_cm["auto"].max() <= 6
     assert rmse_cm.loc["pulse 10% too wide", "auto"] > 2 * rmse_cm.loc["white noise", "auto"]
@@ -182,13 +182,18 @@ def test_a_claim_without_its_method_gets_no_evidence(page):
     ran = page(edits, n_threshold_trials=2, **SMALL).run(
         "def sweep_trial", "# To enter", "yin_fig06"
     )
-    ran.run("far_off = ", "def grid_evidence", "def floor_evidence", "def errors_by")
-    assert set(ran.evidence["entropy-printed"]) == {
-        "yin-best-factor",
-        variant_of("yin-best-factor"),
-    }
+    ran.run("far_off = ", "def grid_evidence", "def floor_evidence", "def errors_by", "by_p = ")
+    counted = {claim for claim in ran.evidence["entropy-printed"] if "variant" not in claim}
+    assert counted == {"yin-best-factor"}
     assert "yin-los-rmse" in ran.evidence["entropy"]
     assert "yin-beats-baselines" not in ran.evidence["entropy"]
+
+
+def test_no_trial_helps_to_learn_its_own_constant(page):
+    errors_m = {"a": [1, 10, 3, 20, np.nan], "b": [7.0]}
+    trials = pd.Series(errors_m, name="error_m").explode().astype(float).reset_index()
+    left_m = page().run("def less_constant").less_constant(trials, ["index"])["error_m"]
+    np.testing.assert_allclose(left_m, [1 - 15, 10 - 2, 3 - 15, 20 - 2, np.nan, 7])
 
 
 def test_a_miss_is_scored_and_counted():

@@ -55,3 +55,10 @@ def test_last_digits_do_not_change_the_papers_svr(tolerance_m, rng):
     svr = paper_svr(penalty=100).set_params(svr__tol=tolerance_m)
     one, other = (svr.fit(t[:, 1:], t[:, 0]).predict(t[:, 1:]) for t in (table, nudged))
     np.testing.assert_allclose(one, other, atol=1e-9, rtol=0)
+
+
+@pytest.mark.parametrize("epsilon_m", [0.003, 100])  # the second leaves no support vector
+def test_the_papers_svr_predicts_what_libsvm_does(epsilon_m, rng):
+    x, new = rng.random((80, 3)), rng.random((37, 3))
+    svr = paper_svr(epsilon_m=epsilon_m).fit(x, np.sin(4 * x[:, 0]))[-1]
+    np.testing.assert_allclose(svr.predict(new), SVR.predict(svr, new), atol=1e-12)

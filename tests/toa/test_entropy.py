@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from scipy import special, stats
@@ -5,8 +7,8 @@ from scipy import special, stats
 from tests.toa import literal
 from uwbkit.channel import receive
 from uwbkit.simulate.links import Link, draw_arrival
-from uwbkit.toa.entropy import chance_fall_nat, first_drop, largest_step
-from uwbkit.toa.entropy_series import EntropySeries, entropy_series, sample_entropy_series
+from uwbkit.toa.entropy import chance_fall_nat, first_fall, largest_step
+from uwbkit.toa.entropy_series import entropy_series, sample_entropy_series
 
 
 @pytest.mark.parametrize("factor", [0.1, 0.8, 1.5, 2.5, 10])
@@ -19,7 +21,11 @@ def test_the_series_equals_the_papers_equations(factor, rng):
     n_waiting = np.r_[23, (crossed.cumsum(axis=1) == 0).sum(axis=0)[:-1]]
     expected = series.shared_nat + special.xlogy(n_waiting, n_waiting) / 23
     np.testing.assert_allclose(series.distinct_nat, expected, atol=1e-9)
-    assert series.n_guard_crossings == crossed[:, :30].sum()
+    assert series.n_crossing.tolist() == crossed.sum(axis=0).tolist()
+    for sample, entropy_nat in enumerate(series.left_out_nat):
+        last = [np.flatnonzero(row)[-1] for row in crossed[:, :sample] if row.any()]
+        expected_nat = stats.entropy(np.bincount(last)) if last else 0
+        assert entropy_nat == pytest.approx(expected_nat, abs=1e-9)
 
 
 def test_the_series_is_exact_at_paper_scale(rng):
@@ -31,7 +37,7 @@ def test_the_series_is_exact_at_paper_scale(rng):
 
 
 @pytest.mark.parametrize("factor", [0.7, 2.5])
-def test_sampled_series_have_the_law_of_simulated_ones(factor, rng):
+def test_sampled_series_have_the_distribution_of_simulated_ones(factor, rng):
     amplitude = np.r_[np.zeros(40), 1, 2, 2.4, 2.6, 3, 4, 9, 0, 0, 2.5, np.zeros(10)]
     options = {"n_frames": 50, "n_guard": 40, "threshold_factor": factor}
     sampled = [sample_entropy_series(amplitude, rng, **options).shared_nat for _ in range(600)]
@@ -43,11 +49,12 @@ def test_sampled_series_have_the_law_of_simulated_ones(factor, rng):
     assert p_values.min() > 0.001 / amplitude.size
 
 
-def test_the_printed_rule_takes_the_largest_step_and_the_repair_the_first():
+def test_the_printed_rule_takes_the_largest_step_and_the_corrected_rule_the_first():
     nat = np.r_[np.full(100, 5.0), 4.99, 4.7, 4.5, np.full(20, 4.6), 4.55, 1.0, np.ones(20)]
-    series = EntropySeries(nat, nat, n_frames=200, n_guard=90, n_guard_crossings=35)
-    assert largest_step(series) == 122
-    assert first_drop(series, 30e9, 1e-6) == 99
+    n_crossing = np.ones(nat.size) * 0.4
+    series = SimpleNamespace(distinct_nat=nat, n_crossing=n_crossing, n_frames=200, n_guard=90)
+    assert largest_step(nat) == 122
+    assert first_fall(series, 30e9, 1e-6) == 99
 
 
 def test_the_chance_level_is_the_quantile_of_the_binomial_bound(rng):

@@ -77,6 +77,23 @@ def test_auto_rarely_invents_an_early_ray_in_a_dense_channel(rng):
     assert np.mean(np.array(errors_s) < -0.3e-9) < 0.015
 
 
+def no_pulse_errors_ns(signal, rng, sd):
+    frames = receive(signal, rng, sd=sd, n_frames=40)
+    return 1e9 * (np.array([estimate_toa(f, **RECEIVER | {"pulse": None}) for f in frames]) - TOA_S)
+
+
+def test_without_the_pulse_a_weak_path_reads_no_later_than_a_strong_one(rng):
+    # An edge at a fixed height above the noise would move by 0.17 ns over this range.
+    late_ns = [np.median(no_pulse_errors_ns(waveform(), rng, sd)) for sd in (0.002, 0.01, 0.04)]
+    assert np.abs(late_ns).max() < 0.06
+
+
+def test_without_the_pulse_a_path_under_every_samples_threshold_is_found(rng):
+    # Its peak is 3.5 sd of the noise, where a single sample needs 4.6.
+    errors_ns = no_pulse_errors_ns(waveform(gains=(0.07, 1)), rng, sd=0.02)
+    assert np.mean(np.abs(errors_ns) < 0.3) > 0.8
+
+
 def raised_cosine_root(time_ns, roll_off=0.5):
     """The 2 ns pulse of IEEE 802.15.4, from its spectrum."""
     frequency_ghz = np.linspace(0, 0.5, 200)

@@ -27,7 +27,7 @@ def _literal_trials() -> list[dict[str, float]]:
     return [literal.trial(*cell, rng)[0] for cell in _CELLS]
 
 
-def _same_law(fast: list[dict[str, float]], slow: list[dict[str, float]]) -> bool:
+def _same_distribution(fast: list[dict[str, float]], slow: list[dict[str, float]]) -> bool:
     """The two draw different numbers, so they can agree only in distribution."""
     ours, theirs = pd.DataFrame(fast), pd.DataFrame(slow)
     return all(stats.ks_2samp(ours[name], theirs[name]).pvalue > 0.001 for name in theirs)
@@ -53,7 +53,7 @@ def comparisons() -> list[Comparison]:
             "the literal NumPy simulation",
             _fast_trials,
             _literal_trials,
-            _same_law,
+            _same_distribution,
             target=80,
         ),
         *(

@@ -42,6 +42,12 @@ class ChannelModel:
     rise_ns: float = 0.0  # gamma_rise
     rise_decay_ns: float = 0.0  # gamma_1
 
+    @property
+    def label(self) -> str:
+        """The name with its meaning, such as "CM1: home, line of sight"."""
+        words = self.setting.replace("NLOS", "no line of sight").replace("LOS", "line of sight")
+        return f"{self.name}: {words}"
+
 
 def channel_model(model: str | ChannelModel, parameter_set: str = "listing") -> ChannelModel:
     """The model of that name, from the committee's ``"listing"`` or its ``"final"`` report."""

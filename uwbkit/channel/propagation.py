@@ -25,7 +25,7 @@ def with_frequency_dependence(
 ) -> np.ndarray:
     """Tilt a waveform's spectrum by the model's power law, keeping its energy.
 
-    The law holds from 2 to 10 GHz, and its gain is held constant outside. The filter has no
+    That holds from 2 to 10 GHz, and its gain is held constant outside. The filter has no
     delay, so it spreads a pulse both ways in time.
     """
     model = channel_model(model)

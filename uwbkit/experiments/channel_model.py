@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from pydantic import Field
 from pydantic.dataclasses import dataclass
 
-from uwbkit.channel.models import ParameterSet
+from uwbkit.channel.models import ParameterSet, channel_model
 from uwbkit.experiments.charts import axis_label, chart, panels
 from uwbkit.plots.colors import GREY, LOS, NLOS, REPAIRED, TRUTH
 from uwbkit.plots.looks import LOOKS, look
@@ -30,7 +30,6 @@ class Settings:
 
 
 QUICK = {"n_trials": 100}
-_LOS_MODELS = ("CM1", "CM3", "CM5", "CM7")
 
 
 @chart
@@ -41,7 +40,7 @@ def pulse_and_spectrum(curves: pd.DataFrame, band_ghz: tuple[float, float]) -> F
     time.set(xlabel="time from the pulse's start (ns)", ylabel="amplitude (peak = 1)")
     frequency.plot(curves["frequency_ghz"], curves["spectrum_db"])
     frequency.axvspan(*band_ghz, alpha=0.12, label="within 10 dB")
-    frequency.plot(2.1, 0, **LOOKS["published"], label="published centre")
+    frequency.plot(2.1, -10, **LOOKS["published"], label="published centre of that band")
     frequency.set(xlabel="frequency (GHz)", ylabel="spectrum (dB under its peak)", ylim=(-50, 3))
     legend_below(figure)
     return figure
@@ -52,6 +51,11 @@ def rays_to_frame(frame: pd.DataFrame, rays: pd.DataFrame, true_ns: float, title
     """One channel's rays, the waveform that they make, and that waveform in noise."""
     figure, axes = new_figure(3, 1, height_in=5.4, sharex=True)
     axes[0].vlines(true_ns + rays["delay_ns"], 0, rays["amplitude"], linewidth=1)
+    first_and_strongest = rays.iloc[[0, rays["amplitude"].argmax()]].to_numpy()
+    for (delay_ns, gain), marker, name in zip(
+        first_and_strongest, "ov", ("first", "strongest"), strict=True
+    ):
+        axes[0].plot(true_ns + delay_ns, gain, marker, markersize=6, label=f"{name} ray", zorder=3)
     axes[0].set(title=title, ylabel="gain (unit energy)")
     titles = {"signal": "Each ray carries one pulse", "frame": "One received frame"}
     for panel, column in zip(axes[1:], titles, strict=True):
@@ -75,7 +79,8 @@ def by_model(
     """
     figure, cells = panels(table, "model", 1.6, sharex=kind != "stems", sharey=kind != "stems")
     for axes, rows in cells:
-        is_los = rows["model"].iloc[0] in _LOS_MODELS
+        model = channel_model(rows["model"].iloc[0])
+        is_los = model.setting.endswith(" LOS")
         style = look(LOS, label="line of sight") if is_los else look(NLOS, label="no line of sight")
         if kind == "stems":
             seen = rows[rows[y] > 0.01 * rows[y].max()]  # fainter rays would only stretch the axis
@@ -85,7 +90,7 @@ def by_model(
         else:
             axes.plot(rows[x], rows[y], **style)
             axes.fill_between(rows[x], rows["low"], rows["high"], color=style["color"], alpha=0.18)
-        axes.set(**setup | {"xlabel": "", "ylabel": ""})
+        axes.set(**setup | {"xlabel": "", "ylabel": "", "title": model.label})
     figure.axes[-2].set_xlabel(str(setup.get("xlabel", axis_label(x))))
     figure.axes[3].set_ylabel(str(setup.get("ylabel", axis_label(y))))
     legend_below(figure)
@@ -102,8 +107,9 @@ def beside_listing(comparison: pd.DataFrame, statistics: list[str]) -> Figure:
         ours, theirs = rows["high"] - rows["mean"], 1.96 * rows["reference_se"]
         panel.errorbar(rows["mean"], place - 0.16, None, ours, "o", c=REPAIRED, label="uwbkit")
         panel.errorbar(rows["reference"], place + 0.16, None, theirs, "*", c=TRUTH, label="listing")
-        panel.set(xlabel=axis_label(statistic), yticks=place, yticklabels=rows["model"])
+        panel.set(xlabel=axis_label(statistic), yticks=place)
         panel.set_xscale("log" if statistic.endswith("_ns") else "linear")
+    axes[0].set_yticklabels([channel_model(name).label for name in comparison["model"].unique()])
     axes[0].invert_yaxis()
     legend_below(figure)
     return figure

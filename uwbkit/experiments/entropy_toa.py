@@ -15,8 +15,8 @@ from matplotlib.figure import Figure
 from pydantic import Field
 from pydantic.dataclasses import dataclass
 
-from uwbkit.channel import receive
-from uwbkit.experiments.charts import Chart, chart, panels
+from uwbkit.channel import channel_model, receive
+from uwbkit.experiments.charts import chart, panels
 from uwbkit.metrics import bootstrap_estimate, median_absolute, p90_absolute, rmse, summarise
 from uwbkit.montecarlo import cached, run_trials
 from uwbkit.montecarlo.trials import check_trial_count
@@ -34,6 +34,7 @@ from uwbkit.toa.features import waveform_features
 from uwbkit.toa.first_path import FALSE_ALARM_RATE, first_path
 
 RULES = ("entropy-printed", "entropy")
+LEFT_OUT = "entropy-left-out"  # the printed rule, with eq. 15 read as `left_out_nat`
 BASELINES = ("max-energy", "normalised-threshold", "correlation-peak")
 AUTO = ("auto", "auto-no-pulse")
 # The estimators that can be sampled besides the paper's. A median of powers has no distribution
@@ -168,9 +169,12 @@ def sample_series(
 
 
 def rule_starts(series: EntropySeries, link: Link) -> dict[str, float]:
-    """The sample at which each of the two entropy rules puts the arrival."""
-    first_drop = entropy.first_drop(series, link.sample_rate_hz, FALSE_ALARM_RATE)
-    return {"entropy-printed": entropy.largest_step(series), "entropy": first_drop}
+    """The sample at which each of the `RULES`, and `LEFT_OUT`, puts the arrival."""
+    return {
+        "entropy-printed": entropy.largest_step(series.shared_nat),
+        "entropy": entropy.first_fall(series, link.sample_rate_hz, FALSE_ALARM_RATE),
+        LEFT_OUT: entropy.largest_step(series.left_out_nat),
+    }
 
 
 def entropy_curves(link: Link, factors: Sequence[float], rng: np.random.Generator) -> pd.DataFrame:
@@ -211,6 +215,20 @@ def _error_table(scored: pd.DataFrame, by: list[str]) -> pd.DataFrame:
     return table.iloc[np.argsort(table.groupby(by[:-1], sort=False).ngroup(), kind="stable")]
 
 
+def with_environment(table: pd.DataFrame) -> pd.DataFrame:
+    """The table with a column ``environment``, which says in words what each ``model`` is."""
+    labels = table["model"].map(lambda name: channel_model(name).label, na_action="ignore")
+    return table.assign(environment=labels)
+
+
+def readable(table: pd.DataFrame) -> pd.DataFrame:
+    """A table for display, in which methods and channel models have the labels of the figures."""
+    if "model" in table:
+        table = table.assign(model=with_environment(table)["environment"])
+    labels = {name: look["label"] for name, look in LOOKS.items() if "label" in look}
+    return table.replace(labels).rename(columns=labels | {"missed": "no detection"})
+
+
 # Pictures. A table of one link has a row for each sample, and the columns of `entropy_curves`.
 
 _TIME = "time since the pulse was sent (ns)"
@@ -221,8 +239,8 @@ _TRUE_ARRIVAL: Look = LOOKS["truth"] | {"label": "true arrival"}
 _MARK: dict[str, Any] = {"linestyle": "", "zorder": 3}
 # The series that each rule reads: its column, label, colour and layer, and the size of the mark.
 _SERIES = {
-    "entropy-printed": ("entropy_nat", "series, as printed", GREY, 2, 9),
-    "entropy": ("distinct_nat", "series of the first drop", SKY, 1.9, 5),
+    "entropy-printed": ("entropy_nat", "series for the printed rule", GREY, 2, 9),
+    "entropy": ("distinct_nat", "series for the corrected rule", SKY, 1.9, 5),
 }
 
 
@@ -256,7 +274,7 @@ def procedure(steps: pd.DataFrame) -> Figure:
     axes[4].set(title="(c) Entropy of the last crossings", xlabel=_TIME, ylabel="entropy (nat)")
     axes[5].set_xlabel("time (ns)")
     if steps["entropy_ns"].isna().all():
-        figure.suptitle("The first-drop rule detects nothing. The printed rule always answers.")
+        figure.suptitle("The corrected rule detects nothing. The printed rule always answers.")
     legend_below(figure, 3)
     return figure
 
@@ -268,7 +286,7 @@ def entropy_by_model(curves: pd.DataFrame) -> Figure:
     height_in = 1.5 + 1.35 * len(models)
     figure, axes = new_figure(len(models), height_in=height_in, sharey=True, **_BESIDE_ZOOM)
     for whole, zoom, (model, curve) in zip(axes[::2], axes[1::2], models, strict=True):
-        _draw_series(whole, curve, title=model, ylabel="entropy (nat)")
+        _draw_series(whole, curve, title=channel_model(str(model)).label, ylabel="entropy (nat)")
         _draw_series(zoom, curve, xlim=curve["true_ns"].iloc[0] + _ZOOM_NS)
     axes[-2].set_xlabel(_TIME)
     axes[-1].set_xlabel("close to the arrival (ns)")
@@ -281,9 +299,10 @@ def entropy_by_factor(curves: pd.DataFrame) -> Figure:
     """One channel's series at each threshold factor (Yin's figures A2 and A3)."""
     figure, cells = panels(curves, "threshold_factor", 1.6, 5, sharex=True, sharey=True)
     for axes, curve in cells:
-        title = "{model}, a = {threshold_factor:g}".format_map(curve.iloc[0])
+        title = f"a = {curve['threshold_factor'].iloc[0]:g}"
         _draw_series(axes, curve, title=title, xlabel="time (ns)", ylabel="entropy (nat)")
         axes.label_outer()
+    figure.suptitle(channel_model(curves["model"].iloc[0]).label)
     legend_below(figure, 3)
     return figure
 
@@ -308,16 +327,20 @@ def auto_steps(stages: pd.DataFrame, true_ns: float, toa_ns: float) -> Figure:
 
 
 @chart
-def with_energy_axis(curves: Chart, bound: pd.DataFrame, gain_db: float) -> Figure:
-    """A chart against SNR, with a bound that may run off its foot, and the energy along its top."""
-    figure = curves.draw()
-    (axes,) = figure.axes
-    axes.set_ylim(axes.get_ylim())
-    axes.plot(bound["snr_db"], bound["rmse_cm"], "-.", color=TRUTH, label="single-path bound")
-    shift = (lambda snr_db: snr_db + gain_db), (lambda energy_db: energy_db - gain_db)
-    top = axes.secondary_xaxis("top", functions=shift)
-    top.set_xlabel("energy of all frames over the noise (dB)")
-    legend_below(figure)
+def flow_chart(boxes: pd.DataFrame, arrows: Sequence[tuple[int, int]]) -> Figure:
+    """Boxes with a ``text``, ``column``, ``row`` and ``color``. An arrow joins two, by number."""
+    n_rows, n_columns = boxes["row"].max() + 1, boxes["column"].max() + 1
+    figure, (axes,) = new_figure(height_in=1.05 * n_rows)
+    axes.set(xlim=(-0.5, n_columns - 0.5), ylim=(n_rows - 0.5, -0.5))
+    axes.set_axis_off()
+    texts = []
+    for text, *place, color in boxes[["text", "column", "row", "color"]].to_numpy():
+        box = {"boxstyle": "round,pad=0.6", "facecolor": (color, 0.15), "edgecolor": color}
+        texts.append(axes.text(*place, text, ha="center", va="center", size=10, bbox=box))
+    for tail, head in ((texts[first], texts[second]) for first, second in arrows):
+        ends = {"patchA": tail.get_bbox_patch(), "patchB": head.get_bbox_patch()}
+        arrow = {"arrowstyle": "-|>", "color": TRUTH, **ends}
+        axes.annotate("", head.get_position(), tail.get_position(), arrowprops=arrow)
     return figure
 
 
@@ -339,4 +362,5 @@ def _draw_series(axes: Axes, curve: pd.DataFrame, **setup: Any) -> None:
 
 def _mark(axes: Axes, rows: pd.DataFrame, column: str, name: str, at_ns: float, size: int) -> None:
     height = np.interp(at_ns, rows["time_ns"], rows[column])
-    axes.plot(at_ns, height, **LOOKS[name] | _MARK, marker="o", markersize=size)
+    answer = LOOKS[name] | _MARK | {"label": f"answer: {LOOKS[name]['label']}"}
+    axes.plot(at_ns, height, **answer, marker="o", markersize=size)

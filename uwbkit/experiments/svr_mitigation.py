@@ -10,8 +10,8 @@ from pydantic.dataclasses import dataclass
 
 from uwbkit.experiments.charts import axis_label, chart, draw_lines, panels
 from uwbkit.experiments.entropy_toa import GridSettings
-from uwbkit.plots.colors import REPAIRED
-from uwbkit.plots.looks import LOOKS
+from uwbkit.plots.colors import GREY, REPAIRED
+from uwbkit.plots.looks import LOOKS, look
 from uwbkit.plots.style import legend_below
 from uwbkit.tasks.learners import accept_estimator, given, regress
 from uwbkit.tasks.parameters import CHECKED, TrialCount
@@ -19,7 +19,7 @@ from uwbkit.tasks.task import Task
 
 MAX_TRAINING_ROWS = 200_000  # an SVR's fit grows faster than the square of its rows
 # The constant often changes next to nothing, so the curve that it lies on is drawn broad.
-BROAD = {"no correction": LOOKS["no correction"] | {"linewidth": 4}}
+BROAD = {"no mitigation": look(GREY) | {"linewidth": 4}}
 
 
 @dataclass(frozen=True, config=CHECKED)
@@ -43,7 +43,7 @@ class Settings(GridSettings):
 QUICK = {"snr_step_db": 5, "n_trials": 10, "n_leak_trials": 5}
 
 
-class Correction(Task):
+class Mitigation(Task):
     """Predicting range errors, in the form of the task ``error-measured``.
 
     A trial's inputs are those of `regress`, and its truth is the range error of each test row.
@@ -75,6 +75,7 @@ def features_against_error(sample: pd.DataFrame) -> Figure:
     for axes, rows in cells:
         axes.plot(rows["value"], rows["error_cm"], ".", markersize=2, color=REPAIRED)
         axes.set(xlabel=f"ln {axis_label(axes.get_title().removeprefix('n_'))}", title="")
+        axes.locator_params(axis="x", nbins=3)
         axes.set_yscale("symlog", linthresh=1)
     for axes, _ in cells[::4]:
         axes.set_ylabel("range error (cm)")
@@ -83,7 +84,7 @@ def features_against_error(sample: pd.DataFrame) -> Figure:
 
 @chart
 def error_cdf(quantiles: pd.DataFrame) -> Figure:
-    """The distribution of what each correction leaves, for each rule (Yin's figure 10)."""
+    """The distribution of what each mitigation leaves, for each rule (Yin's figure 10)."""
     figure, cells = panels(quantiles, "rule", 2.9, sharey=True)  # the rules' errors differ in scale
     for axes, rows in cells:
         draw_lines(axes, rows, "error_cm", "share", BROAD, ylabel="share of trials below")

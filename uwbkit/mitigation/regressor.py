@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from uwbkit.mitigation import learners, validation
 
 N_FOLDS = 5
-MIN_GROUPS = 4  # with fewer, a gain cannot be told from luck
+MIN_GROUPS = 4  # with fewer, a gain cannot be distinguished from luck
 MAX_GROUPS = 500  # more are merged, which bounds the resampling and splits none
 EDGE_QUANTILE = 0.001  # a feature's usual span leaves out this share at each end
 FAR_SPANS = 0.5  # a value this many usual spans beyond either end is far outside

@@ -33,7 +33,7 @@ def choose_blend(
     """Weights of the columns of `held_out`, the first being the constant, and blended predictions.
 
     Each resampling of the groups votes for the blend with the least absolute error, and the votes
-    are averaged, so doubtful evidence gives a blend near the constant. A group's own prediction
+    are averaged, so weak evidence gives a blend near the constant. A group's own prediction
     uses only the votes that it had no part in. If those predictions gain little, against their
     standard error or the errors themselves, the blend is the constant alone.
     """

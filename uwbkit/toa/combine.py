@@ -94,6 +94,6 @@ def _strongest_sum(frames: np.ndarray) -> np.ndarray:
         previous, energy = energy, np.vdot(combined, combined).real
         if iteration >= _MIN_ITERATIONS and energy < _SETTLED_GAIN * previous:
             break
-    # Fitted weights gain this much on noise alone: the edge of the Marchenko-Pastur law.
+    # Fitted weights gain this much on noise alone: the edge of the Marchenko-Pastur distribution.
     chance_gain = (1 + math.sqrt(n_frames / n_samples)) ** 2
     return combined if energy > chance_gain * plain_energy else plain

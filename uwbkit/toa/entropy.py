@@ -1,4 +1,4 @@
-"""Reading the arrival off the entropy series: Yin's rule, and its repair."""
+"""Reading the arrival off the entropy series: Yin's rule as printed, and our corrected form."""
 
 import math
 from functools import lru_cache
@@ -10,23 +10,22 @@ from uwbkit.toa.entropy_series import EntropySeries
 
 THRESHOLD_FACTOR = 2.5
 _WINDOW_S = 0.1e-9  # half a lobe of the shortest UWB pulses: crossings within it share a cause
-_GRID_POINTS = 256  # for the law of a window's sum; values are rounded up, so it errs on safety
+_GRID_POINTS = 256  # for the distribution of a window's sum; values are rounded up, to be safe
 _RATE_STEP = 1.05  # crossing rates are rounded up by this ratio, so that levels can be reused
 _MANY_CROSSINGS = 10  # at each sample; from here on a fall is close to Gaussian
 _OVER_GUARD_FALL = 1.25  # in white noise the chance level is nearly always the higher
 _SKEW_MARGIN = 1.5  # on the Gaussian level, for the skew that remains
 
 
-def largest_step(series: EntropySeries) -> float:
+def largest_step(entropy_nat: np.ndarray) -> float:
     """Eq. 16 to 18: the largest step of the series, then back to where its fall began."""
-    entropy_nat = series.shared_nat
     return _search_back(entropy_nat, int(np.abs(np.diff(entropy_nat)).argmax()), 0)
 
 
-def first_drop(series: EntropySeries, sample_rate_hz: float, false_alarm_rate: float) -> float:
-    """The same search from the first fall that noise cannot explain. NaN if there is none."""
+def first_fall(series: EntropySeries, sample_rate_hz: float, false_alarm_rate: float) -> float:
+    """The corrected rule: search back from the first fall that noise cannot explain, or NaN."""
     entropy_nat, n_guard = series.distinct_nat, series.n_guard
-    window, level_nat = drop_test(series, sample_rate_hz, false_alarm_rate)
+    window, level_nat = fall_test(series, sample_rate_hz, false_alarm_rate)
     first = n_guard - window + 1
     fall_nat = entropy_nat[first:-window] - entropy_nat[first + window :]
     significant = np.flatnonzero(fall_nat > level_nat)
@@ -37,7 +36,7 @@ def first_drop(series: EntropySeries, sample_rate_hz: float, false_alarm_rate: f
     return _search_back(entropy_nat, max(int(steepest), n_guard), n_guard)
 
 
-def drop_test(
+def fall_test(
     series: EntropySeries, sample_rate_hz: float, false_alarm_rate: float
 ) -> tuple[int, float]:
     """The number of samples over which a fall is measured, and the nats that it must exceed."""
@@ -45,9 +44,10 @@ def drop_test(
     window = min(max(1, round(_WINDOW_S * sample_rate_hz)), n_guard // 2)
     guard_fall_nat = entropy_nat[: n_guard - window] - entropy_nat[window:n_guard]
     per_sample = false_alarm_rate / (entropy_nat.size - n_guard)
-    rate = (series.n_guard_crossings + 1) / (series.n_frames * n_guard)
+    n_crossings = int(series.n_crossing[:n_guard].sum()) + 1
+    rate = n_crossings / (series.n_frames * n_guard)
     # The guard shows the crossing rate only so well: take two standard errors more.
-    rate *= 1 + 2 / math.sqrt(series.n_guard_crossings + 1)
+    rate *= 1 + 2 / math.sqrt(n_crossings)
     rate = min(1.0, _RATE_STEP ** math.ceil(math.log(rate, _RATE_STEP)))
     level_nat = chance_fall_nat(series.n_frames, rate, window, per_sample)
     if series.n_frames * rate > _MANY_CROSSINGS:
@@ -64,7 +64,7 @@ def chance_fall_nat(n_frames: int, crossing_rate: float, window: int, probabilit
     """A fall over `window` samples that noise exceeds with at most this probability.
 
     When m frames cross at one sample they join one symbol, which lowers the entropy by at most
-    m ln m / N. In noise m is binomial, and a window's law is that of one sample, convolved.
+    m ln m / N. In noise m is binomial. A window's distribution is that of one sample, convolved.
     """
     crossings = np.arange(n_frames + 1)
     chance = stats.binom.pmf(crossings, n_frames, crossing_rate)
@@ -72,10 +72,10 @@ def chance_fall_nat(n_frames: int, crossing_rate: float, window: int, probabilit
     fall_nat = special.xlogy(crossings, crossings)[possible] / n_frames
     step_nat = max(fall_nat.max(), 1 / n_frames) / _GRID_POINTS
     one_sample = np.bincount(np.ceil(fall_nat / step_nat).astype(int), chance[possible])
-    law = np.ones(1)
+    in_window = np.ones(1)
     for _ in range(window):
-        law = np.convolve(law, one_sample)
-    chance_of_at_least = np.cumsum(law[::-1])[::-1]
+        in_window = np.convolve(in_window, one_sample)
+    chance_of_at_least = np.cumsum(in_window[::-1])[::-1]
     return float(np.count_nonzero(chance_of_at_least > probability) * step_nat)
 
 

@@ -7,7 +7,7 @@ the sum. The sum is kept in integers, which makes ties exact on every processor.
 
 import math
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 from scipy import special, stats
@@ -21,17 +21,36 @@ _CERTAIN_MARGIN = 6.0  # a signal this many sd over the threshold misses it once
 
 @dataclass(frozen=True)
 class EntropySeries:
-    """Entropy at each sample, in nats, under the two readings of frames yet to cross.
+    """The entropy at each sample, in nats, under three readings of the frames yet to cross.
 
-    In `shared_nat` those frames share one symbol, which gives the paper's figures. In
-    `distinct_nat` each has its own, so the series starts at ln N and only coincidences lower it.
+    At each sample, `n_waiting` frames have not crossed yet, and `sums` is the integer sum of
+    c ln c over the others. `n_crossing` frames cross there.
     """
 
-    shared_nat: np.ndarray
-    distinct_nat: np.ndarray
+    sums: np.ndarray
+    n_waiting: np.ndarray
+    n_crossing: np.ndarray
     n_frames: int
     n_guard: int
-    n_guard_crossings: int
+
+    @property
+    def shared_nat(self) -> np.ndarray:
+        """The waiting frames share one symbol, which gives the paper's figures."""
+        return _entropy_nat(self.sums + _terms(self.n_frames)[self.n_waiting], self.n_frames)
+
+    @cached_property
+    def distinct_nat(self) -> np.ndarray:
+        """Each has its own symbol, so the series starts at ln N and only agreement lowers it."""
+        return _entropy_nat(self.sums, self.n_frames)
+
+    @property
+    def left_out_nat(self) -> np.ndarray:
+        """They are left out: eq. 15 divides by the number P of frames that have crossed."""
+        return _entropy_nat(self.sums, np.maximum(self.n_frames - self.n_waiting, 1))
+
+
+def _entropy_nat(sums: np.ndarray, n_frames: int | np.ndarray) -> np.ndarray:
+    return np.log(n_frames) - sums * (1 / (_UNIT * n_frames))
 
 
 def guard_threshold(frames: np.ndarray, n_guard: int, threshold_factor: float) -> float:
@@ -44,7 +63,7 @@ def entropy_series(frames: np.ndarray, n_guard: int, threshold_factor: float) ->
     """The series of frames of shape (n_frames, n_samples)."""
     crossed, counts = _crossings(frames, guard_threshold(frames, n_guard, threshold_factor) ** 2)
     sums, n_waiting = _sums_of_crossings(crossed, counts, _terms(len(frames)))
-    return _series(sums, n_waiting, len(frames), n_guard, int(counts[:n_guard].sum()))
+    return EntropySeries(sums, n_waiting, counts, len(frames), n_guard)
 
 
 def sample_entropy_series(
@@ -63,20 +82,7 @@ def sample_entropy_series(
     sums, n_waiting, counts = _sums_of_draws(
         rng, amplitude_over_sd / _TABLE_STEP, *_hazards(threshold_factor), _terms(n_frames)
     )
-    return _series(sums, n_waiting, n_frames, n_guard, int(counts[:n_guard].sum()))
-
-
-def _series(
-    sums: np.ndarray, n_waiting: np.ndarray, n_frames: int, n_guard: int, n_guard_crossings: int
-) -> EntropySeries:
-    most_nat, nat_per_unit = math.log(n_frames), 1 / (_UNIT * n_frames)
-    return EntropySeries(
-        shared_nat=most_nat - (sums + _terms(n_frames)[n_waiting]) * nat_per_unit,
-        distinct_nat=most_nat - sums * nat_per_unit,
-        n_frames=n_frames,
-        n_guard=n_guard,
-        n_guard_crossings=n_guard_crossings,
-    )
+    return EntropySeries(sums, n_waiting, counts, n_frames, n_guard)
 
 
 @lru_cache(maxsize=8)

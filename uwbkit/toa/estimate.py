@@ -52,7 +52,7 @@ def estimate_toa(
         How long each frame holds no signal at its start. The noise is measured there.
         ``"auto"`` and ``"entropy"`` skip padding in it, and refuse a guard that is mostly padding.
     method
-        ``"auto"`` needs no advice. ``"entropy"`` is Yin's rule with the first-drop repair.
+        ``"auto"`` needs no tuning. ``"entropy"`` is our corrected form of Yin's rule.
         ``"entropy-printed"``, ``"max-energy"``, ``"normalised-threshold"`` and
         ``"correlation-peak"`` are as in the paper, and answer even when there is only noise.
     pulse
@@ -105,10 +105,10 @@ class Recording:
                 _refuse_clipped(samples, n_guard, template, start)
         elif method == "entropy":
             series = self._entropy(samples, n_guard, threshold_factor, remove_drift=True)
-            start = entropy.first_drop(series, rate_hz, false_alarm_rate)
+            start = entropy.first_fall(series, rate_hz, false_alarm_rate)
         elif method == "entropy-printed":
             series = self._entropy(samples, n_guard, threshold_factor, remove_drift=False)
-            start = entropy.largest_step(series)
+            start = entropy.largest_step(series.shared_nat)
         elif method == "max-energy":
             start = baselines.max_energy(*self._bins)
         elif method == "normalised-threshold":

@@ -120,20 +120,21 @@ def _leading_edge(
     while power[edge] < _RINGING_SHARE * power[edge : edge + 2 * n_ringing + 1].max():
         edge += 1
     start = edge - n_ringing - 0.5  # the edge lies between the last quiet sample and this one
-    if main_lobe or n_ringing or edge <= n_guard or width < _MIN_WIDTH:
+    if main_lobe or n_ringing or width < _MIN_WIDTH:
         return start
 
     shape, rise = _learned_pulse(frame, power, threshold, width)
-    # The filter sees only the samples before the edge, so that it cannot smear the edge itself.
-    ahead = np.convolve(frame[:edge], shape[::-1].conj())[shape.size // 2 :]
-    weak, _, filtered = _first_crossing(
-        ahead, n_guard, false_alarm_rate, power.max() / np.abs(shape).max() ** 2
-    )
+    # A baseband pulse may have side lobes under the noise, which are neither a path nor a flank.
+    may_ring = _is_baseband(frame, width)
+    # The filter sees only earlier samples, so that it cannot smear the edge itself.
+    end = max(n_guard, edge - may_ring * int(_RINGING_WIDTHS * width))
+    ahead = np.convolve(frame[:end], shape[::-1].conj())[shape.size // 2 :]
+    strongest = power.max() / np.abs(shape).max() ** 2  # as it would leave the filter
+    weak, _, filtered = _first_crossing(ahead, n_guard, false_alarm_rate, strongest)
     if weak is not None:
         return min(start, weak + int(filtered[weak : weak + shape.size].argmax()) - rise)
-    if _is_baseband(frame, width):
-        return start  # side lobes, and not a smooth flank, may lie under the noise
-    return start - _time_walk(power[edge : edge + int(rise) + 1].max() / foot, rise)
+    height = power[edge : edge + int(rise) + 1].max() / foot
+    return start if may_ring else start - _time_walk(height, rise)
 
 
 def _width(frame: np.ndarray, peak: int) -> float:

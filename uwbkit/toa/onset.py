@@ -20,7 +20,7 @@ HAZE = 0.15  # the power of one step's rays, over that of the first ray
 _MODEL_ERROR = 1e-4  # of the power nearby, which no template matches better
 _FAR_RINGING = 1e-5  # of the strongest path's power: a real pulse rings on beyond its template
 _WRONG_SHAPE = 0.01  # of a lone ray's energy; a roll-off that is off by 0.1 leaves half of it
-_DOUBT = 0.02  # the posterior's share in each tail that rules a fitted ray out
+_TAIL_SHARE = 0.02  # the posterior's share in each tail that rules a fitted ray out
 
 
 def checked_start(
@@ -59,7 +59,7 @@ def checked_start(
     rays = delayed_pulses(template, start - sample[0], sample.size)
     rays *= np.sqrt(HAZE * level(start))[:, None] / sd
     share = np.cumsum(first_ray_chances(rays[::-1], samples / sd)[::-1])
-    low, median, high = np.interp([_DOUBT, 0.5, 1 - _DOUBT], share, start + step / 2)
+    low, median, high = np.interp([_TAIL_SHARE, 0.5, 1 - _TAIL_SHARE], share, start + step / 2)
     return fitted if low <= fitted <= high else float(median)
 
 

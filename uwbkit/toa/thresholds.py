@@ -38,7 +38,7 @@ class Threshold:
             # Sorting short rows of singles is several times faster than `np.median`.
             size = np.sort(np.abs(frames).T.astype(np.float32, order="C"))
             return size[:, len(frames) // 2].astype(float) ** 2
-        return frames.mean(axis=0)
+        return np.full(len(frames), 1 / len(frames)) @ frames  # twice as fast as `mean`
 
     def start(
         self, profile: np.ndarray, n_guard: int, sample_rate_hz: float, pulse: np.ndarray | None
@@ -62,6 +62,6 @@ class Threshold:
 
 
 def _gamma_level(quiet: np.ndarray, chance: float) -> float:
-    """A mean of noise powers has a gamma law, and their median nearly so."""
+    """A mean of noise powers has a gamma distribution, and their median nearly so."""
     scale = quiet.var() / quiet.mean()
     return float(scale * special.gammainccinv(quiet.mean() / scale, chance))
