@@ -51,10 +51,8 @@ def rays_to_frame(frame: pd.DataFrame, rays: pd.DataFrame, true_ns: float, title
     """One channel's rays, the waveform that they make, and that waveform in noise."""
     figure, axes = new_figure(3, 1, height_in=5.4, sharex=True)
     axes[0].vlines(true_ns + rays["delay_ns"], 0, rays["amplitude"], linewidth=1)
-    first_and_strongest = rays.iloc[[0, rays["amplitude"].argmax()]].to_numpy()
-    for (delay_ns, gain), marker, name in zip(
-        first_and_strongest, "ov", ("first", "strongest"), strict=True
-    ):
+    for name, ray, marker in (("first", 0, "o"), ("strongest", rays["amplitude"].argmax(), "v")):
+        delay_ns, gain = rays[["delay_ns", "amplitude"]].to_numpy()[ray]
         axes[0].plot(true_ns + delay_ns, gain, marker, markersize=6, label=f"{name} ray", zorder=3)
     axes[0].set(title=title, ylabel="gain (unit energy)")
     titles = {"signal": "Each ray carries one pulse", "frame": "One received frame"}

@@ -334,9 +334,9 @@ def flow_chart(boxes: pd.DataFrame, arrows: Sequence[tuple[int, int]]) -> Figure
     axes.set(xlim=(-0.5, n_columns - 0.5), ylim=(n_rows - 0.5, -0.5))
     axes.set_axis_off()
     texts = []
-    for text, *place, color in boxes[["text", "column", "row", "color"]].to_numpy():
+    for text, x, y, color in boxes[["text", "column", "row", "color"]].to_numpy():
         box = {"boxstyle": "round,pad=0.6", "facecolor": (color, 0.15), "edgecolor": color}
-        texts.append(axes.text(*place, text, ha="center", va="center", size=10, bbox=box))
+        texts.append(axes.text(x, y, text, ha="center", va="center", size=10, bbox=box))
     for tail, head in ((texts[first], texts[second]) for first, second in arrows):
         ends = {"patchA": tail.get_bbox_patch(), "patchB": head.get_bbox_patch()}
         arrow = {"arrowstyle": "-|>", "color": TRUTH, **ends}
@@ -362,5 +362,5 @@ def _draw_series(axes: Axes, curve: pd.DataFrame, **setup: Any) -> None:
 
 def _mark(axes: Axes, rows: pd.DataFrame, column: str, name: str, at_ns: float, size: int) -> None:
     height = np.interp(at_ns, rows["time_ns"], rows[column])
-    answer = LOOKS[name] | _MARK | {"label": f"answer: {LOOKS[name]['label']}"}
+    answer: Look = {**LOOKS[name], **_MARK, "label": f"answer: {LOOKS[name]['label']}"}
     axes.plot(at_ns, height, **answer, marker="o", markersize=size)

@@ -19,7 +19,7 @@ from uwbkit.tasks.task import Task
 
 MAX_TRAINING_ROWS = 200_000  # an SVR's fit grows faster than the square of its rows
 # The constant often changes next to nothing, so the curve that it lies on is drawn broad.
-BROAD = {"no mitigation": look(GREY) | {"linewidth": 4}}
+BROAD = {"no mitigation": {**look(GREY), "linewidth": 4}}
 
 
 @dataclass(frozen=True, config=CHECKED)
