@@ -3,11 +3,13 @@
 import gc
 import tracemalloc
 from itertools import chain
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
+import uwbkit
 from tests.io.test_streams import in_pieces
 from tests.logtrack import room
 from tests.logtrack.test_screening import held, two_tags
@@ -313,6 +315,8 @@ def test_a_stream_without_a_fix_is_refused(text, message):
 
 def test_memory_stays_bounded():
     rows, sizes = LOG[:836].drop(columns="time_s").to_csv(index=False).splitlines(True), []
+    # Other threads and the interpreter allocate too, so count only what our own lines ask for.
+    ours = tracemalloc.Filter(True, str(Path(uwbkit.__file__).parent / "*"))
 
     def pieces():
         yield [(rows[0], 0)]
@@ -323,9 +327,12 @@ def test_memory_stays_bounded():
                 tracemalloc.start()
             if turn in (6, 11):
                 gc.collect()
-                sizes.append(tracemalloc.get_traced_memory()[0])
+                kept = tracemalloc.take_snapshot().filter_traces([ours])
+                sizes.append(sum(trace.size for trace in kept.traces))
 
     tracker = LiveTracker(room.anchors(), lambda _: None, height_m=1)
-    assert sum(map(len, tracker.follow(LogReader().read_stream(pieces())))) > 10_000
-    tracemalloc.stop()
+    try:
+        assert sum(map(len, tracker.follow(LogReader().read_stream(pieces())))) > 10_000
+    finally:
+        tracemalloc.stop()
     assert sizes[1] - sizes[0] < 50_000  # four thousand ranges take ten times that
