@@ -64,9 +64,11 @@ class Notebook:
         return found
 
     def by_method(self, column: str, *labels: str) -> dict[str, Row]:
-        """The first of those `rows` for each method."""
+        """The first of those `rows` for each method, by its label and by its name in the code."""
         rows = reversed(self.rows(column, *labels))
-        return {row.get("method") or row.get("stage", ""): row for row in rows}
+        found = {row.get("method") or row.get("stage", ""): row for row in rows}
+        labels_of = {name: look.get("label") for name, look in LOOKS.items()}
+        return {name: found[label] for name, label in labels_of.items() if label in found} | found
 
     def picture(self, name: str) -> bytes:
         """The PNG of one figure."""
@@ -118,12 +120,19 @@ def comparisons() -> list[str]:
 
 
 def _first_path() -> list[str]:
-    found = Notebook("02").by_method("rmse_cm", "CM4")
+    toa = Notebook("02")
+    found = toa.by_method("constant_cm")
     rival = _least(found, THRESHOLDS, "rmse_cm")
     cm = {name: row["rmse_cm"] for name, row in found.items()}
+    # The pooled table leaves the printed rule out, so its span over the models is given.
+    printed_cm = sorted(
+        float(row["rmse_cm"])
+        for row in toa.rows("rmse_cm", "model", LOOKS["entropy-printed"]["label"])
+    )
     return [
-        "Timing RMSE, simulated office without line of sight",
-        f"{cm['entropy-printed']} cm as printed, {cm['entropy']} cm corrected",
+        "Timing RMSE on Yin's simulated links, less each method's constant delay",
+        f"{printed_cm[0]:.0f} to {printed_cm[-1]:.0f} cm as printed (with its delay), "
+        f"{cm['entropy']} cm corrected",
         f"{cm[rival]} cm, {LOOKS[rival]['label']}",
         f"{cm['auto-no-pulse']} cm with `auto`: "
         f"{_outcome(_ends(found['auto-no-pulse']), _ends(found[rival]))}. "
@@ -145,7 +154,7 @@ def _measured_first_path(links: Notebook) -> list[str]:
 
 
 def _nlos() -> list[str]:
-    found = Notebook("04").by_method("lead")
+    found = Notebook("04").by_method("lead", "AUC")
     rival, ours = found["weighted LS-SVM"], found["logistic"]
     return [
         "NLOS identification from 30 blocked links, AUC, simulated",
@@ -161,14 +170,17 @@ def _scatter() -> list[str]:
     shown = {name: row[column] for name, row in Notebook("05").by_method(column).items()}
     mean = {name: [float(part) for part in text.split(" ± ")] for name, text in shown.items()}
     ends = {name: (value - margin, value + margin) for name, (value, margin) in mean.items()}
-    rival = min(("Kalman on ranges", "corrected + Kalman"), key=lambda name: mean[name])
+    rival = min(
+        ("clipped filter", "Kalman on ranges", "unbiased + Kalman"), key=lambda name: mean[name]
+    )
     return [
         "Mean tracking error in Zeng's scatter model; all learn from one survey",
         f"{mean['SVRM + printed game'][0]} m as printed, "
-        f"{mean['SVRM + usable game'][0]} m corrected",
+        f"{mean['SVRM + corrected game'][0]} m corrected",
         f"{mean[rival][0]} m, {rival}, tuned",
         f"{mean['particle filter'][0]} m, particle filter: "
-        f"{_outcome(ends['particle filter'], ends[rival])}",
+        f"{_outcome(ends['particle filter'], ends[rival])}. "
+        f"{mean['turn-rate particle filter'][0]} m with a turn rate in its state, tuned",
     ]
 
 
