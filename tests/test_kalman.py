@@ -4,14 +4,14 @@ from filterpy.common import Q_continuous_white_noise
 from filterpy.kalman import KalmanFilter
 from scipy import linalg
 
-from uwbkit.kalman import smooth_linear
+from uwbkit.kalman import smooth_linear, transition
 
 REACH_M, SPEED_M_S = 10.0, 3.0
 
 
 def motion(n_axes, dt, q):
-    transition = np.kron([[1, dt], [0, 1]], np.eye(n_axes))
-    return transition, np.kron(Q_continuous_white_noise(2, dt, q), np.eye(n_axes))
+    step = np.kron([[1, dt], [0, 1]], np.eye(n_axes))
+    return step, np.kron(Q_continuous_white_noise(2, dt, q), np.eye(n_axes))
 
 
 def problem(n_axes, rng, n=30):
@@ -79,3 +79,32 @@ def test_stretches_an_age_apart_are_smoothed_separately(rng):
     time_s[20:] += 1e9
     later = solve(time_s[20:], *(each[20:] for each in rest))
     np.testing.assert_allclose(solve(time_s, *rest).state[20:], later.state)
+
+
+def van_loan(dt, decay_hz):
+    """One axis's F and Q / q, from a matrix exponential."""
+    drift, noise = np.array([[0, 1], [0, -decay_hz]]), np.diag([0, 1])
+    whole = linalg.expm(dt * np.block([[-drift, noise], [0 * drift, drift.T]]))
+    return whole[2:, 2:].T, whole[2:, 2:].T @ whole[:2, 2:]
+
+
+@pytest.mark.parametrize("decay_hz", [0, 1e-4, 2e-3, 0.3, 5])
+def test_the_transition_is_the_ornstein_uhlenbeck_processes(decay_hz):
+    step, noise = van_loan(0.7, decay_hz)
+    expected = step[0, 1], step[1, 1], noise[0, 0], noise[0, 1], noise[1, 1]
+    np.testing.assert_allclose(transition(0.7, float(decay_hz)), expected, rtol=1e-7)
+
+
+def test_measured_and_decaying_velocities_give_filterpys_smoother(rng):
+    time_s, direction, observed_m, precision, q = problem(4, rng)
+    precision += 1
+    oracle = KalmanFilter(4, 1)
+    oracle.P = np.diag([REACH_M**2] * 2 + [SPEED_M_S**2] * 2)
+    motions = np.kron([van_loan(dt, 0.4) for dt in np.diff(time_s, prepend=time_s[0])], np.eye(2))
+    steps, noises = motions[:, 0], motions[:, 1] * q[:, None, None]
+    filtered = oracle.batch_filter(observed_m, steps, noises, direction[:, None], 1 / precision)
+    state, covariance, *_ = oracle.rts_smoother(*filtered[:2], steps, noises)
+    given = time_s, direction, observed_m, precision, q, np.zeros((len(q), 2))
+    smoothed = smooth_linear(*given, REACH_M, SPEED_M_S, decay_hz=0.4)
+    np.testing.assert_allclose(smoothed.state, state[..., 0], atol=1e-7)
+    np.testing.assert_allclose(smoothed.covariance_m2, covariance[:, :2, :2], atol=1e-7)

@@ -28,18 +28,6 @@ def range_and_gradient(
     return distance_m
 
 
-@compiled
-def ranges_and_gradients(
-    position_m: np.ndarray, anchor_m: np.ndarray, anchor: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Distance (n,) from each position (n, D) to its `anchor` (n,), and its gradient (n, D)."""
-    n, d = position_m.shape
-    distance_m, direction = np.empty(n), np.empty((n, d))
-    for k in range(n):
-        distance_m[k] = range_and_gradient(d, position_m[k], anchor_m, anchor[k], direction[k])
-    return distance_m, direction
-
-
 @inlined
 def depth_behind(d: int, position_m: np.ndarray, plane: np.ndarray) -> float:
     """How far a position lies on the wrong side of `plane` (2, D): a point, and a unit normal."""

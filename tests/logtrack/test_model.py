@@ -8,7 +8,7 @@ import pytest
 from scipy import special, stats
 
 from tests.logtrack import room
-from uwbkit.logtrack import loss, mixture_prior, range_model, uncertainty
+from uwbkit.logtrack import loss, measurement, mixture_prior, uncertainty
 from uwbkit.logtrack.binned_ranges import BinnedRanges, bin_survey
 from uwbkit.logtrack.range_model import uncalibrated
 from uwbkit.logtrack.ranges import Ranges
@@ -16,7 +16,7 @@ from uwbkit.logtrack.site import read_site
 
 
 def predicted_m(calibration, place_m, anchor, tag=0, nlos=0.0):
-    distance_m = calibration.site.range_and_gradient(place_m, anchor)[0]
+    distance_m = calibration.site.predict(place_m, anchor)[0]
     return calibration.predicted_m(distance_m, BinnedRanges(None, anchor, tag, *[None] * 4, nlos))
 
 
@@ -39,10 +39,10 @@ def test_the_gradient_is_the_models_slope(height_m, rng):
     site = read_site(room.anchors(rng.uniform(0, 6, (5, 3))), height_m)
     place_m = rng.uniform(0, 6, site.n_axes)
     expected = slopes(uncalibrated(site, 2), place_m, tag=1, nlos=0.7)
-    distance_m, direction = site.range_and_gradient(np.tile(place_m, (5, 1)), np.arange(5))
-    term, slope = np.empty(range_model.N_TOUCHED, np.int64), np.empty(range_model.N_TOUCHED)
+    distance_m, direction = site.predict(np.tile(place_m, (5, 1)), np.arange(5))
+    term, slope = np.empty(measurement.N_TOUCHED, np.int64), np.empty(measurement.N_TOUCHED)
     for a, row in enumerate(expected):
-        range_model.gradient(
+        measurement.term_gradient(
             site.n_axes, distance_m[a], direction[a], site.rise_m, a, 1, 0.7, term, slope
         )
         np.testing.assert_allclose(np.bincount(term, slope, len(row)), row, atol=1e-6)
@@ -53,7 +53,7 @@ def test_calibrating_a_reading_gives_back_the_distance(rng):
     calibration = replace(blank, mean=rng.normal(0, 0.05, len(blank.mean)))
     place_m, anchor = rng.uniform(-20, 20, (50, 2)), rng.integers(4, size=50)
     raw = Ranges(np.arange(50.0), anchor, predicted_m(calibration, place_m, anchor), blank.listed)
-    distance_m = calibration.site.range_and_gradient(place_m, anchor)[0]
+    distance_m = calibration.site.predict(place_m, anchor)[0]
     np.testing.assert_allclose(calibration.applied_to(raw).range_m, distance_m, atol=2e-4)
 
 
@@ -117,7 +117,7 @@ def test_calibration_error_moves_the_track_as_it_moves_a_fix(rng):
     site = read_site(room.anchors(rng.normal(0, 5, (8, 3))), 1.0)
     slope = slopes(uncalibrated(site), np.zeros(2))
     factor = rng.normal(0, 0.02, (slope.shape[1],) * 2)
-    gain = np.linalg.pinv(site.range_and_gradient(np.zeros((8, 2)), np.arange(8))[1])
+    gain = np.linalg.pinv(site.predict(np.zeros((8, 2)), np.arange(8))[1])
     range_m2 = slope @ factor @ factor.T @ slope.T + 0.01**2 * np.eye(8)
     ours_m2 = covariance_m2(site, (factor @ factor.T, 0.01, 0.1), np.zeros(8))
     np.testing.assert_allclose(ours_m2, gain @ range_m2 @ gain.T + 0.01 * np.eye(2), rtol=5e-3)

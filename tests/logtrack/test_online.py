@@ -74,11 +74,11 @@ def test_an_update_has_the_game_filters_gain(theta):
     tracker.update_many(log.time_s, log.anchor, log.range_m)
     beliefs, noise_m = tracker._bank[:-1].copy(), tracker.noise_m[0]
     calibration, first = tracker.calibration, np.zeros(1, int)
-    here_m = calibration.site.range_and_gradient(beliefs[:1, 0, :2], first)[0] + 0.01
+    here_m = calibration.site.predict(beliefs[:1, 0, :2], first)[0] + 0.01
     bins = BinnedRanges(None, first, 0, *[None] * 4, 0)
     tracker.update(log.time_s.max(), "A", calibration.predicted_m(here_m, bins)[0])
     for before, after in zip(beliefs, tracker._bank, strict=False):
-        distance_m, direction = calibration.site.range_and_gradient(before[:1, :2], first)
+        distance_m, direction = calibration.site.predict(before[:1, :2], first)
         innovation_m = (here_m - distance_m)[0]
         if abs(innovation_m) < 0.5 * noise_m:  # so that the loss gives it full weight
             jacobian = np.c_[direction, 0, 0]

@@ -15,6 +15,7 @@ from scipy.sparse import csgraph
 from uwbkit.anchors import layout
 from uwbkit.anchors.inputs import Inputs, Links, read_inputs
 from uwbkit.anchors.layout import Network, aligned, rigid_motions
+from uwbkit.logtrack import measurement
 from uwbkit.logtrack import range_model as model
 from uwbkit.logtrack.calibration import local_bias_of
 from uwbkit.logtrack.clock import TimeUnit
@@ -177,7 +178,7 @@ def _fit(
         # A tight prior holds the layout's position and rotation. In the linearised links, a free
         # rotation would let the layout grow at no cost.
         pin = np.zeros((len(blank.mean) + 1, 3 * start_m.shape[1] - 3))
-        pin[model.moves_of(*start_m.shape)] = rigid_motions(start_m) / _PINNED_M
+        pin[measurement.moves_of(*start_m.shape)] = rigid_motions(start_m) / _PINNED_M
         blank = replace(blank, evidence=fitted.evidence + pin @ pin.T)
         solutions, fitted = smooth_log(pieces, blank, [], {})
         walks_m += [solution.position_m for solution in solutions]
@@ -188,14 +189,14 @@ def _fit(
 def _plain(usual: Prior, has_links: bool) -> Prior:
     """The prior with only the moves, the log's and tags' offsets, and a scale if links show it."""
     is_kept = np.repeat(usual.kind >= model.MOVE, np.diff(usual.first))[:, None]
-    is_kept[model.OFFSET], is_kept[model.SCALE] = True, has_links
+    is_kept[measurement.OFFSET], is_kept[measurement.SCALE] = True, has_links
     return usual._replace(mean=usual.mean * is_kept, sd=np.where(is_kept, usual.sd, 1e-4))
 
 
 def _shape_m2(fitted: Calibration, position_m: np.ndarray) -> np.ndarray:
     """Each anchor's variances (A, D) along the axes of `position_m`, without the rigid motions."""
     found_m, (n, d) = fitted.site.position_m, position_m.shape
-    moves, rigid = model.moves_of(n, d), rigid_motions(found_m)
+    moves, rigid = measurement.moves_of(n, d), rigid_motions(found_m)
     shape = np.eye(n * d) - rigid @ rigid.T
     turn = np.linalg.lstsq(*(each - each.mean(axis=0) for each in (found_m, position_m)))[0]
     covariance_m2 = shape @ fitted.covariance[np.ix_(moves, moves)] @ shape
@@ -240,7 +241,7 @@ def fit_links(links: Links, now: Calibration, scatter_m: float) -> tuple[Calibra
     """
     # Links that come with a walk may have been measured by tape. So they do not share the radios'
     # common offset, but get their own, in the place of one more tag's.
-    offset_term = len(now.mean) - 1 if now.n_tags > 1 else model.OFFSET
+    offset_term = len(now.mean) - 1 if now.n_tags > 1 else measurement.OFFSET
     for _ in range(_N_STEPS):
         design, error_m = _linearised(links, now, offset_term)
         precision = cauchy_weight(2 * layout.asymmetric(error_m / scatter_m)) / scatter_m**2
@@ -261,14 +262,13 @@ def fit_links(links: Links, now: Calibration, scatter_m: float) -> tuple[Calibra
 def _linearised(links: Links, now: Calibration, offset_term: int) -> tuple[np.ndarray, np.ndarray]:
     """The links' Jacobian (L, terms) and their residuals (L,)."""
     site, (first, second) = now.site, links.ends.T
-    away_m = site.position_m[second] - site.position_m[first]
     rise_m = site.rise_m[second] - site.rise_m[first]
-    distance_m = np.sqrt((away_m**2).sum(axis=1) + rise_m**2 + 1e-9)
+    distance_m, gradient = layout.predict_between(site.position_m, links.ends, rise_m)
     design, row = np.zeros((len(first), len(now.mean))), np.arange(len(first))
     design[:, offset_term] = 1
-    own = model.own_terms(links.ends.T)[..., 0]
+    own = measurement.own_terms(links.ends.T)[..., 0]
     design[row, own] = 1
     error_m = links.range_m - distance_m - design @ now.mean
-    for axis, slope in enumerate(away_m.T / distance_m):
+    for axis, slope in enumerate(gradient.T):
         design[row, own + 1 + axis] = -slope, slope
     return design, error_m

@@ -19,6 +19,7 @@ from scipy.sparse import csgraph
 from scipy.sparse.linalg import spsolve
 
 from uwbkit.logtrack.loss import CAUCHY_WIDTH, cauchy_weight, loss
+from uwbkit.logtrack.measurement import predict_measurements
 from uwbkit.logtrack.site import flatness
 from uwbkit.logtrack.tables import quoted
 
@@ -60,6 +61,14 @@ class Layout(NamedTuple):
 
     cost: float
     position_m: np.ndarray
+
+
+def predict_between(
+    position_m: np.ndarray, ends: np.ndarray, rise_m: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The range between each pair of points, and its gradient in the second, which acts as tag."""
+    first_m = np.column_stack([position_m[ends[:, 0]], rise_m**2])
+    return predict_measurements(position_m[ends[:, 1]], first_m, np.arange(len(ends)))
 
 
 def asymmetric(surprise: np.ndarray) -> np.ndarray:
@@ -117,12 +126,11 @@ def _adjust(network: Network, position_m: np.ndarray, n_widths: int) -> Layout:
     row = np.arange(0, column.size + 1, 2 * d + 1)
     for width_m in network.tolerance_m * 2.0 ** np.arange(n_widths - 1, -1, -1):
         for _ in range(_MOST_STEPS):
-            away_m = position_m[network.ends[:, 0]] - position_m[network.ends[:, 1]]
-            distance_m = np.sqrt((away_m**2).sum(axis=1) + network.rise_m**2 + 1e-9)
+            distance_m, gradient = predict_between(position_m, network.ends, network.rise_m)
             error_m = network.range_m - offset_m - distance_m
             surprise = asymmetric(CAUCHY_WIDTH * error_m / width_m)
             root = np.sqrt(cauchy_weight(surprise))
-            slope = np.c_[away_m, -away_m, distance_m] * (root / distance_m)[:, None]
+            slope = np.c_[-gradient, gradient, np.ones(n_ranges)] * root[:, None]
             design = sparse.csr_array((slope.ravel(), column.ravel(), row), (n_ranges, n * d + 1))
             # Slight damping for the positions, and a zero-mean prior for the offset.
             prior = np.r_[np.full(n * d, 1e-3), (width_m / _OFFSET_SD_M) ** 2]

@@ -3,7 +3,7 @@
 docs/estimator.md gives the equations. The modules are in five groups, in reading order:
 
     inputs     tables, clock, site, ranges, screening
-    model      loss, mixture_prior, range_model, binned_ranges
+    model      measurement, loss, mixture_prior, range_model, binned_ranges
     solvers    fixes, smoother, calibration, steps, uncertainty, solution, offline
     faults     hypotheses, model_selection
     drivers    online_kernel, online, pipeline, live, report, scoring

@@ -4,8 +4,8 @@ Linearised about the present estimate, bin g in cell c has the residual
 
     e_g = J_g @ dx + u_g @ dp_c + error,    var(error) = noise variance + local bias^2
 
-where J_g is `range_model.gradient`, u_g is the range's gradient in the tag's position, and dp_c
-corrects the tag's position in that cell. Each dp_c is a nuisance parameter, which a Schur
+where J_g is `measurement.term_gradient`, u_g is the range's gradient in the tag's position, and
+dp_c corrects the tag's position in that cell. Each dp_c is a nuisance parameter, which a Schur
 complement eliminates. So only a residual that no move of the tag can explain is evidence on x. The
 motion model is left out on purpose: it always prefers a smaller track, and would bias x.
 
@@ -19,11 +19,13 @@ from dataclasses import replace
 import numpy as np
 
 from uwbkit.compiling import compiled
+from uwbkit.logtrack import measurement
 from uwbkit.logtrack import range_model as model
 from uwbkit.logtrack.binned_ranges import BinnedRanges
 from uwbkit.logtrack.loss import MEAN_WEIGHT, cauchy_weight, robust_sd
+from uwbkit.logtrack.measurement import N_TOUCHED, term_gradient
 from uwbkit.logtrack.mixture_prior import mixture_posterior
-from uwbkit.logtrack.range_model import N_TOUCHED, USUAL_LOCAL_BIAS_M, Calibration, gradient
+from uwbkit.logtrack.range_model import USUAL_LOCAL_BIAS_M, Calibration
 from uwbkit.logtrack.ranges import nlos_m2
 
 # With fewer rounds than this, a bias cannot be told from an outlier.
@@ -58,7 +60,7 @@ def calibrate(
     distance_m, direction, error_m = _misfit(bins, now, place_m)
     local_bias_m, redundancy = max(now.local_bias_m, robust_sd(error_m)), np.ones(len(error_m))
     for steps_left in range(n_steps - 1, -1, -1):
-        noise_m2 = bins.variance_m2 + nlos_m2(bins.nlos, now.mean[model.DELAY])
+        noise_m2 = bins.variance_m2 + nlos_m2(bins.nlos, now.mean[measurement.DELAY])
         variance_m2 = noise_m2 + local_bias_m**2
         precision = cauchy_weight(error_m / np.sqrt(variance_m2 * redundancy)) / variance_m2
         precision = np.minimum(precision / MEAN_WEIGHT, 1 / variance_m2)
@@ -112,7 +114,7 @@ def calibrate(
     if typical_m > now.listed.span_m > 0:
         now = replace(now, covariance=now.covariance + _rotation_covariance(now))
     if typical_m > _FLAT_SPANS * now.listed.span_m > 0:
-        calibrated_share = posterior.probability[model.OFFSET, 0]
+        calibrated_share = posterior.probability[measurement.OFFSET, 0]
         now = replace(now, covariance=now.covariance + _offset_covariance(now, calibrated_share))
     return replace(now, hidden_m=hidden_m)
 
@@ -123,9 +125,9 @@ def _offset_covariance(fitted: Calibration, calibrated_share: float) -> np.ndarr
     The mixture averages the variances of calibrated and uncalibrated boards. This raises the
     average to that of uncalibrated ones, by a factor of two at most.
     """
-    with_offset = fitted.covariance[model.OFFSET]
+    with_offset = fitted.covariance[measurement.OFFSET]
     more = 1 / max(1 - calibrated_share, 0.5) - 1
-    return more * np.outer(with_offset, with_offset) / with_offset[model.OFFSET]
+    return more * np.outer(with_offset, with_offset) / with_offset[measurement.OFFSET]
 
 
 def _rotation_covariance(fitted: Calibration) -> np.ndarray:
@@ -135,7 +137,7 @@ def _rotation_covariance(fitted: Calibration) -> np.ndarray:
     anchors' median squared move over their mean squared distance from the centre.
     """
     away_m = (fitted.listed.position_m - fitted.listed.centre_m)[:, :2]
-    turn, moves = np.zeros(len(fitted.mean)), model.moves_of(len(away_m), 2)
+    turn, moves = np.zeros(len(fitted.mean)), measurement.moves_of(len(away_m), 2)
     turn[moves] = (away_m @ [[0, 1], [-1, 0]]).ravel()
     usual_m2 = np.median((fitted.move_m[:, :2] ** 2).sum(axis=1))
     return usual_m2 / (away_m**2).sum(axis=1).mean() * np.outer(turn, turn)
@@ -149,7 +151,7 @@ def _hidden_m(fitted: Calibration, typical_m: float, blocked_m2: float) -> float
     are a little off, and walls, whose delays the scale fits only on average. The factors were set
     on simulated sites.
     """
-    moves = model.moves_of(len(fitted.misplaced), 2)
+    moves = measurement.moves_of(len(fitted.misplaced), 2)
     open_m2 = np.maximum(fitted.covariance[moves, moves] - fitted.prior.sd[moves, 0] ** 2, 0)
     found_m, untested_m = (
         2.5 * math.sqrt(np.median(each_m2.reshape(-1, 2).sum(axis=1)))
@@ -166,7 +168,7 @@ def _misfit(
     bins: BinnedRanges, calibration: Calibration, place_m: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each bin's distance, its range's gradient in the tag's position, and its residual."""
-    distance_m, direction = calibration.site.range_and_gradient(place_m, bins.anchor)
+    distance_m, direction = calibration.site.predict(place_m, bins.anchor)
     surveyed = ~np.isnan(bins.known_m)
     distance_m[surveyed], direction[surveyed] = bins.known_m[surveyed], 0.0
     error_m = bins.range_m - calibration.predicted_m(distance_m, bins)
@@ -214,7 +216,7 @@ def _normal_equations(
     term, slope = np.full(N_TOUCHED + 1, n - 1), np.empty(N_TOUCHED + 1)
     for g, cell in enumerate(bins.cell):
         a, tag, nlos = bins.anchor[g], bins.tag[g], bins.nlos[g]
-        gradient(d, distance_m[g], direction[g], rise_m, a, tag, nlos, term[:-1], slope[:-1])
+        term_gradient(d, distance_m[g], direction[g], rise_m, a, tag, nlos, term[:-1], slope[:-1])
         slope[-1] = error_m[g]
         for i in range(N_TOUCHED):
             slope[-1] += slope[i] * mean[term[i]]

@@ -16,9 +16,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from uwbkit.compiling import compiled
-from uwbkit.geometry import depth_behind, range_and_gradient
+from uwbkit.geometry import depth_behind
 from uwbkit.kalman import invert
 from uwbkit.logtrack.loss import CAUCHY_WIDTH, cauchy_weight, loss
+from uwbkit.logtrack.measurement import predict_measurement
 from uwbkit.logtrack.ranges import Ranges
 
 _ROUNDS_IN_A_WINDOW = 3  # enough to outvote a single wild range of each anchor
@@ -192,7 +193,7 @@ def _solve_windows(
             for _ in range(_MAX_STEPS):
                 rhs[:], normal[:] = 0.0, 0.0
                 for k in range(first, end):
-                    error_m = range_m[k] - range_and_gradient(d, x, anchor_m, anchor[k], direction)
+                    error_m = range_m[k] - predict_measurement(d, x, anchor_m, anchor[k], direction)
                     weight = cauchy_weight(error_m * (CAUCHY_WIDTH / width_m))
                     for i in range(d):
                         rhs[i] += weight * direction[i] * error_m
@@ -216,7 +217,7 @@ def _solve_windows(
                     break
                 width_m = max(tolerance_m, width_m * shrink)
             for k in range(first, end):
-                error_m = range_m[k] - range_and_gradient(d, x, anchor_m, anchor[k], direction)
+                error_m = range_m[k] - predict_measurement(d, x, anchor_m, anchor[k], direction)
                 cost[w, s] += loss(error_m * (CAUCHY_WIDTH / tolerance_m)) / (end - first)
             for i in range(d):
                 candidate_m[w, s, i] = x[i]

@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import ndimage
 
+from uwbkit.logtrack import measurement
 from uwbkit.logtrack import range_model as model
 from uwbkit.logtrack.binned_ranges import BinnedRanges, cell_size_m
 from uwbkit.logtrack.calibration import calibrate
@@ -173,7 +174,7 @@ class Hypothesis(NamedTuple):
 
         A moved anchor is listed at its proposed position, with an sd of `ROUGH_M`.
         """
-        site, mean, term = self.site, before.mean.copy(), model.own_terms(self.anchor)[0]
+        site, mean, term = self.site, before.mean.copy(), measurement.own_terms(self.anchor)[0]
         if self.move_m:
             position_m = site.position_m.copy()
             sd_m = np.zeros((len(site.names), 3)) if site.sd_m is None else site.sd_m.copy()
@@ -182,14 +183,14 @@ class Hypothesis(NamedTuple):
             site = replace(site, position_m=position_m, sd_m=sd_m)
         prior = model.prior_of(site, before.n_tags)
         sd = prior.sd.copy()
-        mean[model.OFFSET] += self.common_m
+        mean[measurement.OFFSET] += self.common_m
         mean[term], sd[term] = mean[term] + self.offset_m, np.maximum(sd[term], abs(self.offset_m))
         return replace(before, listed=site, prior=prior._replace(sd=sd), mean=mean)
 
     def end(self, fitted: Calibration) -> Calibration:
         """Express a calibration that began at `start` relative to the anchors as first listed."""
         mean, misplaced = fitted.mean.copy(), fitted.misplaced.copy()
-        mean[model.own_terms(self.anchor)[1:3]] += self.move_m.real, self.move_m.imag
+        mean[measurement.own_terms(self.anchor)[1:3]] += self.move_m.real, self.move_m.imag
         misplaced[self.anchor] = max(misplaced[self.anchor], bool(self.move_m))
         return replace(fitted, listed=self.site, mean=mean, misplaced=misplaced)
 

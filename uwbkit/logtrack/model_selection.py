@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from uwbkit.logtrack import range_model as model
+from uwbkit.logtrack import measurement
 from uwbkit.logtrack.binned_ranges import bin_log
 from uwbkit.logtrack.calibration import LEAST_ROUNDS, calibrate
 from uwbkit.logtrack.fixes import LEAST_TOLERANCE_M, find_fixes, rough_track, tolerance_of, windows
@@ -177,7 +177,7 @@ def _scored(snapshots: Snapshots, hypothesis: Hypothesis) -> Scored:
         step = step._replace(size_m=step.size_m + (-more_m if step.ends_fault else more_m))
         hypothesis = hypothesis._replace(step=step if abs(step.size_m) > NOTABLE_M else None)
         fitted = fitted.of_anchors(np.arange(len(hypothesis.site.names)))
-        fitted.mean[model.own_terms(step.anchor)[0]] += 0 if step.ends_fault else step.size_m
+        fitted.mean[measurement.own_terms(step.anchor)[0]] += 0 if step.ends_fault else step.size_m
     return Scored(
         hypothesis,
         log_odds + math.log(hypothesis.prior_odds),

@@ -20,8 +20,9 @@ from uwbkit.logtrack.binned_ranges import BinnedRanges, bin_log, join_bins, lear
 from uwbkit.logtrack.calibration import LEAST_ROUNDS, calibrate
 from uwbkit.logtrack.fixes import LEAST_TOLERANCE_M, Fixes, find_fixes, misfit_of
 from uwbkit.logtrack.loss import CAUCHY_WIDTH, OUTLIER_SD, loss
+from uwbkit.logtrack.measurement import DELAY, FADE, OFFSET
 from uwbkit.logtrack.online_kernel import NLOS, RANGE, RESIDUAL, STATE, SURPRISE, TIME
-from uwbkit.logtrack.range_model import DELAY, FADE, OFFSET, Calibration, uncalibrated
+from uwbkit.logtrack.range_model import Calibration, uncalibrated
 from uwbkit.logtrack.ranges import LONGEST_RANGE_M, Ranges, probabilities
 from uwbkit.logtrack.site import Side, Site, can_fix, hint_of, online_site
 from uwbkit.logtrack.tables import anchor_indices
@@ -261,7 +262,7 @@ class OnlineTracker:
     def _place(self, ranges: Ranges, position_m: np.ndarray) -> None:
         """Reset every filter to this position, at rest, with the covariance of one round."""
         d, heard = self._d, np.unique(ranges.anchor)
-        direction = ranges.site.range_and_gradient(np.tile(position_m, (len(heard), 1)), heard)[1]
+        direction = ranges.site.predict(np.tile(position_m, (len(heard), 1)), heard)[1]
         information = direction.T @ direction / _START_NOISE_M**2 + np.eye(d) / ranges.reach_m**2
         self._bank[:] = 0
         self._bank[:, 0, :d] = position_m

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from uwbkit.compiling import compiled, inlined
-from uwbkit.geometry import depth_behind, range_and_gradient
+from uwbkit.geometry import depth_behind
 from uwbkit.kalman import predict, project, update
 from uwbkit.logtrack.loss import (
     CAUCHY_WIDTH,
@@ -26,7 +26,7 @@ from uwbkit.logtrack.loss import (
     OUTLIER_SD,
     weight,
 )
-from uwbkit.logtrack.range_model import distance_of
+from uwbkit.logtrack.measurement import distance_of, predict_measurement
 from uwbkit.logtrack.ranges import LONGEST_RANGE_M, NOISE_FLOOR_M, nlos_m2
 from uwbkit.logtrack.uncertainty import BIAS_ROUNDS, ErrorBudget, bias_covariances
 
@@ -118,7 +118,7 @@ def take_one(
             for i in range(d * (status.coasted_s > _COAST_S)):
                 bank[f, 0, d + i] *= np.exp(-dt / _HALT_S)
             continue
-        innovation_m = range_m - range_and_gradient(d, bank[f, 0], anchor_m, a, direction)
+        innovation_m = range_m - predict_measurement(d, bank[f, 0], anchor_m, a, direction)
         predicted_m2 = project(d, m, bank, f, direction, cross_covariance)
         total_m2 = predicted_m2 + noise_m2
         surprise = innovation_m / np.sqrt(total_m2)

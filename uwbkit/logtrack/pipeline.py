@@ -19,10 +19,11 @@ from uwbkit.logtrack.calibration import calibrate
 from uwbkit.logtrack.clock import TimeUnit, as_stamps, stretches
 from uwbkit.logtrack.hypotheses import Hypothesis
 from uwbkit.logtrack.loss import MAD_TO_SD, OUTLIER_SD
+from uwbkit.logtrack.measurement import OFFSET, SCALE
 from uwbkit.logtrack.model_selection import diagnose, reconsider, sd_of_level_m
 from uwbkit.logtrack.offline import smooth_log
 from uwbkit.logtrack.online import OnlineTracker
-from uwbkit.logtrack.range_model import OFFSET, SCALE, Calibration, uncalibrated
+from uwbkit.logtrack.range_model import Calibration, uncalibrated
 from uwbkit.logtrack.ranges import Ranges
 from uwbkit.logtrack.report import Report, make_report
 from uwbkit.logtrack.scoring import Score, score_track

@@ -1,44 +1,31 @@
-"""The measurement model: its terms, their priors, a range's gradient in them, and their estimate.
+"""What is known of the terms of the range model: their priors, and their estimate.
 
-    range = (1 + scale) * distance + fade * ln(distance / 5 m)
-            + offset + anchor's offset + tag's offset + delay * p + local bias + noise
-
-The distance runs to where the anchor really is, which is its listed position plus a move. The fade
-describes a receiver that times strong signals early and faint ones late. If the log gives the
-probability p that a link is blocked (NLOS), the delay is what a blocked link adds on average.
-
-In 2-D, an anchor is listed at a height h above the tag, which may be wrong as well:
-
-    distance^2 = horizontal distance^2 + h^2 + 2 * h * (rise + anchor's move in z) + lift
-
-The rise is an error in the tag's height, to first order. The lift is a squared height that all
-anchors share, as when they hang from a ceiling and their table has no heights.
-
-All the terms form one vector. `Calibration` holds its mean and covariance, and predicts ranges from
-it. `gradient` gives a range's derivatives in it.
+`measurement` defines the terms. `Calibration` holds their mean and covariance, and corrects ranges.
 """
 
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from statistics import NormalDist
-from typing import Any, TypeAlias
 
 import numpy as np
 
-from uwbkit.compiling import compiled, inlined
 from uwbkit.logtrack.binned_ranges import BinnedRanges
+from uwbkit.logtrack.measurement import (
+    DELAY,
+    FADE,
+    LIFT,
+    N_COMMON,
+    N_OWN,
+    OFFSET,
+    RISE,
+    SCALE,
+    distance_of,
+    log_distance,
+    own_terms,
+)
 from uwbkit.logtrack.mixture_prior import Prior
 from uwbkit.logtrack.ranges import NOISE_FLOOR_M, Ranges
 from uwbkit.logtrack.site import Site
-
-_Metres: TypeAlias = Any  # one length or an array of them
-
-# The places of the common terms in the vector. Each anchor's N_OWN terms follow (its offset, and
-# its move in x, y and z), and then each tag's offset.
-OFFSET, SCALE, FADE, DELAY, RISE, LIFT, N_COMMON = range(7)
-N_OWN = 4
-# How many terms one range depends on.
-N_TOUCHED = N_COMMON + N_OWN + 1
 
 # What calibration leaves of a radio's delay. A DW1000 drifts by 2 mm a degree (Decawave's manual),
 # and stays within 2 to 3 cm once that is compensated (Time Domain's guide to the P330).
@@ -97,16 +84,6 @@ MOVE, FAULTY = list(_PRIORS).index("move"), 2
 USUAL_LOCAL_BIAS_M = 0.03
 
 
-def moves_of(n_anchors: int, n_axes: int) -> np.ndarray:
-    """The terms that hold the anchors' moves along the first axes, anchor by anchor."""
-    return own_terms(np.arange(n_anchors))[:, 1 : 1 + n_axes].ravel()
-
-
-def own_terms(anchors: np.ndarray | int) -> np.ndarray:
-    """Each of these anchors' terms (A, 4): its offset, and its move in x, y and z."""
-    return N_COMMON + N_OWN * np.asarray(anchors)[..., None] + np.arange(N_OWN)
-
-
 def offset_density(offset_m: float) -> float:
     """The prior's probability density, in 1/m, of an anchor's own offset."""
     states = _PRIORS["anchor's offset"]
@@ -138,52 +115,6 @@ def _usual_prior(n_anchors: int, n_tags: int) -> Prior:
     return Prior(
         first, kind, *(np.ascontiguousarray(each, float) for each in (probability, mean, sd))
     )
-
-
-@compiled
-def log_distance(distance_m: _Metres) -> _Metres:
-    """The factor of the fade: ln(distance / 5 m), held constant below half a metre."""
-    return np.log(np.maximum(distance_m, 0.5) / 5.0)
-
-
-@inlined
-def distance_of(range_m: _Metres, scale: float, fade_m: float) -> _Metres:
-    """Solve ``range = (1 + scale) * d + fade * ln(d / 5 m)`` for d, by two fixed-point steps."""
-    rough_m = (range_m - fade_m * log_distance(range_m)) / (1 + scale)
-    return (range_m - fade_m * log_distance(rough_m)) / (1 + scale)
-
-
-@inlined
-def gradient(
-    d: int,
-    distance_m: float,
-    direction: np.ndarray,
-    rise_m: np.ndarray,
-    a: int,
-    tag: int,
-    nlos: float,
-    term: np.ndarray,
-    slope: np.ndarray,
-) -> None:
-    """One sparse row of the Jacobian of the ranges in the terms.
-
-    `term` (N_TOUCHED,) receives the places of the terms that a range from `tag` to anchor `a`
-    depends on, and `slope` the range's derivative in each. `direction` is the distance's gradient
-    in the tag's position. Zeros there mark a surveyed range, whose length no move can change.
-    """
-    for i in range(N_COMMON):
-        term[i] = i
-    for i in range(N_OWN):
-        term[N_COMMON + i] = N_COMMON + N_OWN * a + i
-    term[-1] = N_COMMON + N_OWN * len(rise_m) + tag
-    slope[OFFSET], slope[SCALE], slope[N_COMMON], slope[-1] = 1.0, distance_m, 1.0, 1.0
-    slope[FADE], slope[DELAY] = log_distance(distance_m), nlos
-    # The derivative of the distance in its square. Heights are terms of this kind only in 2-D.
-    per_m2 = (d == 2 and (direction[0] != 0 or direction[1] != 0)) / (2 * max(distance_m, 0.3))
-    slope[LIFT] = per_m2
-    slope[RISE] = slope[N_COMMON + 3] = 2 * rise_m[a] * per_m2
-    for i in range(d):
-        slope[N_COMMON + 1 + i] = -direction[i]
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from uwbkit.logtrack import range_model as model
 from uwbkit.logtrack.loss import robust_sd
+from uwbkit.logtrack.measurement import DELAY, FADE, OFFSET, SCALE
 from uwbkit.logtrack.model_selection import Diagnosis
 from uwbkit.logtrack.range_model import Calibration
 from uwbkit.logtrack.ranges import Ranges
@@ -118,15 +118,15 @@ def make_report(
     has_walls = any(solution.blocked.size for solution in solutions)
     sd = np.sqrt(np.diag(calibration.covariance))
     # The geometry hides the common offset if the data have not even halved its prior sd.
-    is_hidden = sd[model.OFFSET] > calibration.prior.usual_sd[model.OFFSET] / 2
+    is_hidden = sd[OFFSET] > calibration.prior.usual_sd[OFFSET] / 2
     source = f"a survey of {n_surveyed:,} ranges" if n_surveyed else "the log itself"
     text = (
-        f"from {source}: common offset {calibration.mean[model.OFFSET]:+z.3f} m (sd "
-        f"{sd[model.OFFSET]:.3f}), scale {calibration.scale:+z.1%} (sd {sd[model.SCALE]:.1%}), "
-        f"fade {calibration.mean[model.FADE]:+z.3f} m (sd {sd[model.FADE]:.3f})"
+        f"from {source}: common offset {calibration.mean[OFFSET]:+z.3f} m (sd "
+        f"{sd[OFFSET]:.3f}), scale {calibration.scale:+z.1%} (sd {sd[SCALE]:.1%}), "
+        f"fade {calibration.mean[FADE]:+z.3f} m (sd {sd[FADE]:.3f})"
     )
     if any(ranges.nlos.any() for ranges in logs):
-        delay = f"{calibration.mean[model.DELAY]:z.2f} m (sd {sd[model.DELAY]:.2f})"
+        delay = f"{calibration.mean[DELAY]:z.2f} m (sd {sd[DELAY]:.2f})"
         text += f"\n{'':13}a blocked link adds {delay}"
     if is_hidden:
         text += f"\n{'':13}this geometry hides the common offset (a survey would help)"
@@ -195,7 +195,7 @@ def _dilution(ranges: Ranges, solution: Solution, site: Site) -> tuple[float, fl
     np.put_along_axis(heard, ranges.anchor.take(near, mode="clip"), True, axis=1)
     place, anchor = np.nonzero(heard)
     direction = np.zeros((*heard.shape, site.n_axes))
-    direction[place, anchor] = site.range_and_gradient(solution.position_m[rows][place], anchor)[1]
+    direction[place, anchor] = site.predict(solution.position_m[rows][place], anchor)[1]
     information = np.einsum("nai,naj->nij", direction, direction) + 1e-12 * np.eye(site.n_axes)
     variance = np.einsum("nii->ni", np.linalg.inv(information))
     vertical = np.median(np.sqrt(variance[:, 2])) if site.n_axes == 3 else np.nan

@@ -8,8 +8,8 @@ from typing import Literal, TypeAlias
 import numpy as np
 import pandas as pd
 
-from uwbkit.geometry import ranges_and_gradients
 from uwbkit.io.devices.places import ALL_AT_ZERO
+from uwbkit.logtrack.measurement import predict_measurements
 from uwbkit.logtrack.tables import anchor_id, columns_of, numbers, quoted
 
 Side = Literal["below", "above"]
@@ -63,7 +63,7 @@ class Site:
 
     @cached_property
     def anchor_m(self) -> np.ndarray:
-        """The table (A, D + 1) that `uwbkit.geometry` takes."""
+        """The table (A, D + 1) that `measurement` takes."""
         return np.column_stack([self.position_m, self.rise_m**2 + self.lift_m2])
 
     @cached_property
@@ -71,16 +71,14 @@ class Site:
         """A point of the anchors' plane and `side`, which is zero if any side will do: (2, D)."""
         return np.array([self.centre_m, np.zeros(self.n_axes) if self.side is None else self.side])
 
-    def range_and_gradient(
-        self, position_m: np.ndarray, anchor: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The distance (n,) from each position (n, D) to its anchor, and its gradient (n, D)."""
+    def predict(self, position_m: np.ndarray, anchor: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The measurement (n,) expected at each position (n, D), and its gradient (n, D)."""
         position_m, anchor = np.ascontiguousarray(position_m), np.ascontiguousarray(anchor)
-        return ranges_and_gradients(position_m, self.anchor_m, anchor)
+        return predict_measurements(position_m, self.anchor_m, anchor)
 
     def distance_m(self, position_m: np.ndarray, anchor: np.ndarray) -> np.ndarray:
         """Distance (n,) from each position (n, D) to its `anchor` (n,)."""
-        return self.range_and_gradient(position_m, anchor)[0]
+        return self.predict(position_m, anchor)[0]
 
     def only(self, anchors: np.ndarray) -> "Site":
         """The site with some of its anchors, in the given order."""

@@ -106,7 +106,7 @@ def allow_for_correlation(ranges: Ranges, fit: Fit) -> Fit:
 def smooth(ranges: Ranges, fit: Fit) -> tuple[Smoothed, np.ndarray]:
     """One Gauss-Newton step at the fit's weights, and the directions (n, D) that it used."""
     site = ranges.site
-    distance_m, direction = site.range_and_gradient(fit.position_m, ranges.anchor)
+    distance_m, direction = site.predict(fit.position_m, ranges.anchor)
     guess_m = fit.position_m - site.centre_m  # so that map coordinates lose no digits
     smoothed = smooth_linear(
         ranges.time_s,

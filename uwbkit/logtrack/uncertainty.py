@@ -16,10 +16,15 @@ from typing import NamedTuple
 import numpy as np
 
 from uwbkit.compiling import compiled
-from uwbkit.geometry import range_and_gradient
 from uwbkit.kalman import copy_belief, invert, project, update
 from uwbkit.logtrack.loss import weight
-from uwbkit.logtrack.range_model import N_COMMON, N_OWN, N_TOUCHED, gradient
+from uwbkit.logtrack.measurement import (
+    N_COMMON,
+    N_OWN,
+    N_TOUCHED,
+    predict_measurement,
+    term_gradient,
+)
 
 # A link is clear, blocked or wild. Each state has a probability, and a bias's mean and sd in
 # metres.
@@ -75,7 +80,7 @@ def bias_covariances(
         )
         distance_m, direction = np.empty(len(heard)), np.empty((len(heard), d))
         for k, a in enumerate(heard):
-            distance_m[k] = range_and_gradient(d, position_m[w], budget.anchor_m, a, direction[k])
+            distance_m[k] = predict_measurement(d, position_m[w], budget.anchor_m, a, direction[k])
             local_m2[k] += budget.local_bias_m**2
             variance_m2[k] += local_m2[k]
         for i in range(d):
@@ -147,7 +152,9 @@ def _add_calibration(
     touched, response = np.zeros(size, np.int64), np.zeros((size, d))
     term, slope = np.empty(N_TOUCHED, np.int64), np.empty(N_TOUCHED)
     for k, a in enumerate(heard):
-        gradient(d, distance_m[k], direction[k], budget.rise_m, a, budget.tag, 0.0, term, slope)
+        term_gradient(
+            d, distance_m[k], direction[k], budget.rise_m, a, budget.tag, 0.0, term, slope
+        )
         for i in range(d):
             gain[i] = 0.0
             for j in range(d):
