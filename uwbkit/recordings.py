@@ -117,6 +117,8 @@ class Run:
     `log` has ``time_s, anchor, range_m``; `anchors` has ``anchor, x_m, y_m`` and perhaps ``z_m``;
     `truth` has ``time_s, x_m, y_m`` on the log's clock. `height_m` is the tag's height, or None
     in 2-D. `scored_s` is the stretch of time that published figures and ours are scored on.
+    A log of differences has ``other_anchor, difference_m`` in place of ``range_m``. A robot's run
+    may have `odometry`: ``time_s, speed_m_s, turn_rad_s``.
     """
 
     log: pd.DataFrame
@@ -124,3 +126,4 @@ class Run:
     truth: pd.DataFrame
     height_m: float | None
     scored_s: tuple[float, float]
+    odometry: pd.DataFrame | None = None

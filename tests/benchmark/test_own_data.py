@@ -313,3 +313,16 @@ def test_a_tracker_that_never_answers_is_last_even_on_a_standing_tag(walk):
     result = benchmark.run("track-measured", methods, data=run, built_in="EKF")
     assert overall(result).score["silent"] == pytest.approx(np.hypot(11.4, 7.4))
     assert result.table()["Method"].tolist() == ["EKF", "wild", "silent"]
+
+
+def dead_reckoning(log, anchors, *, height_m, survey, odometry):
+    return odometry.set_axis(["time_s", "x_m", "y_m"], axis=1)
+
+
+def test_a_tracker_that_asks_for_odometry_gets_the_folders(walk):
+    run = Path(copy_of(walk))
+    truth = pd.read_csv(run / "truth.csv")[["time_s", "x_m", "y_m"]]
+    truth.set_axis(["time_s", "speed_m_s", "turn_rad_s"], axis=1).to_csv(run / "odometry.csv")
+    methods = {"asks": dead_reckoning, "does not": stands_still}
+    scores = overall(benchmark.run("track-measured", methods, data=run, built_in="fixed EKF"))
+    assert scores.score["asks"] < 0.01 < scores.score["does not"]

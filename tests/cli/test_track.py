@@ -3,6 +3,7 @@ import os
 import pandas as pd
 import pytest
 
+from tests.io.test_robots import write_bag
 from tests.logtrack import room
 from uwbkit.cli import main
 from uwbkit.io.schema import MAX_RANGES
@@ -31,6 +32,18 @@ def refused(capsys, *words):
     assert main([*COMMAND, *words]) == 2
     (line,) = capsys.readouterr().err.splitlines()
     return line
+
+
+def test_a_bag_gives_the_track_of_its_table(folder, capsys):
+    from_table = tracked()
+    write_bag(folder / "walk", {"uwb": LOG, "truth": TRUTH})
+    command = ["track", "walk", *COMMAND[2:]]
+    assert main(command) == 2
+    assert "choose a --topic" in capsys.readouterr().err
+    assert main([*command, "--topic", "/uwb"]) == 0
+    pd.testing.assert_frame_equal(
+        pd.read_csv("track.csv").iloc[:, 1:], from_table.iloc[:, 1:], atol=1e-4
+    )
 
 
 def test_the_example_gives_a_track_a_report_and_a_picture(folder, capsys):

@@ -9,7 +9,7 @@ from uwbkit.datasets.registry import dataset, registry
 
 
 def test_every_address_is_pinned_to_a_commit():
-    assert len(registry()) == 10
+    assert len(registry()) == 11
     for described in registry().values():
         assert re.fullmatch(r"https://.+/[0-9a-f]{40}/", described.address)
 

@@ -42,3 +42,21 @@ def test_an_unseen_direction_gives_infinity():
 def test_bad_input_is_named(position_m, sd_m, name):
     with pytest.raises(ValueError, match=name):
         position_bound_m(SQUARE_M, position_m, sd_m)
+
+
+@pytest.mark.parametrize("n_axes", [2, 3])
+def test_for_tdoa_it_is_that_of_correlated_differences_to_any_reference(rng, n_axes):
+    anchor_m, tag_m = rng.uniform(0, 9, (6, n_axes)), rng.uniform(-3, 12, n_axes)
+    sd_m = rng.uniform(0.05, 0.3, 6)
+    direction = (tag_m - anchor_m) / distance_m(anchor_m, tag_m)[:, None]
+    for reference in range(6):
+        pairs = np.delete(np.eye(6) - np.eye(6)[reference], reference, axis=0)
+        slope, covariance_m2 = pairs @ direction, pairs * sd_m**2 @ pairs.T
+        bound_m2 = np.linalg.inv(slope.T @ np.linalg.solve(covariance_m2, slope)).trace()
+        assert position_bound_m(anchor_m, tag_m, sd_m, tdoa=True) == pytest.approx(bound_m2**0.5)
+
+
+def test_differences_need_one_anchor_more_than_ranges():
+    sd_m = np.where([[1, 0, 0, 0], [1, 1, 0, 0], [0, 0, 0, 0], [1, 1, 1, 0]], 0.1, np.inf)
+    bound_m = position_bound_m(SQUARE_M, [[3, 2]] * 4, sd_m, tdoa=True)
+    assert np.isinf(bound_m).tolist() == [True, True, True, False]

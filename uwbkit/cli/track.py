@@ -33,6 +33,7 @@ FLAGS = {
     "tag": "--tag",
     "theta": "--game",
     "time_unit": "--time-unit",
+    "topic": "--topic",
     "unit": "--unit",
 }
 
@@ -95,7 +96,13 @@ def run(arguments: argparse.Namespace) -> int:
     anchors = logs.read_anchors(arguments.anchors, columns) if arguments.anchors else None
     options = _options(arguments, columns)
     truth = logs.read_truth(arguments.truth, columns) if arguments.truth else None
-    log = logs.read_log(arguments.log, columns, format=arguments.format, rate_hz=arguments.rate)
+    log = logs.read_log(
+        arguments.log,
+        columns,
+        format=arguments.format,
+        rate_hz=arguments.rate,
+        topic=arguments.topic,
+    )
     anchors = logs.anchors_in(log) if anchors is None else anchors
     result = track_log(log, anchors, truth=truth, online=arguments.online, **options)
 

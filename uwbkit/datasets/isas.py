@@ -6,6 +6,7 @@ import pandas as pd
 from scipy.spatial.transform import Rotation
 
 from uwbkit.datasets import folder
+from uwbkit.io.bags import read_messages
 from uwbkit.recordings import Run
 
 _RANGES, _TRUTH = "/rtls_flares", "/vive/transform/tracker_1_ref"
@@ -37,9 +38,6 @@ def load_isas() -> Run:
 
 def _messages(topic: str) -> list[tuple[float, Any]]:
     """The messages of one topic of the bag, each with the time in its header."""
-    from rosbags.highlevel import AnyReader  # optional, and no other set needs it
-
-    with AnyReader([folder("isas") / "dataset" / "ISAS-Walk1.bag"]) as bag:
-        stored = bag.messages(bag.topics[topic].connections)
-        messages: list[Any] = [bag.deserialize(raw, link.msgtype) for link, _, raw in stored]
+    path = folder("isas") / "dataset" / "ISAS-Walk1.bag"
+    messages = [message for _, message, _ in read_messages(path, topic)]
     return [(each.header.stamp.sec + each.header.stamp.nanosec / 1e9, each) for each in messages]

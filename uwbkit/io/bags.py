@@ -14,13 +14,25 @@ from typing import Any
 
 import numpy as np
 
-from uwbkit.io.schema import ANCHOR, MAX_RANGES, NLOS, RANGE, TIME, TOO_LONG
+from uwbkit.io.schema import (
+    ANCHOR,
+    DIFFERENCE,
+    MAX_RANGES,
+    NLOS,
+    ODOMETRY,
+    RANGE,
+    TDOA,
+    TIME,
+    TOO_LONG,
+)
 from uwbkit.io.tables import Header
 
 _SUFFIXES = (".bag", ".db3", ".mcap")
 _RECORDED = "recorded"  # stands for a field: the time at which the bag received the message
 _PLACE = "place in "  # before the name of an array, it stands for the places 0, 1, ...
 _STAMP = "header.stamp"
+# The speed and the turn rate in ROS's standard message, nav_msgs/Odometry.
+_TWIST = dict(zip(ODOMETRY[1:], ["twist.twist.linear.x", "twist.twist.angular.z"], strict=True))
 
 Fields = Mapping[str, bool]  # the path of each field, and whether it is an array of plain values
 
@@ -30,16 +42,23 @@ def is_bag(path: Path) -> bool:
     return path.suffix in _SUFFIXES or (path / "metadata.yaml").is_file()
 
 
-def read_messages(path: Path, topic: str | None) -> Iterator[tuple[int, Any, Fields]]:
-    """For each message of a topic: when it was recorded (ns), the message, and its fields."""
+def read_messages(
+    path: Path, topic: str | None, needed: Sequence[str] = ()
+) -> Iterator[tuple[int, Any, Fields]]:
+    """For each message of a topic: when it was recorded (ns), the message, and its fields.
+
+    Without a `topic`, it is the only one that has the `needed` fields.
+    """
     with _opened(path) as bag:
         topics = {name.lstrip("/"): info for name, info in bag.topics.items() if info.msgcount}
         fields = {name: dict(_fields(bag.typestore, topics[name].msgtype)) for name in topics}
-        name = (topic or (next(iter(topics)) if len(topics) == 1 else "")).lstrip("/")
+        fitting = [name for name in topics if {*needed} <= {*fields[name]}]
+        name = (topic or (fitting[0] if len(fitting) == 1 else "")).lstrip("/")
         if name not in topics:
             problem = f"has no messages on {topic!r}" if topic else "is a ROS bag"
             listed = "".join(f"\n  /{each}: {', '.join(fields[each])}" for each in topics)
-            raise ValueError(f"{path.name} {problem}: choose a `topic`. It has{listed or ' none'}")
+            choice = "an `odometry_topic`" if needed else "a `topic`"
+            raise ValueError(f"{path.name} {problem}: choose {choice}. It has{listed or ' none'}")
         if not fields[name]:
             raise ValueError(
                 f"{path.name} does not define the message {topics[name].msgtype}: record it as "
@@ -50,13 +69,15 @@ def read_messages(path: Path, topic: str | None) -> Iterator[tuple[int, Any, Fie
 
 
 def bag_table(
-    path: Path, topic: str | None, columns: Mapping[str, str]
+    path: Path, topic: str | None, columns: Mapping[str, str], is_odometry: bool = False
 ) -> tuple[Header, dict[str, str]]:
-    """A topic as a long log: the header with its rows, and the field of each of our columns."""
+    """A topic as a long log or as odometry: the header with its rows, and our columns' fields."""
+    columns = {**_TWIST, **columns}
+    needed = [columns[name] for name in ODOMETRY[1:]] * is_odometry
     text, n_rows, chosen = io.StringIO(), 0, dict[str, str]()
     writer = csv.writer(text, lineterminator="\n")
-    for recorded_ns, message, fields in read_messages(path, topic):
-        chosen = chosen or _choose(message, fields, columns)
+    for recorded_ns, message, fields in read_messages(path, topic, needed):
+        chosen = chosen or _choose(message, fields, columns, is_odometry)
         values = [_column(message, field, recorded_ns) for field in chosen.values()]
         lengths = {len(each) for each in values if isinstance(each, list)} or {1}
         if len(lengths) > 1:
@@ -69,19 +90,26 @@ def bag_table(
     return Header(path, 0, names, ",", ".", len(names), frozenset(), text.getvalue()), chosen
 
 
-def _choose(message: Any, fields: Fields, columns: Mapping[str, str]) -> dict[str, str]:
+def _choose(
+    message: Any, fields: Fields, columns: Mapping[str, str], is_odometry: bool
+) -> dict[str, str]:
     """The field for each of our columns. `columns` also serves other files, so it may name more."""
-    wanted = {name: columns.get(name, name) for name in (TIME, ANCHOR, RANGE, NLOS, "tag")}
+    is_tdoa = DIFFERENCE in columns or DIFFERENCE in fields
+    required = ODOMETRY if is_odometry else TDOA if is_tdoa else (TIME, ANCHOR, RANGE)
+    optional = [] if is_odometry else ["tag"] if is_tdoa else [NLOS, "tag"]
+    wanted = {name: columns.get(name, name) for name in (*required, *optional)}
     chosen = {name: field for name, field in wanted.items() if field in fields}
     # A driver that never sets its stamps leaves them at zero.
     has_stamp = _STAMP in fields and _value(message, _STAMP.split("."))
     chosen.setdefault(TIME, _STAMP if has_stamp and wanted[TIME] != _RECORDED else _RECORDED)
-    if fields.get(wanted[RANGE]):
+    if RANGE in wanted and fields.get(wanted[RANGE]):
         chosen.setdefault(ANCHOR, _PLACE + wanted[RANGE])
-    if not {ANCHOR, RANGE} <= set(chosen):
+    if not set(required) <= set(chosen):
+        how = ", ".join(f"{name}=FIELD" for name in required[1:])
+        if RANGE in required:
+            how = "range_m=FIELD and, unless that is an array of numbers, anchor=FIELD"
         raise ValueError(
-            "name the topic's fields with `columns`, as range_m=FIELD and, unless that is an array "
-            f"of numbers, anchor=FIELD. The fields are {', '.join(fields)}"
+            f"name the topic's fields with `columns`, as {how}. The fields are {', '.join(fields)}"
         )
     return chosen
 

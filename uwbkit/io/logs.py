@@ -1,4 +1,4 @@
-"""Reading range logs, anchors, surveys and true tracks.
+"""Reading range logs, anchors, odometry, surveys and true tracks.
 
 Each reader takes `columns`, a mapping from our column names to the file's, such as
 ``{"time_s": "uptime"}``. One mapping can serve all the files: a name that a file lacks is ignored.
@@ -11,10 +11,21 @@ from pathlib import Path
 
 import pandas as pd
 
+from uwbkit.io import bags
 from uwbkit.io.devices.places import anchors_in as anchors_in
 from uwbkit.io.reader import LogReader
 from uwbkit.io.reader import check_format as check_format
-from uwbkit.io.schema import ANCHOR, AXES, RANGE, TIME, Columns, File, read_named
+from uwbkit.io.schema import (
+    ANCHOR,
+    AXES,
+    ODOMETRY,
+    RANGE,
+    TIME,
+    Columns,
+    File,
+    read_columns,
+    read_named,
+)
 
 
 def read_log(
@@ -28,7 +39,8 @@ def read_log(
     """A log from a table, a ROS bag or what a board printed. Several files make one log.
 
     A table is long (``time_s, anchor, range_m``), or wide with a column for each anchor. A board's
-    lines give a long log in seconds and metres. ``attrs["source"]`` says what was found.
+    lines give a long log in seconds and metres. A log of differences (TDOA) has ``time_s, anchor,
+    other_anchor, difference_m``. ``attrs["source"]`` says what was found.
 
     Parameters
     ----------
@@ -46,6 +58,18 @@ def read_log(
 def read_anchors(path: File, columns: Columns = None) -> pd.DataFrame:
     """``anchor, x_m, y_m``, and whichever of ``z_m, sd_x_m, sd_y_m, sd_z_m`` the file has."""
     return read_named(path, columns, [ANCHOR, *AXES[:2]], ["z_m", "sd_x_m", "sd_y_m", "sd_z_m"])
+
+
+def read_odometry(path: File, columns: Columns = None, *, topic: str | None = None) -> pd.DataFrame:
+    """``time_s, speed_m_s, turn_rad_s``, from a table or a ROS bag.
+
+    In a bag, the fields are those of nav_msgs/Odometry, unless `columns` names others. The `topic`
+    is needed only if several have those fields.
+    """
+    if bags.is_bag(path := Path(path).expanduser()):
+        header, spelling = bags.bag_table(path, topic, columns or {}, is_odometry=True)
+        return read_columns(header, spelling, ODOMETRY, [])
+    return read_named(path, columns, ODOMETRY)
 
 
 def read_survey(path: File, columns: Columns = None) -> pd.DataFrame:

@@ -20,7 +20,19 @@ from uwbkit.io import bags, schema, tables
 from uwbkit.io.devices.formats import DWM_POSITIONS, FORMATS, Format, Message
 from uwbkit.io.devices.scanner import Line, Scanner, is_settled, recognise
 from uwbkit.io.devices.timing import Rounds
-from uwbkit.io.schema import ANCHOR, LONG, MAX_RANGES, NLOS, RANGE, TIME, Columns, roles_of
+from uwbkit.io.schema import (
+    ANCHOR,
+    DIFFERENCE,
+    LONG,
+    MAX_RANGES,
+    NLOS,
+    OTHER,
+    RANGE,
+    TDOA,
+    TIME,
+    Columns,
+    roles_of,
+)
 from uwbkit.io.tables import Header, name_key
 
 TABLE = "table"
@@ -49,7 +61,7 @@ class LogReader:
         if rate_hz is not None and not 0 < rate_hz < math.inf:
             raise ValueError(f"`rate_hz` must be a positive number of rounds a second: {rate_hz}")
         self._columns, self._format, self._rate_hz = dict(columns or {}), format, rate_hz
-        self._expected = schema.header_pattern(LONG, columns)
+        self._expected = schema.header_pattern([*LONG, *TDOA], columns)
         self._rounds: Rounds | None = None
         self._kind, self._tally, self._is_clockless = TABLE, Counter[str](), False
 
@@ -104,7 +116,7 @@ class LogReader:
             [(next(numbers), _checked(text, _STREAM), at_s) for text, at_s in piece]
             for piece in filter(None, pieces)
         )
-        self._expected = schema.header_pattern([*LONG, *anchor_ids], self._columns)
+        self._expected = schema.header_pattern([*LONG, *TDOA, *anchor_ids], self._columns)
         sample: list[str] = []
         for lines in batches:
             first = first[-_PATIENCE:] + lines
@@ -113,7 +125,7 @@ class LogReader:
             header = None if layout else self._stream_header(sample, anchor_ids)
             # A table's first rows show its decimal mark. A long one needs three for a fix anyway.
             n_rows = (
-                len(sample) - header.line - 2 * (RANGE in self._spelling(header)) if header else 0
+                len(sample) - header.line - 2 * (ANCHOR in self._spelling(header)) if header else 0
             )
             if is_settled(layout, sample) if layout else n_rows > 0 or len(first) >= _PATIENCE:
                 break
@@ -187,9 +199,10 @@ class LogReader:
         if stamp := next((name for name in header.names if name.lower() == _ROS_TIME), None):
             is_link = all(map(header.find, _ROS_LINK.values()))
             given = {TIME: stamp} | (_ROS_LINK if is_link else {}) | given
-        ours = {name: schema.find_column(header, name, given) for name in (*LONG, NLOS)}
-        if not (ours[ANCHOR] and ours[RANGE]):  # a lone 'id' or 'distance' is a wide log's extra
-            ours |= {name: header.find(given.get(name, name), name) for name in LONG[1:]}
+        ours = {name: schema.find_column(header, name, given) for name in (*TDOA, RANGE, NLOS)}
+        # A lone 'id' or 'distance' is a wide log's extra.
+        if not (ours[ANCHOR] and (ours[RANGE] or ours[DIFFERENCE])):
+            ours |= {name: header.find(given.get(name, name), name) for name in (*TDOA[1:], RANGE)}
         named = {name: header.find(theirs) for name, theirs in given.items()}
         spelling = {name: theirs for name, theirs in (named | ours).items() if theirs}
         rest = [name for name in header.columns if name not in spelling.values()]
@@ -200,7 +213,7 @@ class LogReader:
         names, roles = list(spelling), roles_of(spelling)
         tags = ["tag"] if named.get("tag") else [names[k] for k in roles.tags]
         others = (
-            [*LONG[1:], NLOS, *tags]
+            [*(TDOA if roles.is_tdoa else [*LONG, NLOS])[1:], *tags]
             if roles.is_long
             else [*tags, *(names[k] for k in roles.others)]
         )
@@ -211,26 +224,31 @@ class LogReader:
         spelling = self._spelling(header)
         names, roles = list(spelling), roles_of(spelling)
         text = [names[k] for k in roles.tags]
-        if roles.is_long:
+        if roles.is_tdoa:
+            text, numbers = [ANCHOR, OTHER, *text], [DIFFERENCE]
+        elif roles.is_long:
             text, numbers = [ANCHOR, *text], [RANGE] + [NLOS] * (NLOS in spelling)
         else:
             text += [names[k] for k in roles.others if spelling[names[k]] in header.worded]
             numbers = [names[k] for k in roles.others if names[k] not in text]
         self._kind = f"{'long' if roles.is_long else 'wide'} table"
+        self._kind += " of differences" * roles.is_tdoa
         self._kind += " of rostopic" * (header.names[0].lower() == _ROS_TIME)
         times = [TIME] if TIME in spelling or not (self._rate_hz or header.body) else []
         return schema.read_columns(header, spelling, times + text + numbers, text)
 
     def _bag(self, path: Path, topic: str | None) -> pd.DataFrame:
         header, spelling = bags.bag_table(path, topic, self._columns)
-        return schema.read_columns(header, spelling, list(spelling), [ANCHOR, "tag"])
+        return schema.read_columns(header, spelling, list(spelling), [ANCHOR, OTHER, "tag"])
 
     def _table_file(self, path: Path, sample: list[str]) -> pd.DataFrame:
         header = tables.read_header(path, self._expected)
         is_wide = len({*header.columns} - header.worded) > 2 and not DWM_POSITIONS.search(
             "".join(sample[:100])
         )
-        is_log = {TIME, RANGE} & set(self._spelling(header)) or (self._rate_hz and is_wide)
+        is_log = {TIME, RANGE, DIFFERENCE} & set(self._spelling(header)) or (
+            self._rate_hz and is_wide
+        )
         if self._format in FORMATS or not is_log:
             raise self._unknown(path, sample)
         return self._table(header)
@@ -241,7 +259,8 @@ class LogReader:
             header = tables.find_header(sample, self._expected, _STREAM)
             found = self._spelling(header)
             is_wide = len({*map(name_key, found)} & {*map(name_key, (TIME, *ids))}) > 2
-            if (is_wide or {ANCHOR, RANGE} <= set(found)) and self._format not in FORMATS:
+            is_long = ANCHOR in found and (RANGE in found or DIFFERENCE in found)
+            if (is_wide or is_long) and self._format not in FORMATS:
                 return header
         return None
 
@@ -288,7 +307,9 @@ class LogReader:
             roles = roles_of(log)
             self._rounds = rounds = self._rounds or Rounds(self._rate_hz, not roles.is_long)
             tags = log.iloc[:, roles.tags[0]].astype(str) if roles.tags else [""] * len(log)
-            links = zip(log.get(ANCHOR, tags), tags, strict=True)
+            ids = log.get(ANCHOR, tags)
+            ids = log[ANCHOR].astype(str) + " " + log[OTHER].astype(str) if roles.is_tdoa else ids
+            links = zip(ids, tags, strict=True)
             times_s = [rounds.time_s(Message((anchor,), (), tag)) for anchor, tag in links]
         self._is_clockless = not self._rate_hz
         log.insert(0, TIME, list(times_s))
@@ -299,7 +320,7 @@ def _joined(logs: list[pd.DataFrame]) -> pd.DataFrame:
     """The tables end to end."""
     if sum(map(len, logs)) > MAX_RANGES:
         raise ValueError(schema.TOO_LONG)
-    kinds = {(RANGE in t, TIME in t and 1 + (t[TIME].dtype.kind == "M")) for t in logs}
+    kinds = {(RANGE in t, OTHER in t, TIME in t and 1 + (t[TIME].dtype.kind == "M")) for t in logs}
     spellings = {name_key(str(name)): name for each in reversed(logs) for name in each}
     log = pd.concat(
         logs[:1] + [t.rename(columns=lambda n: spellings[name_key(n)]) for t in logs[1:]]

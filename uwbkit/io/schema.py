@@ -1,6 +1,7 @@
 """What the columns of users' tables mean: their names, their units, and their roles in a log.
 
-A long log has a range in each row. A wide one has a time in each row, and a column for each anchor.
+A long log has a range in each row, or a difference of two (TDOA). A wide one has a time in each
+row, and a column for each anchor.
 
 A file may spell a column in its own way, and state a unit in the name: ``Distance_cm`` is our
 ``range_m``. The values are then converted, and the table's ``attrs`` remember it. ``"columns"``
@@ -21,9 +22,12 @@ File = str | PathLike[str]
 Columns = Mapping[str, str] | None  # our names for columns, and the file's
 
 LONG = TIME, ANCHOR, RANGE = "time_s", "anchor", "range_m"
+OTHER, DIFFERENCE = "other_anchor", "difference_m"
+TDOA = TIME, ANCHOR, OTHER, DIFFERENCE  # the distance to `anchor` minus that to `other_anchor`
+ODOMETRY = TIME, "speed_m_s", "turn_rad_s"
 NLOS = "nlos_probability"  # optional, in a long log
 AXES = ["x_m", "y_m", "z_m"]
-LINK_COLUMNS = [ANCHOR, "other_anchor", RANGE]  # ranges between anchors
+LINK_COLUMNS = [ANCHOR, OTHER, RANGE]  # ranges between anchors
 TAG_COLUMNS = ("tag", "tag_id", "tag_name", "tid", "device", "device_id", "node", "node_id")
 MAX_RANGES = 10_000_000
 TOO_LONG = f"the log has over {MAX_RANGES:,} ranges: split it"
@@ -47,7 +51,8 @@ _NAME_WORDS = {  # likewise, without the unit
     TIME: "t|time|timestamp|stamp|datetime|(?=milli|micro|seconds)",
     ANCHOR: "anchor|anchorid|anchorname|id",
     RANGE: "(?:measured)?(?:range|distance|dist)",
-    "other_anchor": "otheranchor(?:id)?",
+    OTHER: "otheranchor(?:id)?",
+    DIFFERENCE: "(?:range|distance)?difference",
     "true_range_m": "true(?:range|distance|dist)",
     "nlos": "(?:is)?nlos|label",
     "x_m": "x|posx|xpos",
@@ -64,6 +69,7 @@ class Roles(NamedTuple):
     is_long: bool
     tags: list[int]
     others: list[int]
+    is_tdoa: bool
 
 
 def roles_of(names: Iterable[object]) -> Roles:
@@ -73,6 +79,9 @@ def roles_of(names: Iterable[object]) -> Roles:
         is_long=any(key in keys for key in _LONG_KEYS[1:]),
         tags=[k for k, key in enumerate(keys) if key in _TAG_KEYS],
         others=[k for k, key in enumerate(keys) if key not in _TAG_KEYS + _LONG_KEYS],
+        # Beside ranges, a lone column of differences may be anything.
+        is_tdoa=name_key(DIFFERENCE) in keys
+        and (name_key(OTHER) in keys or name_key(RANGE) not in keys),
     )
 
 
@@ -137,7 +146,9 @@ def read_columns(
             theirs[name] = header.require(spelling.get(name, name))
         except ValueError as error:
             advice = f"Name the right one with `columns` {name}=NAME"
-            advice += ", or give `rate_hz`" if name == TIME and RANGE in names else ""
+            advice += (
+                ", or give `rate_hz`" if name == TIME and {RANGE, DIFFERENCE} & {*names} else ""
+            )
             raise ValueError(f"{error}. {advice}") from None
     if len(set(theirs.values())) < len(theirs):
         raise ValueError(f"one column of {header.path.name} is given two meanings: check `columns`")

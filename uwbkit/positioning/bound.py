@@ -5,11 +5,16 @@ from numpy.typing import ArrayLike
 
 from uwbkit.positioning.layout import coordinates, in_anchor_order
 
-_SINGULAR = 1e-12  # of the largest eigenvalue: rounding, where a direction is not seen at all
+_SINGULAR = 1e-12  # of all the ranges' information: rounding, where a direction is not seen at all
 
 
 def position_bound_m(
-    anchor_m: ArrayLike, position_m: ArrayLike, sd_m: ArrayLike, *, height_m: float | None = None
+    anchor_m: ArrayLike,
+    position_m: ArrayLike,
+    sd_m: ArrayLike,
+    *,
+    height_m: float | None = None,
+    tdoa: bool = False,
 ) -> np.ndarray:
     """The least RMS error of an unbiased fix from one range to each anchor (Cramer-Rao).
 
@@ -25,6 +30,10 @@ def position_bound_m(
         Infinity leaves an anchor out.
     height_m
         The tag's known height, if positions have two coordinates and anchors three.
+    tdoa
+        Whether only the differences between the ranges are known. `sd_m` is then that of one
+        arrival time, in metres, so a difference of two has the sd ``sqrt(2) * sd_m``. The bound is
+        the same for every choice of reference anchor.
     """
     anchor_m, sd_m = coordinates(anchor_m), in_anchor_order(sd_m, anchor_m, "sd_m")
     anchors_m, tag_m, sds_m = (np.asarray(each, float) for each in (anchor_m, position_m, sd_m))
@@ -42,7 +51,14 @@ def position_bound_m(
     offset_m = tag_m[..., None, :] - anchors_m
     distance_m = np.linalg.norm(offset_m, axis=-1).clip(1e-9)
     slope = offset_m[..., :n_solved] / (distance_m * sds_m)[..., None]
+    most = (slope**2).sum(axis=(-1, -2))[..., None]
+    if tdoa:
+        # Differences are ranges with an unknown common offset. Its slope is 1 / sd in each range,
+        # and the part of the position's slopes that it can mimic tells nothing.
+        common = np.broadcast_to(1 / sds_m, slope.shape[:-1])[..., None]
+        size = (common**2).sum(axis=-2, keepdims=True).clip(1e-300)
+        slope = slope - common * (common * slope).sum(axis=-2, keepdims=True) / size
     information = np.linalg.eigvalsh(slope.swapaxes(-1, -2) @ slope)
-    seen = information > _SINGULAR * information[..., -1:]
+    seen = information > _SINGULAR * most
     variance_m2 = np.divide(1, information, out=np.full_like(information, np.inf), where=seen)
     return np.sqrt(variance_m2.sum(axis=-1))

@@ -1,5 +1,6 @@
 """A user's run, in the one form that every tracker gets: a long log in seconds and metres."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from uwbkit.io import logs
-from uwbkit.io.schema import ANCHOR, AXES, NLOS, RANGE, TIME
+from uwbkit.io.schema import ANCHOR, AXES, NLOS, ODOMETRY, RANGE, TIME, roles_of
 from uwbkit.logtrack.clock import Clock, as_stamps, stretches
 from uwbkit.logtrack.site import read_site
 from uwbkit.logtrack.tables import columns_of, long_form, numbers
@@ -48,23 +49,27 @@ def _read_folder(source: Source, data: Data) -> Run:
     if not isinstance(folder, Path) or not all((folder / name).is_file() for name in _FILES):
         raise source.refusal(f"a run must be a folder with {', '.join(_FILES)}")
     log_file, anchors_file, truth_file = paths = [folder / name for name in _FILES]
+    wheels = [path for path in [folder / "odometry.csv"] if path.is_file()]
     try:
+        odometry = logs.read_odometry(wheels[0], data.columns) if wheels else None
         log = logs.read_log(log_file, data.columns)
         anchors = logs.read_anchors(anchors_file, data.columns)
         truth = logs.read_truth(truth_file, data.columns)
     except ValueError as error:
         raise source.refusal(str(error)) from None
-    source.hash_files(paths)
+    source.hash_files(paths + wheels)
     is_level = "z_m" in anchors and "z_m" in truth and truth["z_m"].std() < _LEVEL_SD_M
     has_height = is_level and anchors["z_m"].notna().any()
     height_m = float(truth["z_m"].median()) if has_height else None
-    return Run(log, anchors, truth, height_m, (-np.inf, np.inf))
+    return Run(log, anchors, truth, height_m, (-np.inf, np.inf), odometry)
 
 
 def _tidy(run: Run) -> Run:
     """The run with text for ids, plain seconds for times, and no other columns or empty rows."""
     read_site(run.anchors, run.height_m)  # refuses a height that the anchors do not allow
     site = read_site(run.anchors, None)
+    if roles_of(run.log).is_tdoa:
+        raise ValueError("this task compares trackers of ranges, and the log holds differences")
     table = long_form(run.log, site.names)
     if any(ids.nunique() > 1 and "tag" in str(name).lower() for name, ids in table.tags.items()):
         raise ValueError("the log has several tags, and a truth is one tag's: keep that tag's rows")
@@ -79,12 +84,17 @@ def _tidy(run: Run) -> Run:
     log = pd.DataFrame({TIME: time_s, ANCHOR: names[table.anchor], RANGE: table.range_m})
     log = log.assign(**{NLOS: table.nlos[table.row]}) if table.nlos.any() else log
     anchors = pd.DataFrame({ANCHOR: names} | dict(zip(AXES, site.position_m.T, strict=False)))
-    given = columns_of(run.truth, "truth", [TIME, *AXES[:2]], AXES[2:])
-    truth = pd.DataFrame({axis: numbers(given[axis], "truth") for axis in given.columns[1:]})
-    truth.insert(0, TIME, clock.seconds(as_stamps(given[TIME], "truth")))
+
+    def timed(given: pd.DataFrame, what: str, *columns: Sequence[str]) -> pd.DataFrame:
+        given = columns_of(given, what, *columns)
+        values = {name: numbers(given[name], what) for name in given.columns[1:]}
+        return pd.DataFrame({TIME: clock.seconds(as_stamps(given[TIME], what))} | values)
+
+    truth = timed(run.truth, "truth", [TIME, *AXES[:2]], AXES[2:])
+    odometry = None if run.odometry is None else timed(run.odometry, "odometry", ODOMETRY)
     first_s, last_s = (each - clock.origin_s for each in run.scored_s)
     log = log[is_whole].sort_values(TIME, kind="stable", ignore_index=True)
-    return replace(run, log=log, anchors=anchors, truth=truth, scored_s=(first_s, last_s))
+    return Run(log, anchors, truth, run.height_m, (first_s, last_s), odometry)
 
 
 def _true_track(run: Run, axes: list[str]) -> TrueTrack:

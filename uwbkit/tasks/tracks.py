@@ -20,7 +20,11 @@ _COLUMNS = ["time_s", "x_m", "y_m"]
 
 @dataclass(frozen=True, config=CHECKED)
 class TrackTask(Task):
-    """What the tracking tasks share. A method that has a parameter `rng` gets a generator."""
+    """What the tracking tasks share.
+
+    A method that has a parameter `rng` gets a generator. One that has a parameter `odometry` gets
+    the run's, or None.
+    """
 
     form = "f(log, anchors, *, height_m, survey) -> DataFrame of time_s, x_m, y_m"
     score = Score(
@@ -32,17 +36,18 @@ class TrackTask(Task):
 
     @staticmethod
     def accept(method: Any) -> Any:
-        optional = dict.fromkeys(parameter_names(method) & {"rng"})
+        optional = dict.fromkeys(parameter_names(method) & {"rng", "odometry"})
         inspect.signature(method).bind(None, None, height_m=None, survey=None, **optional)
         return method
 
     @staticmethod
     def ask(method: Any, *inputs: Any) -> pd.DataFrame:
         """A method's track, checked. The inputs are those of `track_trial`."""
-        log, anchors, height_m, survey, seed = inputs
+        log, anchors, height_m, survey, seed, odometry = inputs
         # Every method draws the same numbers, whatever the others have drawn.
         rng = np.random.default_rng(copy.deepcopy(seed))
-        extra = {"rng": rng} if "rng" in parameter_names(method) else {}
+        offered = {"rng": rng, "odometry": odometry}
+        extra = {name: offered[name] for name in parameter_names(method) & set(offered)}
         track = method(log, anchors, height_m=height_m, survey=survey, **extra)
         if not isinstance(track, pd.DataFrame) or not set(_COLUMNS) <= set(track.columns):
             raise ValueError("the answer must be a DataFrame of time_s, x_m, y_m")
@@ -81,7 +86,9 @@ def track_trial(
     `seed` starts the generator of a method that takes one. A trial that is made before the loop
     starts should hold numbers here, because the cache stores no task that holds a generator.
     """
-    return Trial((run.log, run.anchors, run.height_m, survey, seed), (run, n_stretches), labels)
+    return Trial(
+        (run.log, run.anchors, run.height_m, survey, seed, run.odometry), (run, n_stretches), labels
+    )
 
 
 def scored_times_s(run: Run) -> np.ndarray:
