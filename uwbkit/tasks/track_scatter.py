@@ -299,7 +299,7 @@ def _draw_pass(world: World, rng: Generator) -> Trial:
 
 
 def _ask_for_fixes(source: Any, *inputs: Any) -> dict[str, np.ndarray]:
-    log, _anchors, _height_m, survey, rng = inputs
+    log, _anchors, _height_m, survey, rng, _odometry = inputs
     return {"fix_m": source(log, survey, copy.deepcopy(rng))}
 
 
