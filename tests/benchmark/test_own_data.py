@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from sklearn.base import BaseEstimator
 from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import GridSearchCV, GroupKFold
 
 from tests.io.capture_files import as_log, as_table, made_up_captures
 from uwbkit import benchmark, datasets
@@ -70,7 +71,8 @@ def walk(tmp_path_factory):
 
 
 def test_a_test_sets_score_is_scikit_learns_whatever_the_order_of_its_columns():
-    test = features(1).iloc[:, ::-1].rename(columns={"power": "POWER"}).assign(extra=1.0)
+    test = features(1).iloc[:, ::-1].rename(columns={"power": "POWER"})
+    test.loc[0, "extra"] = 1.0  # a column that is not used costs no rows
     result = benchmark.run("nlos-measured", {"mine": Column()}, data=features(), test=test, **NLOS)
     assert overall(result).score["mine"] == pytest.approx(roc_auc_score(test.nlos, test.POWER))
     assert "12 groups have the names of training groups" in repr(result)
@@ -120,6 +122,22 @@ def test_incomplete_rows_are_counted_and_each_file_is_a_case():
     assert "2 of 120 rows were left out" in result.to_latex()
 
 
+def test_an_uncalibrated_antenna_delay_is_not_taken_for_another_unit():
+    tables = {"plain": features(), "delayed": features().eval("range_m = range_m + 155")}
+    scores = benchmark.run("error-measured", data=tables, **ERROR).scores
+    plain_m, delayed_m, _ = scores.query("method == 'constant'").score
+    assert delayed_m == pytest.approx(plain_m)
+
+
+def test_a_search_whose_splitter_needs_the_groups_is_given_them():
+    def search(cv):
+        return GridSearchCV(Column(), {"place": [0]}, scoring=lambda *_: 0, cv=cv)
+
+    methods = {"plain": Column(), "groups": search(GroupKFold(2)), "rows": search(2)}
+    scores = overall(benchmark.run("nlos-measured", methods, data=features(), **NLOS)).score
+    assert scores["groups"] == scores["rows"] == scores["plain"] > 0.5
+
+
 def test_every_row_is_scored_when_a_class_has_fewer_groups_than_there_are_folds():
     result = benchmark.run("nlos-measured", data=features(n_groups=5), **NLOS)
     assert overall(result).answers["logistic"] == 50
@@ -138,6 +156,9 @@ TABLE = features()
         ("nlos", {"data": TABLE.assign(nlos=TABLE.group == 1)}, "too few groups of one class"),
         ("nlos", {"data": TABLE.assign(nlos=2)}, "line 2, column 'nlos'.* is not a label"),
         ("nlos", {"data": TABLE.assign(los=1 - TABLE.nlos)}, "'los' is a copy of the answer"),
+        ("nlos", {"data": TABLE.eval("e = range_m - true_range_m")}, "copy of the range error"),
+        ("nlos", {"data": TABLE.assign(heat=TABLE.rise[::50])}, "'heat' is empty in most rows"),
+        ("nlos", {"data": "."}, "this folder has no captures.csv"),
         ("nlos", {"data": TABLE.iloc[:, :4]}, "no CIR and no numeric feature"),
         ("nlos", {"data": TABLE, "test": features(1).drop(columns="rise")}, "feature 'rise'"),
         ("nlos", {"data": TABLE[::2], "test": TABLE[1::2]}, "is in both `data` and `test`"),
@@ -151,7 +172,11 @@ TABLE = features()
         ("error", {"data": TABLE[:30]}, "too few groups"),
         ("error", {"data": TABLE.drop(columns="true_range_m")}, "no column 'true_range_m'"),
         ("error", {"data": TABLE.eval("e = range_m - true_range_m")}, "'e' is a copy"),
+        ("error", {"data": TABLE.eval("range_m = range_m * 100")}, "each column's unit"),
+        ("error", {"data": TABLE.eval("true_range_m = true_range_m / 0.3048")}, "column's unit"),
+        ("error", {"data": TABLE.assign(range_m=0.0)}, "every row has .* 'range_m'"),
         ("toa", {"data": TABLE}, "features and no CIRs"),
+        ("toa", {"data": "simulated"}, "does not suit this task"),
         ("track", {"data": TABLE}, "must be a folder with log.csv"),
     ],
 )
@@ -244,6 +269,13 @@ def test_a_window_too_short_for_a_guard_is_refused(rng):
         benchmark.run("toa-measured", data=table)
 
 
+def test_the_links_of_a_room_are_not_combined_as_frames_of_one_link(walk):
+    captures = read_cirs(walk / "captures.csv")
+    in_rooms = replace(captures, group=np.arange(len(captures)) // 20)
+    with pytest.raises(ValueError, match="make each static link a group"):
+        benchmark.run("toa-measured", data=in_rooms)
+
+
 def test_no_fold_of_many_groups_is_lost():
     task, table = ErrorMeasured(n_link_folds=20), LinkTable.of(features())
     tested = [np.unique(table.group[test]).tolist() for _, test in task.folds(table, 0)]
@@ -274,6 +306,15 @@ def test_a_run_is_scored_against_its_truth_and_another_run_is_its_survey(walk):
     assert len(result.record["test"]["0"]) == 3
 
 
+def test_ranges_that_mark_a_failed_exchange_reach_no_tracker(walk):
+    def with_failures(log):
+        return pd.concat([log, log[::5].assign(range_m=-1.0)]).sort_values("time_s", kind="stable")
+
+    run = copy_of(walk, log=with_failures, truth=lambda truth: truth.assign(z_m=np.nan))
+    result = benchmark.run("track-measured", data=[walk, run], built_in="fixed EKF", height_m=1.2)
+    assert result.scores.score.tolist() == pytest.approx([result.scores.score[0]] * 3)
+
+
 def test_a_wide_log_with_dates_scores_like_the_long_one(walk):
     def dated(table):
         return table.assign(time_s=pd.Timestamp("2025-05-01") + pd.to_timedelta(table.time_s, "s"))
@@ -290,6 +331,9 @@ def test_a_wide_log_with_dates_scores_like_the_long_one(walk):
     ("changes", "advice"),
     [
         ({"truth": lambda t: t.eval("time_s = time_s + 100")}, "truth does not overlap the log"),
+        ({"log": lambda t: t.eval("time_s = time_s + 1.7e9")}, r"ends at 5\.9\d* s.* from -1\.7e"),
+        ({"log": lambda t: t.eval("range_m = range_m * 100")}, "each column's unit"),
+        ({"truth": lambda t: t * [1, 1000, 1000, 1000]}, "each column's unit"),
         ({"log": lambda t: t.assign(tag=t.index % 2)}, "several tags"),
         ({"log": lambda t: pd.concat([t, t])}, "clock goes back"),
         ({"anchors": lambda t: t[1:]}, "has ranges to 'A1'"),

@@ -118,6 +118,13 @@ def test_set_up_runs_once_and_a_method_without_state_keeps_its_process(written):
     assert Path("log").read_text() == "loaded "
 
 
+def test_a_file_can_pickle_its_own_classes_and_keeps_its_process(written):
+    source = "from multiprocessing import current_process\nfrom pickle import dumps, loads\n"
+    source += "class Net: pass\ndef method(x): return loads(dumps(Net())) and current_process().pid"
+    table = asked(written("mine.py", source))
+    assert table.value.notna().all() and table.value.nunique() == 1
+
+
 def test_global_random_numbers_differ_between_trials_and_repeat_between_runs():
     first, second = (asked(lambda _: np.random.rand()).value for _ in range(2))  # noqa: NPY002
     assert first.is_unique and first.tolist() == second.tolist()

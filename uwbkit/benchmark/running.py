@@ -14,6 +14,7 @@ from uwbkit.benchmark.result import Result
 from uwbkit.montecarlo import workers
 from uwbkit.montecarlo.fingerprint import library_versions
 from uwbkit.montecarlo.packing import pack
+from uwbkit.tasks.loop import Methods
 from uwbkit.tasks.parameters import first_problem
 from uwbkit.tasks.scores import score_table
 from uwbkit.tasks.task import Task, score_methods
@@ -115,35 +116,13 @@ def run(
     points = [parameters | {swept: value} for value in values] if swept else [parameters]
     prepared = [_prepared(kind, own, point, timeout_s) for point in points]
     asked = {"data": data, "test": test, "inputs": inputs, "columns": columns or None}
-    asked |= {"height_m": height_m, "lead_taps": lead_taps}
-    asked = {name: value for name, value in asked.items() if value is not None}
-    if asked and not kind.datasets:
-        raise ValueError(
-            f"{task} simulates its trials: `{next(iter(asked))}` is for a measured task"
-        )
-    sources = kind.data_of(**asked) if kind.datasets else None  # type: ignore[attr-defined]
+    sources = _checked_data(task, asked | {"height_m": height_m, "lead_taps": lead_taps})
 
-    all_trials, all_scores = list[pd.DataFrame](), list[pd.DataFrame]()
     with workers.chosen(jobs, scheduler):
         if workers.scheduler_address() or workers.default_n_jobs() > 1:
             pack(prepared[0][1])  # refuses, before the work, a method that cannot be sent
-        for point, (settings, users_methods) in zip(points, prepared, strict=True):
-            table = settings.built_in(sources) if sources else settings.methods()
-            rivals = {name: table[name] for name in _checked_built_in(table, built_in, own)}
-            entered = users_methods | rivals
-            contests = settings.contests(entered, sources) if sources else [(entered, None)]
-            trials = pd.concat(
-                [
-                    score_methods(settings, group, batches, label=task)
-                    for group, batches in contests
-                ],
-                ignore_index=True,
-            )
-            scores = score_table(trials, kind.score, list(rivals))
-            for results, rows in ((all_trials, trials), (all_scores, scores)):
-                results.append(
-                    rows.assign(**{swept: [point[swept]] * len(rows)}) if swept else rows
-                )
+        outcomes = [_compared(*each, built_in, sources, task) for each in prepared]
+    scores, trials = (_joined(tables, swept, values) for tables in zip(*outcomes, strict=True))
     settings_used = dataclasses.asdict(prepared[0][0]) | {
         name: value for name, value in parameters.items() if not hasattr(kind, name)
     }
@@ -157,8 +136,40 @@ def run(
         "versions": {"uwbkit": uwbkit.__version__, **library_versions()},
         **(sources.record() if sources else {"notes": [], "credits": []}),
     }
-    scores, trials = (pd.concat(rows, ignore_index=True) for rows in (all_scores, all_trials))
-    return Result(scores, trials, record, kind.score, tuple(table))
+    rivals = tuple(name for name in scores["method"].unique() if name not in own)
+    return Result(scores, trials, record, kind.score, rivals)
+
+
+def _compared(
+    task: Any, own: Methods, built_in: Sequence[str] | None, data: Any, label: str
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The scores and the trials of the user's methods and of the chosen built-in ones."""
+    contests = task.contests(data) if data else [(task.methods(), None)]
+    rivals = _checked_built_in([name for table, _ in contests for name in table], built_in, own)
+    rows = []
+    for table, batches in contests:
+        if methods := {**own, **{name: table[name] for name in rivals if name in table}}:
+            rows.append(score_methods(task, methods, batches, label))
+        own = {}  # the user's methods enter only the first contest
+    trials = pd.concat(rows, ignore_index=True)
+    return score_table(trials, task.score, rivals), trials
+
+
+def _joined(tables: Sequence[pd.DataFrame], swept: str, values: list[Any]) -> pd.DataFrame:
+    """One table from those at each swept value, with a column for that value."""
+    joined = pd.concat(tables, ignore_index=True)
+    if swept:
+        joined[swept] = [values[k] for k, table in enumerate(tables) for _ in table.index]
+    return joined
+
+
+def _checked_data(task: str, options: Mapping[str, Any]) -> Any:
+    """The `Data` that the options ask for, or None for a task that simulates its trials."""
+    kind: Any = task_type(task)
+    given = {name: value for name, value in options.items() if value is not None}
+    if given and not kind.datasets:
+        raise ValueError(f"{task} simulates its trials: `{min(given)}` is for a measured task")
+    return kind.data_of(**given) if kind.datasets else None
 
 
 def _checked_methods(methods: Mapping[str, Any]) -> dict[str, Any]:
@@ -212,14 +223,10 @@ def _prepared(
     return settings, users_methods
 
 
-def _checked_built_in(
-    table: Mapping[str, Any], built_in: Sequence[str] | None, own: Mapping[str, Any]
-) -> list[str]:
-    if taken := set(own) & set(table):
+def _checked_built_in(known: list[str], asked: Sequence[str] | None, own: Methods) -> list[str]:
+    if taken := set(own) & set(known):
         raise ValueError(f"{min(taken)!r} is the name of a built-in method: give yours another")
-    names = list(
-        table if built_in is None else [built_in] if isinstance(built_in, str) else built_in
-    )
-    if not names or not set(names) <= set(table):
-        raise ValueError(f"`built_in` takes one or more of: {', '.join(table)}")
+    names = known if asked is None else [asked] if isinstance(asked, str) else list(asked)
+    if not names or not set(names) <= set(known):
+        raise ValueError(f"`built_in` takes one or more of: {', '.join(known)}")
     return names

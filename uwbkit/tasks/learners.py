@@ -17,6 +17,7 @@ from sklearn.ensemble import (
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
 from uwbkit.identification import LSSVM, MIBC, SVDD, balanced_boosting, balanced_logistic
@@ -110,8 +111,10 @@ def accept_estimator(method: Any, ways_to_ask: tuple[str, ...] = _WAYS_TO_ASK) -
 def fitted(
     estimator: Any, features: np.ndarray, target: np.ndarray, groups: np.ndarray | None = None
 ) -> Any:
-    """A fitted copy, which is told the groups if it can use them."""
-    extra = {"groups": groups} if has_fit_parameter(estimator, "groups") else {}
+    """A fitted copy. It is given the groups if it takes them, or if its splitter `cv` does."""
+    splitter = get_routing_for_object(getattr(estimator, "cv", None))
+    takes_groups = has_fit_parameter(estimator, "groups") or splitter.consumes("split", ["groups"])
+    extra = {"groups": groups} if takes_groups else {}
     model = clone(estimator, safe=False)
     # A fall back to the constant is a result here, and needs no warning.
     with warnings.catch_warnings(action="ignore", category=NoGainWarning):

@@ -1,8 +1,10 @@
 """Identification and mitigation on measured links, split by link, position or room."""
 
 import dataclasses
+import warnings
 from collections.abc import Iterator, Sequence
 from functools import partial
+from operator import attrgetter
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
@@ -118,84 +120,76 @@ class MeasuredLinks(MeasuredTask):
     options = ("inputs", "columns", "lead_taps")
     one_by_one = True
     targets: ClassVar[tuple[str, ...]]  # the columns that the truth comes from
+    inputs: ClassVar[Any]  # static: (LinkTable) -> what a learner sees of each row
+    target: ClassVar[Any]  # static: (LinkTable) -> what it must predict of each row
     cir_methods: ClassVar[Any]  # static: () -> the built-in learners of raw CIRs
 
-    def built_in(self, data: Data) -> dict[str, Any]:
-        return self.methods() | (self.cir_methods() if data.inputs == "cir" else {})
-
-    def contests(self, methods: Methods, data: Data) -> list[tuple[Methods, Sequence[Batch]]]:
+    def contests(self, data: Data) -> list[tuple[Methods, Sequence[Batch]]]:
         """A learner of raw CIRs also faces the learners of the six features, on the same folds."""
-        if data.inputs != "cir":
-            return super().contests(methods, data)
-        usual = {name: methods[name] for name in self.methods() if name in methods}
-        raw = {name: method for name, method in methods.items() if name not in usual}
-        pairs = (raw, data), (usual, dataclasses.replace(data, inputs="features"))
-        contests = [(group, self.batches_from(its_data)) for group, its_data in pairs]
-        return [contest for contest in contests if contest[0]]
+        raw = [(self.cir_methods(), self.batches_from(data))] if data.inputs == "cir" else []
+        return [*raw, *super().contests(dataclasses.replace(data, inputs="features"))]
 
     def batches_from(self, data: Data) -> list[Batch]:
-        is_raw, first = data.inputs == "cir", data.data[0]
-        rows = {source: self._rows(source, data) for source in (*data.data, *data.test)}
-        tables = {source: LinkTable.of(each, is_raw=is_raw) for source, each in rows.items()}
+        table_of, first = partial(LinkTable.of, is_raw=data.inputs == "cir"), data.data[0]
+        rows = {source: _rows_of(source, data) for source in (*data.data, *data.test)}
+        if data.test:
+            rows = {s: _with_features_of(s, each, first, rows[first]) for s, each in rows.items()}
+        rows = {source: self._whole_rows(source, each, data) for source, each in rows.items()}
+        scored = {source: table_of(rows[source]) for source in data.test or data.data}
+        for source, table in scored.items():
+            source.check_groups(table.group)
+            self._check_classes(source, table)
+        cases = {source.name: table for source, table in scored.items()}
         if not data.test:
-            for source, table in tables.items():
-                self._check_scored(source, table)
+            for source, table in scored.items():
                 self._note_sample(source, len(table.group) * (1 - 1 / self.n_link_folds))
-            return self.folds_of({source.name: table for source, table in tables.items()})
+            return self.folds_of(cases)
 
-        rows = {s: _with_features_of(s, each, first, rows[first]) for s, each in rows.items()}
-        train = LinkTable.of(pd.concat(rows[source] for source in data.data), is_raw=is_raw)
+        train = table_of(pd.concat(rows[source] for source in data.data))
         self._check_classes(first, train)
         self._note_sample(first, len(train.group))
-        tests = {source: LinkTable.of(rows[source], is_raw=is_raw) for source in data.test}
-        for source, test in tests.items():
-            self._check_scored(source, test)
+        for source, test in scored.items():
             check_apart(source, (train.signal, train.group), (test.signal, test.group))
-        return self.transfers_of(train, {source.name: test for source, test in tests.items()})
+        return self.transfers_of(train, cases)
 
-    def _rows(self, source: Source, data: Data) -> pd.DataFrame:
-        """A source as a table of features, without the rows that lack a needed value."""
-        links, is_raw = source.links(data), data.inputs == "cir"
-        if isinstance(links, Captures):
-            rows = _as_table(with_a_range(links) if source.public_set else links, is_raw)
-        elif is_raw:
-            raise source.refusal("it has features and no CIRs: leave out `inputs`")
-        else:
-            rows = links
+    def _whole_rows(self, source: Source, rows: pd.DataFrame, data: Data) -> pd.DataFrame:
+        """A source's checked rows, without those that lack a needed value."""
         source.require(rows, ["group", *self.targets])
-        signal = _signal(rows)
-        if signal.columns.empty:
+        is_filled = _signal(rows).abs() < np.inf
+        if is_filled.columns.empty:
             raise source.refusal("it has no feature: add a numeric column that holds values")
-        is_whole = rows["group"].notna() & np.isfinite(signal.to_numpy(float)).all(axis=1)
-        for name in self.targets:
-            is_whole &= rows[name].notna() if name == "nlos" else rows[name].between(1e-9, 1e9)
-        if not is_whole.any():
-            raise source.refusal(f"no row has a group, {', '.join(self.targets)} and every feature")
-        if not is_whole.all():
-            source.note(
-                f"{(~is_whole).sum():,} of {len(rows):,} rows were left out, for an empty cell "
-                "or a range that is not positive"
-            )
-        if not isinstance(links, Captures) and not source.public_set:
-            self._check_features(source, rows[is_whole])
-        elif is_raw:
-            source.note('your methods and those named "CIR" got raw CIRs, the others six features')
-        return rows[is_whole]
+        # Leaving out the rows would lose most of the data for the sake of one column.
+        for name in is_filled.columns[is_filled.mean() < 0.5]:
+            raise source.refusal(f"the column {name!r} is empty in most rows: fill or remove it")
+        for name in ("group", *self.targets):
+            is_range = name.endswith("_m")
+            is_filled[name] = rows[name].between(1e-9, 1e9) if is_range else rows[name].notna()
+        whole, worst = rows[is_filled.all(axis=1)], is_filled.sum().idxmin()
+        cause = f"an empty cell or an impossible value, most often in {worst!r}"
+        if whole.empty:
+            raise source.refusal(f"every row has {cause}")
+        if n_lost := len(rows) - len(whole):
+            source.note(f"{n_lost:,} of {len(rows):,} rows were left out, for {cause}")
+        if "range_m" in self.targets:
+            source.check_units(whole)
+        if isinstance(source.links(data), pd.DataFrame) and not source.public_set:
+            self._check_features(source, whole)
+        return whole
 
     def _check_features(self, source: Source, rows: pd.DataFrame) -> None:
-        """Every other numeric column is a feature, so one of them may give the answer away."""
-        signal = _signal(rows)
-        with np.errstate(all="ignore"):  # a constant column has no correlation
-            target = pd.Series(self.target(LinkTable.of(rows)), rows.index, float)
-            closeness = signal.corrwith(target).abs() if len(rows) > 2 else pd.Series()
-        for name in closeness.index[closeness > _COPY_CORRELATION]:
-            raise source.refusal(f"the column {name!r} is a copy of the answer: remove it")
+        """Every other numeric column is a feature, so one of them may give the answer away.
+
+        The range error does so for the label too, and needs a survey just as the label does.
+        """
+        signal, table = _signal(rows), LinkTable.of(rows)
+        for what, values in (("answer", self.target(table)), ("range error", table.error_m)):
+            # A constant or an absent column has no correlation.
+            with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+                closeness = signal.corrwith(pd.Series(values, rows.index, float)).abs()
+            for name in closeness.index[(closeness > _COPY_CORRELATION) & (len(rows) > 2)]:
+                raise source.refusal(f"the column {name!r} is a copy of the {what}: remove it")
         more = ", ..." if signal.shape[1] > _MOST_NAMES_SHOWN else ""
         source.note(f"the features are {', '.join(signal.columns[:_MOST_NAMES_SHOWN])}{more}")
-
-    def _check_scored(self, source: Source, table: LinkTable) -> None:
-        source.check_groups(table.group)
-        self._check_classes(source, table)
 
     def _check_classes(self, source: Source, table: LinkTable) -> None:
         if "nlos" in self.targets and (n_groups := _groups_by_class(table)).min() < 2:
@@ -231,16 +225,6 @@ class MeasuredLinks(MeasuredTask):
             for train, test in self.folds(table, deal, by_row=by_row)
         ]
 
-    @staticmethod
-    def inputs(table: LinkTable) -> np.ndarray:
-        """What a learner sees of each row."""
-        raise NotImplementedError
-
-    @staticmethod
-    def target(table: LinkTable) -> np.ndarray:
-        """What a learner must predict of each row."""
-        raise NotImplementedError
-
     def collect(self, rows: pd.DataFrame) -> pd.DataFrame:
         """Each group's mean over its rows and over the deals, from the folds' sums."""
         by_trial = rows.groupby(["method", "case", "trial"], sort=False)
@@ -265,6 +249,21 @@ class MeasuredLinks(MeasuredTask):
         for train, test in splitter.split(table.signal, strata, groups):
             if len(test):
                 yield training_sample(train, self.n_training_rows, rng), test
+
+
+def _rows_of(source: Source, data: Data) -> pd.DataFrame:
+    """A source as a table of features, or of the windows of its CIRs."""
+    links, is_raw = source.links(data), data.inputs == "cir"
+    if isinstance(links, Captures):
+        if is_raw:
+            source.note('your methods and those named "CIR" got raw CIRs, the others six features')
+        return _as_table(with_a_range(links) if source.public_set else links, is_raw)
+    if is_raw:
+        raise source.refusal(
+            "it has features and no CIRs: name the taps' columns CIR0, CIR1, ..., or leave out "
+            "`inputs`"
+        )
+    return links
 
 
 def _groups_by_class(table: LinkTable) -> np.ndarray:
@@ -299,15 +298,9 @@ class NlosMeasured(MeasuredLinks):
     accept = staticmethod(learners.accept_estimator)
     ask = staticmethod(learners.classify)
     targets = ("nlos",)
+    inputs = attrgetter("signal")
+    target = attrgetter("is_nlos")
     cir_methods = staticmethod(learners.cir_classifiers)
-
-    @staticmethod
-    def inputs(table: LinkTable) -> np.ndarray:
-        return table.signal
-
-    @staticmethod
-    def target(table: LinkTable) -> np.ndarray:
-        return table.is_nlos
 
     @staticmethod
     def grade(answer: pd.DataFrame | None, truth: LinkTable) -> list[Any]:
@@ -334,17 +327,12 @@ class ErrorMeasured(MeasuredLinks):
 
     form = "a scikit-learn regressor"
     score = Score("Mean absolute error (m)", "A failure is scored as a range of zero.")
+    accept = staticmethod(partial(learners.accept_estimator, ways_to_ask=("predict",)))
     ask = staticmethod(learners.regress)
     targets = ("range_m", "true_range_m")
+    inputs = attrgetter("features")
+    target = attrgetter("error_m")
     cir_methods = staticmethod(learners.cir_regressors)
-
-    @staticmethod
-    def inputs(table: LinkTable) -> np.ndarray:
-        return table.features
-
-    @staticmethod
-    def target(table: LinkTable) -> np.ndarray:
-        return table.error_m
 
     @staticmethod
     def grade(answer: pd.DataFrame | None, truth: LinkTable) -> list[Any]:
@@ -362,10 +350,6 @@ class ErrorMeasured(MeasuredLinks):
                 learned_share=answer["learned_share"],
             )
         return _sums_by_group(rows, truth, problem)
-
-    @staticmethod
-    def accept(method: Any) -> Any:
-        return learners.accept_estimator(method, ("predict",))
 
     def methods(self) -> dict[str, Any]:
         return learners.regressors(self.interval_coverage)

@@ -30,12 +30,16 @@ def own_run(source: Source, data: Data) -> Run:
     except ValueError as error:
         raise source.refusal(str(error)) from None
     if (n_covered := truth.covers(time_s).sum()) < N_STRETCHES:
-        log_s = run.log[TIME]
+        start_s, end_s = run.log[TIME].iloc[[0, -1]]
+        first_s, last_s = truth.time_s[[0, -1]] - start_s
         raise source.refusal(
-            f"the truth does not overlap the log at {N_STRETCHES} of its times: the log runs from "
-            f"{log_s.min():.6g} to {log_s.max():.6g} s, and the truth from {truth.time_s[0]:.6g} "
-            f"to {truth.time_s[-1]:.6g} s. Put both on one clock, in one unit"
+            f"the truth does not overlap the log at {N_STRETCHES} of its times. Counted from the "
+            f"log's start, the log ends at {end_s - start_s:.6g} s, and the truth runs from "
+            f"{first_s:.6g} to {last_s:.6g} s. Put both on one clock, in one unit"
         )
+    has_heights = run.height_m is not None or run.truth.filter(["z_m"]).notna().any(axis=None)
+    in_2d = replace(run, anchors=run.anchors[[ANCHOR, *AXES[:2]]])
+    source.check_units(survey_of(run if has_heights else in_2d))
     if n_covered < 0.99 * len(time_s):
         source.note(f"the truth covers {n_covered / len(time_s):.0%} of the log's times")
     if "z_m" in run.anchors:
@@ -75,7 +79,8 @@ def _tidy(run: Run) -> Run:
         raise ValueError("the log has several tags, and a truth is one tag's: keep that tag's rows")
     clock = Clock.of(table.stamps)
     time_s = clock.seconds(table.stamps)[table.row]
-    is_whole = np.isfinite(time_s + table.range_m) & (table.anchor >= 0)
+    # Boards report a failed exchange as a range of 0 or -1, which would mislead a plain tracker.
+    is_whole = np.isfinite(time_s + table.range_m) & (table.range_m > 0) & (table.anchor >= 0)
     if not is_whole.any():
         raise ValueError("the log has no row with a time, an anchor and a range")
     if stretches(time_s[is_whole], table.anchor[is_whole]).any():

@@ -30,6 +30,7 @@ SIMULATED = "simulated"
 N_SIMULATED_ROOMS = 40
 MIN_GROUPS = 4  # resampling fewer gives no interval worth printing
 _GROUPS_COMPARED = 200  # plenty to tell whether two sets share their groups
+_UNIT_RATIO = 2.5  # feet and metres differ by a factor of 3.3, and other units by more
 _FEW_GROUPS = 10  # with fewer, a percentile bootstrap's interval is clearly too narrow
 
 
@@ -84,12 +85,14 @@ class Source:
             raise self.refusal("a run is for track-measured: give captures or a table")
         if isinstance(given, Path) and given.is_dir():  # as `uwbkit simulate --captures` writes it
             given = given / "captures.csv"
+            if not given.is_file():
+                raise self.refusal("this folder has no captures.csv: name the table in it")
         links, listed = read_labelled(given, data.columns, data.lead_taps)
         self.hash_files([given, *listed] if isinstance(given, Path) else listed)
         return links
 
-    def check_groups(self, group: np.ndarray) -> int:
-        """The number of groups, which are the trials. It must allow an interval."""
+    def check_groups(self, group: np.ndarray) -> None:
+        """Refuse too few groups for an interval. The groups are the trials."""
         n_groups = len(pd.unique(group))
         if n_groups < MIN_GROUPS:
             raise self.refusal(
@@ -98,7 +101,20 @@ class Source:
             )
         if n_groups < _FEW_GROUPS:
             self.note(f"with only {n_groups} groups, the intervals are too narrow")
-        return n_groups
+
+    def check_units(self, rows: pd.DataFrame) -> None:
+        """Refuse a ``range_m`` and a ``true_range_m`` that are in different units.
+
+        Another unit scales both their level and their spread. The antennas' delay, which a method
+        may learn, moves only the level.
+        """
+        low, middle, high = rows[["range_m", "true_range_m"]].quantile([0.25, 0.5, 0.75]).to_numpy()
+        ranges, true_ranges = np.transpose([middle, high - low])
+        if all(ranges > _UNIT_RATIO * true_ranges) or all(true_ranges > _UNIT_RATIO * ranges):
+            raise self.refusal(
+                f"its ranges are about {middle[0]:.3g}, and the true ones about {middle[1]:.3g}: "
+                "put each column's unit in its name, as in range_cm, true_range_ft or x_mm"
+            )
 
     def require(self, table: pd.DataFrame, needed: Iterable[str]) -> None:
         """Refuse a source that lacks one of the `needed` columns, and say why it is needed."""
@@ -220,13 +236,12 @@ class MeasuredTask(Task):
     def batches(self) -> Sequence[Batch]:
         return self.batches_from(self.data_of())
 
-    def built_in(self, data: Data) -> dict[str, Any]:
-        """The built-in methods for these data."""
-        return self.methods()
+    def contests(self, data: Data) -> list[tuple[Methods, Sequence[Batch]]]:
+        """Each group of built-in methods that gets the same inputs, with its batches.
 
-    def contests(self, methods: Methods, data: Data) -> list[tuple[Methods, Sequence[Batch]]]:
-        """Each group of methods that gets the same inputs, with its batches."""
-        return [(methods, self.batches_from(data))]
+        A user's methods get the inputs of the first group.
+        """
+        return [(self.methods(), self.batches_from(data))]
 
     @classmethod
     def data_of(cls, data: Any = None, test: Any = None, **options: Any) -> Data:
@@ -272,7 +287,8 @@ class MeasuredTask(Task):
                 "yours, or run from another folder"
             )
         if item not in sets and not path.exists():
-            kind = "does not suit this task" if item in registry() else "is not a file or a folder"
+            is_a_set = item in (*registry(), SIMULATED)
+            kind = "does not suit this task" if is_a_set else "is not a file or a folder"
             raise ValueError(f"`{role}`: {item} {kind}. The task's sets are {', '.join(sets)}")
         return item if item in sets else path
 

@@ -17,15 +17,7 @@ from uwbkit.features import cir_features
 from uwbkit.recordings import TAP_S, Captures
 from uwbkit.tasks.loop import Batch, Trial
 from uwbkit.tasks.parameters import CHECKED
-from uwbkit.tasks.sources import (
-    SIMULATED,
-    Data,
-    MeasuredTask,
-    Source,
-    check_apart,
-    described,
-    group_labels,
-)
+from uwbkit.tasks.sources import Data, MeasuredTask, Source, check_apart, described, group_labels
 from uwbkit.tasks.toa import Reception, ToaTask, scored
 from uwbkit.toa.align import align_frames
 from uwbkit.toa.thresholds import Threshold
@@ -33,6 +25,7 @@ from uwbkit.units import SPEED_OF_LIGHT_M_S
 
 GUARD_TAPS = 256  # or as many as a shorter CIR has
 _LEAST_GUARD_TAPS = 32  # fewer cannot show the noise's level
+_MOST_SPAN_M = 1.0  # of the true ranges of one link: the tag may sway, or creep
 _MOST_FOLDS = 50  # up to so many links, each is held out alone
 SEARCH_TAPS = 64  # on each side of the strongest tap: 19 m, more than the apartment is long
 RECEIVER: dict[str, Any] = {
@@ -52,7 +45,6 @@ class ToaMeasured(ToaTask, MeasuredTask):
     """The first path in a DW1000's repeated CIRs, on 36 static links. `pulse` is None."""
 
     datasets = ("apartment",)
-    other_sets = (SIMULATED,)
     options = ("columns", "lead_taps")
 
     def methods(self) -> dict[str, Any]:
@@ -106,6 +98,13 @@ def _checked_links(source: Source, data: Data) -> Captures:
     is_kept = about["group"].isin(about.loc[is_ranged, "group"].dropna()).to_numpy()
     if not is_kept.any():
         raise source.refusal("no row has a group, a range and a true range")
+    source.check_units(about[is_ranged])
+    span_m = about[is_ranged].groupby("group")["true_range_m"].agg(np.ptp)
+    if span_m.max() > _MOST_SPAN_M:
+        raise source.refusal(
+            f"the true ranges of the group {span_m.idxmax()} differ by {span_m.max():.1f} m. A "
+            "group's CIRs are combined as frames of one channel, so make each static link a group"
+        )
     if not is_kept.all():
         source.note(f"{(~is_kept).sum():,} captures were left out, as their groups have no range")
         captures = captures[is_kept]

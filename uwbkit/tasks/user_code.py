@@ -57,15 +57,16 @@ class MethodFile:
         self.path, self.name, self.source = path.resolve(), name, path.read_bytes()
 
     def load(self) -> Any:
-        """Run the file as Python would run a script, and return the method."""
-        module = sys.modules["uwbkit_method"] = ModuleType("uwbkit_method")
+        """Run the file as Python would import it, and return the method."""
+        # Under the file's own name, pickle and the method's own workers can find its classes.
+        name = "uwbkit_method" if self.path.stem in sys.modules else self.path.stem
+        module = sys.modules[name] = _files_run[name] = ModuleType(name)
         module.__file__ = str(self.path)
         sys.path.insert(0, str(self.path.parent))
         try:
             exec(compile(self.source, self.path, "exec"), defined := vars(module))
         except BaseException as error:
             raise ValueError(f"{self.path} does not run: {describe_error(error)}") from None
-        del sys.modules["uwbkit_method"]  # its code is then hashed by value, like a notebook's
         if self.name not in defined:
             known = [key for key, item in defined.items() if callable(item) or hasattr(item, "fit")]
             listed = ", ".join(known) or "no method"
@@ -224,6 +225,7 @@ def _kill(process: psutil.Process) -> None:
 _code: UserCode
 _loaded: tuple[Any, set[str], Callable[[], bool]] | None = None  # see `_load`
 _answerer: _Child
+_files_run: dict[str, ModuleType] = {}
 
 
 def _become_child(code: UserCode, parent_id: int) -> None:
@@ -253,10 +255,8 @@ def _load() -> set[str]:
         contents = [(package, set(package)) for package in packages]
         try:
             method, taken = _code.load()
-        except ValueError as error:
-            raise ValueError(
-                str(error)
-            ) from None  # a class of the user's must not reach the caller
+        except ValueError as error:  # perhaps a class of the user's, which the caller cannot load
+            raise ValueError(str(error)) from None
         except BaseException as error:
             cause = describe_error(error)
             raise ValueError(f"the method {_code.name!r} does not load: {cause}") from None
@@ -274,7 +274,11 @@ def _state(method: Any, contents: list[tuple[dict[str, Any], set[str]]]) -> byte
         if len(package) != len(names)
         for name in sorted(package.keys() - names - {"__warningregistry__"})
     ]
-    return Hasher().key((method, [each for each in added if not isinstance(each, ModuleType)]))
+    for name in _files_run:  # code that cannot be imported is hashed by value, like a notebook's
+        sys.modules.pop(name, None)
+    key = Hasher().key((method, [each for each in added if not isinstance(each, ModuleType)]))
+    sys.modules.update(_files_run)
+    return key
 
 
 def _pass_on(question: Path) -> tuple[Any, str, bool]:
