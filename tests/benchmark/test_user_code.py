@@ -115,6 +115,7 @@ def test_set_up_runs_once_and_a_method_without_state_keeps_its_process(written):
     method = written("mine.py", source + "def method(x): return current_process().pid")
     (process,) = set(asked(method).value)
     assert process != os.getpid()
+    assert not psutil.pid_exists(process)
     assert Path("log").read_text() == "loaded "
 
 

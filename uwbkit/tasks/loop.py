@@ -174,8 +174,8 @@ def _run_batches(
                 graded = grade(answer, trial.truth)
                 about = {"_batch": number, "_trial": place, "_failed": bool(problem)}
                 for row in [graded] if isinstance(graded, Mapping) else graded:
-                    about["problem"] = problem or row.get("problem", "")
-                    rows.append({"method": name, **trial.labels, **row, **about})
+                    why = {"problem": problem or row.get("problem", "")}
+                    rows.append({"method": name, **trial.labels, **row, **about, **why})
     return pd.DataFrame(rows)
 
 

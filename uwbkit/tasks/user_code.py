@@ -43,6 +43,7 @@ from uwbkit.tasks.task import Task, accepted, parameter_names
 TIMEOUT_S = 600.0
 _LONGEST_TIMEOUT_S = 1_000_000
 _LEAST_LOADING_S = 120.0  # a short limit on answers must leave time to import a large library
+_COLLECTING_S = 0.5
 # Only Linux can safely copy a process. Elsewhere, each child starts Python and loads the method.
 _START_METHOD = "fork" if sys.platform == "linux" else "loky"
 _ENDED = "its process ended: it exited, crashed or ran out of memory"
@@ -185,7 +186,8 @@ class _Child:
         self._pool = self._running.enter_context(
             ProcessPoolExecutor(1, context, _become_child, (self.code, os.getpid()))
         )
-        self._running.callback(_kill, psutil.Process(self._pool.submit(os.getpid).result()))
+        process = psutil.Process(self._pool.submit(os.getpid).result())
+        self._running.callback(_kill_family, process)
         limit_s = max(self.code.timeout_s, _LEAST_LOADING_S)
         try:
             return self._pool.submit(_load).result(limit_s)
@@ -213,12 +215,20 @@ class _Child:
         self._running = None
 
 
-def _kill(process: psutil.Process) -> None:
+def _kill_family(process: psutil.Process) -> None:
     """End a process and all that it started."""
     with suppress(psutil.NoSuchProcess):
-        for each in [*process.children(recursive=True), process]:
-            with suppress(psutil.NoSuchProcess):
-                each.kill()
+        # It gets a moment to collect its children. Otherwise they would stay as zombies in a
+        # container, and their processor time would count for nobody. It may start more meanwhile.
+        psutil.wait_procs(_kill(process.children(recursive=True)), _COLLECTING_S)
+        _kill([*process.children(recursive=True), process])
+
+
+def _kill(processes: list[psutil.Process]) -> list[psutil.Process]:
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+    return processes
 
 
 # The rest runs in a child, whose method is kept here.
@@ -238,7 +248,7 @@ def _become_child(code: UserCode, parent_id: int) -> None:
     def end_with_parent() -> None:
         with suppress(psutil.NoSuchProcess):
             psutil.Process(parent_id).wait()
-        _kill(psutil.Process())
+        _kill_family(psutil.Process())
 
     threading.Thread(target=end_with_parent, daemon=True).start()
 
