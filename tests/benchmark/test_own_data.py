@@ -269,6 +269,12 @@ def test_a_window_too_short_for_a_guard_is_refused(rng):
         benchmark.run("toa-measured", data=table)
 
 
+def test_a_cir_table_without_one_whole_capture_is_refused(rng):
+    table = as_table(made_up_captures(rng, 8, 100, 20)).assign(group=range(8), CIR99=np.nan)
+    with pytest.raises(ValueError, match="every capture has an empty cell"):
+        benchmark.run("nlos-measured", data=table)
+
+
 def test_the_links_of_a_room_are_not_combined_as_frames_of_one_link(walk):
     captures = read_cirs(walk / "captures.csv")
     in_rooms = replace(captures, group=np.arange(len(captures)) // 20)

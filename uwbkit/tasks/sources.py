@@ -71,6 +71,8 @@ class Source:
         """The source's CIRs, or its table of features. It is read once."""
         if self._links is None:
             self._links = self._read_links(data)
+            if not len(self._links):
+                raise self.refusal("every capture has an empty cell, or no signal")
             if isinstance(self._links, Captures) and self._links.n_skipped and not self.public_set:
                 self.note(f"{self._links.n_skipped:,} incomplete captures were left out")
         return self._links
