@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy import stats
 
 from uwbkit import metrics
 
@@ -22,3 +23,20 @@ def test_bootstrap_samples_stay_paired(rng):
     values = rng.normal(size=50)
     gap = metrics.bootstrap_estimate(lambda a, b, axis: np.mean(a - b, axis), values + 1, values)
     assert (gap.low, gap.high) == pytest.approx((1, 1))
+
+
+@pytest.mark.parametrize("n_trials", [2, 101, 3001])
+def test_intervals_equal_scipys(rng, n_trials):
+    pair = rng.normal(size=(2, n_trials))
+    ours = metrics.bootstrap_estimate(metrics.rmse_ratio, *pair)
+    options = {"n_resamples": metrics.N_RESAMPLES, "method": "percentile", "paired": True}
+    theirs = stats.bootstrap(pair, metrics.rmse_ratio, rng=np.random.default_rng(0), **options)
+    assert (ours.low, ours.high) == pytest.approx(tuple(theirs.confidence_interval))
+    mean = metrics.mean_estimate(pair[0])
+    students = stats.ttest_1samp(pair[0], 0).confidence_interval()
+    assert (mean.low, mean.high) == pytest.approx(tuple(students))
+
+
+def test_a_bootstrap_refuses_samples_of_unequal_length():
+    with pytest.raises(ValueError, match="one length"):
+        metrics.bootstrap_estimate(metrics.rmse_ratio, [1, 2], [1, 2, 3])

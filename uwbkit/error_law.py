@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy import fft, stats
+from scipy import fft, special
 
 RESOLUTION_M = 0.01  # no UWB radio repeats better, so no survey may claim a sharper peak
 FLOOR_SHARE = 0.01  # probability kept for errors unlike any in the survey
@@ -188,7 +188,7 @@ def _log_density(counts: np.ndarray, bandwidth: np.ndarray) -> np.ndarray:
 
 
 def _is_clear_gain(gain_by_fold: np.ndarray) -> bool:
-    critical = stats.t.isf(_PROPORTIONAL_P_VALUE, gain_by_fold.size - 1)
+    critical = -special.stdtrit(gain_by_fold.size - 1, _PROPORTIONAL_P_VALUE)
     standard_error = gain_by_fold.std(ddof=1) / np.sqrt(gain_by_fold.size)
     # At a single distance the two kinds are the same, and differ by rounding alone.
     return bool(gain_by_fold.mean() > critical * standard_error + 1e-6)

@@ -1,7 +1,7 @@
 """Errors of ranges, positions and tracks, and estimates with 95% intervals."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import astuple, dataclass
 
 import numpy as np
@@ -12,11 +12,12 @@ from numpy.typing import ArrayLike
 CONFIDENCE = 0.95
 ELLIPSE_95 = math.sqrt(-2 * math.log(1 - CONFIDENCE))  # its half-axes, in standard deviations
 N_RESAMPLES = 999
+_TAIL = (1 - CONFIDENCE) / 2  # the probability on each side of an interval
 SPREAD_COLUMNS = ["sd_x_m", "sd_y_m", "corr_xy"]  # a track's horizontal uncertainty
 REACH_S = 0.3  # a row answers for times this near it, so one row a round of the anchors will do
 _LEAST_PENALTY_M = 1.0  # for a tag that hardly moves
 _HOLE_STEPS, _HOLE_S = 10, 1.0  # the truth is not interpolated across a hole longer than both
-_VALUES_PER_BATCH = 2_000_000  # bounds the bootstrap's memory, whatever the sample size
+_VALUES_PER_BATCH = 50_000  # of the bootstrap: so many stay in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -152,9 +153,8 @@ def mean_estimate(samples: ArrayLike) -> Estimate:
     mean = float(values.mean())
     if values.size < 2:
         return Estimate(mean, np.nan, np.nan)
-    half_width = float(
-        scipy.stats.t.ppf((1 + CONFIDENCE) / 2, values.size - 1) * scipy.stats.sem(values)
-    )
+    standard_error = values.std(ddof=1) / math.sqrt(values.size)
+    half_width = float(scipy.special.stdtrit(values.size - 1, 1 - _TAIL) * standard_error)
     return Estimate(mean, mean - half_width, mean + half_width)
 
 
@@ -174,21 +174,25 @@ def bootstrap_estimate(statistic: Callable[..., np.ndarray], *samples: ArrayLike
     its own fixed seed, so the same data always give the same interval.
     """
     arrays = [np.asarray(sample, dtype=float) for sample in samples]
+    if any(array.shape != (arrays[0].size,) for array in arrays):
+        raise ValueError("give flat samples of one length: position i of each is the same trial")
     value = float(statistic(*arrays, axis=-1))
     if arrays[0].size < 2:
         return Estimate(value, np.nan, np.nan)
-    interval = scipy.stats.bootstrap(
-        arrays,
-        statistic,
-        paired=True,
-        vectorized=True,
-        n_resamples=N_RESAMPLES,
-        batch=max(1, _VALUES_PER_BATCH // arrays[0].size),
-        confidence_level=CONFIDENCE,
-        method="percentile",
-        rng=np.random.default_rng(0),
-    ).confidence_interval
-    return Estimate(value, float(interval.low), float(interval.high))
+    # As `scipy.stats.bootstrap`, whose checks take longer than resampling a hundred trials does.
+    resampled = [
+        statistic(*(array.take(rows) for array in arrays), axis=-1)
+        for rows in _resampled_rows(arrays[0].size)
+    ]
+    low, high = np.quantile(np.concatenate(resampled), [_TAIL, 1 - _TAIL])
+    return Estimate(value, float(low), float(high))
+
+
+def _resampled_rows(n_rows: int) -> Iterator[np.ndarray]:
+    """Batches of shape (n_resamples, n_rows), drawn with replacement."""
+    rng, batch = np.random.default_rng(0), max(1, _VALUES_PER_BATCH // n_rows)
+    for start in range(0, N_RESAMPLES, batch):
+        yield rng.integers(n_rows, size=(min(batch, N_RESAMPLES - start), n_rows))
 
 
 def summarise(

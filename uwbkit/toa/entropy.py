@@ -4,7 +4,8 @@ import math
 from functools import lru_cache
 
 import numpy as np
-from scipy import special, stats
+import scipy  # which loads scipy.stats, a slow import, only when it is used
+from scipy import special
 
 from uwbkit.toa.entropy_series import EntropySeries
 
@@ -67,7 +68,7 @@ def chance_fall_nat(n_frames: int, crossing_rate: float, window: int, probabilit
     m ln m / N. In noise m is binomial. A window's distribution is that of one sample, convolved.
     """
     crossings = np.arange(n_frames + 1)
-    chance = stats.binom.pmf(crossings, n_frames, crossing_rate)
+    chance = scipy.stats.binom.pmf(crossings, n_frames, crossing_rate)
     possible = chance > probability * 1e-6
     fall_nat = special.xlogy(crossings, crossings)[possible] / n_frames
     step_nat = max(fall_nat.max(), 1 / n_frames) / _GRID_POINTS

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 import numpy as np
-from scipy import special, stats
+import scipy  # which loads scipy.stats, a slow import, only when it is used
+from scipy import special
 
 from uwbkit.compiling import compiled, inlined
 
@@ -96,7 +97,7 @@ def _terms(n_frames: int) -> np.ndarray:
 def _hazards(threshold_factor: float) -> tuple[np.ndarray, np.ndarray]:
     """Along the amplitude: -ln(1 - p) for the rarer outcome's p, and whether that is a miss."""
     amplitude = np.arange(0, threshold_factor + _CERTAIN_MARGIN, _TABLE_STEP)
-    miss = stats.ncx2.cdf(2 * threshold_factor**2, 2, 2 * amplitude**2)
+    miss = scipy.stats.ncx2.cdf(2 * threshold_factor**2, 2, 2 * amplitude**2)
     return -np.log(np.maximum(miss, 1 - miss)), miss < 0.5
 
 
