@@ -1,11 +1,14 @@
+import io
 from dataclasses import dataclass
 
 import matplotlib as mpl
+import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.image import imread
 
 from uwbkit.experiments import charts
-from uwbkit.experiments.chapter import Chapter
+from uwbkit.experiments.chapter import Chapter, pictures
 from uwbkit.experiments.runner import OUTPUT_VARIABLE
 
 CURVE = pd.DataFrame({"method": "a", "x": [1, 2], "y": [3.0, 4], "low": [2, 3], "high": [4, 5]})
@@ -41,6 +44,15 @@ def test_a_cached_figure_follows_its_data_and_the_users_settings(chapter, tmp_pa
         assert picture(CURVE) != first
     monkeypatch.setattr(charts, "panels", None)  # so that drawing again would fail
     assert picture(CURVE) == first
+
+
+@pytest.mark.parametrize("users_settings", [{}, {"figure.autolayout": True}])
+def test_a_figure_that_is_laid_out_once_looks_as_matplotlib_saves_it(users_settings):
+    curves = charts.lines(CURVE, "x", "y", title="a title")
+    with mpl.rc_context(users_settings):
+        curves.draw().savefig(plain := io.BytesIO(), dpi=110)
+        ours = pictures(curves, with_pdf=False)["png"]
+    np.testing.assert_array_equal(*(imread(io.BytesIO(png)) for png in (ours, plain.getvalue())))
 
 
 def test_a_chart_draws_any_name_in_a_look_of_its_own_and_a_bound_in_every_panel():

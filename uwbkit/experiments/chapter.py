@@ -1,6 +1,7 @@
 """What a notebook uses to show its figures, tables and claims, and to hand them to the runner."""
 
 import dataclasses
+import gc
 import io
 import os
 from collections.abc import Callable, Mapping
@@ -23,7 +24,7 @@ from uwbkit.experiments.controls import Panel
 from uwbkit.experiments.runner import OUTPUT_VARIABLE
 from uwbkit.montecarlo import cached
 from uwbkit.output import write_table
-from uwbkit.plots.style import plain_log_labels, styled
+from uwbkit.plots.style import lay_out, plain_log_labels, styled
 
 _DOTS_PER_INCH = 110
 
@@ -129,6 +130,9 @@ class Chapter(Generic[Settings]):
         """Show a panel's live controls."""
         if os.environ.get(OUTPUT_VARIABLE):
             return  # nobody is there to move them
+        # A search of the libraries' objects for garbage would double the time of some redraws.
+        gc.collect()
+        gc.freeze()
 
         def redraw(**values: Any) -> None:
             _show(pictures(partial(panel.draw, **values), with_pdf=False)["shown"], "the panel")
@@ -154,13 +158,13 @@ def pictures(
     drawn = styled(source)() if callable(source) else source
     figure = drawn.draw() if isinstance(drawn, Chart) else drawn
     plain_log_labels(figure)
+    lay_out(figure, _DOTS_PER_INCH)
     files = {kind: io.BytesIO() for kind in ("shown", "png", "pdf")}
     figure.savefig(files["png"], format="png", dpi=_DOTS_PER_INCH)
     # A palette image is a third of the size, which keeps notebooks light enough for GitHub.
     palette = Image.open(files["png"]).convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE)
     palette.save(files["shown"], format="png")
     if with_pdf:
-        figure.set_layout_engine("none")  # already laid out
         figure.savefig(files["pdf"], format="pdf", metadata={"CreationDate": None})
     return {kind: file.getvalue() for kind, file in files.items()}
 

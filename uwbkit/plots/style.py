@@ -24,6 +24,7 @@ _STYLE: dict[Any, Any] = {
     "axes.spines.right": False,
     "axes.spines.top": False,
     "axes.titlesize": 10,
+    "axes.titley": 1.0,  # or else each title measures its axes' ticks again, in every pass
     "font.size": 9.5,
     "grid.color": "#E6E6E6",
     "legend.frameon": False,
@@ -33,6 +34,7 @@ _STYLE: dict[Any, Any] = {
     "ps.fonttype": 42,
     "text.usetex": False,
 }
+_NO_LAYOUT: dict[Any, Any] = {"figure.autolayout": False, "figure.constrained_layout.use": False}
 
 
 Arguments = ParamSpec("Arguments")
@@ -73,6 +75,15 @@ def new_figure(
     figure = _StyledFigure(figsize=(width_in, height_in), layout="constrained")
     axes = figure.subplots(n_rows, n_columns, squeeze=False, **subplot_options)
     return figure, list(np.ravel(axes))
+
+
+def lay_out(figure: Figure, dots_per_inch: float) -> None:
+    """Place the axes for good. While a figure has a layout engine, `savefig` draws it twice."""
+    with mpl.rc_context(_STYLE | _NO_LAYOUT):
+        if engine := figure.get_layout_engine():
+            figure.set_dpi(dots_per_inch)
+            engine.execute(figure)
+        figure.set_layout_engine(None)
 
 
 def save_figure(figure: Figure, path: Path, **options: Any) -> None:
