@@ -5,8 +5,11 @@ import time
 import pytest
 
 from uwbkit import progress
+from uwbkit.error_law import ErrorLaw
 from uwbkit.montecarlo import run_tasks
+from uwbkit.positioning import posterior_position
 from uwbkit.progress import waiting
+from uwbkit.tracking import track_particles
 
 
 @pytest.fixture
@@ -39,6 +42,22 @@ def test_a_kernel_leaves_its_status_for_the_runner(impatient, tmp_path, monkeypa
     with waiting("tuning"):
         assert until_shown("tuning", file.read_text)
     assert (file.read_text(), capfd.readouterr().err) == ("", "")
+
+
+def test_many_fixes_and_long_tracks_say_so(impatient, rng, monkeypatch, capfd):
+    law, anchor_m = ErrorLaw.fit(rng.normal(5, 0.1, 200), 5), [[0, 0], [6, 0], [0, 8]]
+    typical, shown = ErrorLaw.typical_log_likelihood, []
+
+    def slow(*arguments):
+        shown.append(until_shown(text, lambda: capfd.readouterr().err))
+        return typical(*arguments)
+
+    monkeypatch.setattr(ErrorLaw, "typical_log_likelihood", slow)
+    text = "posterior positions, 0 of 1 done"
+    posterior_position(anchor_m, [5, 5, 5], law)
+    text = "particle filter on 3 ranges"
+    track_particles([0, 0, 1], anchor_m, [5, 5, 5], law, rng)
+    assert shown == [True, True]
 
 
 def test_a_short_wait_is_silent(capfd):

@@ -27,6 +27,7 @@ from uwbkit.compiling import compiled, inlined
 from uwbkit.error_law import FLOOR_SHARE, MIN_SCALE_M, RESOLUTION_M, ErrorLaw
 from uwbkit.positioning.layout import SIDE_ODDS, Plane, checked_odds, in_anchor_order
 from uwbkit.positioning.least_squares import Fixes
+from uwbkit.progress import waiting
 
 _FIRST_CELLS_A_SIDE = 16
 _SPLITS_A_ROUND = {2: 64, 3: 256}  # by dimension; enough to follow a ridge or several peaks
@@ -119,13 +120,15 @@ def posterior_position(
     mean = np.full((len(is_heard), n_solved), np.nan)
     covariance = np.full((*mean.shape, n_solved), np.nan)
     faults: Counter[str] = Counter()
-    for index in np.flatnonzero(is_solvable):
-        fix = _Fix(laws, bounds, *(each[index, is_heard[index]] for each in per_range))
-        fit = _best_fit(fix, side_odds)
-        if isinstance(fit, str):
-            faults[fit] += 1
-        else:
-            mean[index], covariance[index] = fit
+    index = 0
+    with waiting(lambda: f"posterior positions, {index:,} of {len(mean):,} done"):
+        for index in np.flatnonzero(is_solvable).tolist():
+            fix = _Fix(laws, bounds, *(each[index, is_heard[index]] for each in per_range))
+            fit = _best_fit(fix, side_odds)
+            if isinstance(fit, str):
+                faults[fit] += 1
+            else:
+                mean[index], covariance[index] = fit
     for fault, count in faults.items():
         message = f"{count} of {len(mean)} fixes are NaN, since {fault}"
         warnings.warn(message, NoFixWarning, stacklevel=2)

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 
 from uwbkit.error_law import ErrorLaw
 from uwbkit.positioning.layout import coordinates, in_anchor_order
+from uwbkit.progress import waiting
 from uwbkit.tracking.cloud import Cloud, Mirror, mirror_of
 
 N_PARTICLES = 2000
@@ -207,7 +208,8 @@ def track_particles(
     groups = zip(distinct_s, pairwise([*starts, times.size]), strict=True)
     rows = ((at_s, order[start:stop]) for at_s, (start, stop) in groups)
     fixes = (tracker.update(at_s, anchors[now], ranges[now]) for at_s, now in rows)
-    table = np.fromiter(fixes, f"({n_axes},)f8, ({n_axes},)f8, ({n_axes},{n_axes})f8, ?, ?")
+    with waiting(f"particle filter on {times.size:,} ranges"):
+        table = np.fromiter(fixes, f"({n_axes},)f8, ({n_axes},)f8, ({n_axes},{n_axes})f8, ?, ?")
     return ParticleTrack(distinct_s, *(table[name].copy() for name in table.dtype.names or ()))
 
 
