@@ -3,6 +3,9 @@
 import argparse
 import importlib
 import sys
+from collections.abc import Iterator
+from types import ModuleType
+from typing import Any
 
 from threadpoolctl import threadpool_limits
 
@@ -20,6 +23,12 @@ def print_table(rows: list[dict[str, str]]) -> None:
         print(flush=True)
 
 
+def offered(modules: list[ModuleType], function: str) -> Iterator[Any]:
+    """All that this function gives, from each topic that has it."""
+    for module in modules:
+        yield from getattr(module, function, list)()
+
+
 def main() -> int:
     """Run the chosen topics."""
     parser = argparse.ArgumentParser(prog="python -m tools.speed", description=__doc__)
@@ -29,12 +38,11 @@ def main() -> int:
         parser.error(f"no topic {', '.join(unknown)}; there are {', '.join(TOPICS)}")
     modules = [importlib.import_module(f"tools.speed.{topic}") for topic in topics]
     with threadpool_limits(1):
-        speeds = [compare(pair) for module in modules for pair in module.comparisons()]
+        speeds = [compare(pair) for pair in offered(modules, "comparisons")]
         print_table(speeds)
-        print_table([grow(growth) for module in modules for growth in module.growths()])
-        for module in modules:
-            for remark in getattr(module, "remarks", list)():
-                print(remark, flush=True)
+        print_table([grow(growth) for growth in offered(modules, "growths")])
+        for remark in offered(modules, "remarks"):
+            print(remark, flush=True)
     return int(any(row["Agree"] != "yes" for row in speeds))
 
 

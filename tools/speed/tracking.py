@@ -83,8 +83,8 @@ def _svr_fit(size: int) -> Callable[[], Any]:
     return lambda: SVRPositioner(random_state=0).fit(range_m, position_m)
 
 
-def _posteriors(size: int) -> Callable[[], Any]:
-    """Eight anchors in the corners of a room, where three ranges in ten are blocked."""
+def room_ranges(n_fixes: int) -> dict[str, np.ndarray]:
+    """A survey and fixes among eight anchors in a room's corners. Three in ten are blocked."""
     rng = np.random.default_rng(0)
     anchor_m = np.array(list(product((0, 10), (0, 8), (0.2, 3))))
 
@@ -92,10 +92,16 @@ def _posteriors(size: int) -> Callable[[], Any]:
         is_blocked = rng.random(true_m.shape) < 0.3
         return rng.normal(true_m, 0.05) + is_blocked * rng.exponential(0.5, true_m.shape)
 
-    law = ErrorLaw.fit(measured_m(surveyed_m := rng.uniform(2, 15, 2000)), surveyed_m)
-    tag_m = rng.uniform([1, 1, 0.5], [9, 7, 2], (size, 1, 3))
+    survey_m = np.array([measured_m(true_m := rng.uniform(2, 15, 2000)), true_m])
+    tag_m = rng.uniform([1, 1, 0.5], [9, 7, 2], (n_fixes, 1, 3))
     range_m = measured_m(np.linalg.norm(tag_m - anchor_m, axis=-1))
-    return lambda: posterior_position(anchor_m, range_m, law)
+    return {"anchor_m": anchor_m, "range_m": range_m, "survey_m": survey_m}
+
+
+def _posteriors(size: int) -> Callable[[], Any]:
+    room = room_ranges(size)
+    law = ErrorLaw.fit(*room["survey_m"])
+    return lambda: posterior_position(room["anchor_m"], room["range_m"], law)
 
 
 def _particle_run(size: int) -> Callable[[], Any]:
