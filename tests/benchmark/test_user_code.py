@@ -119,6 +119,13 @@ def test_set_up_runs_once_and_a_method_without_state_keeps_its_process(written):
     assert Path("log").read_text() == "loaded "
 
 
+def test_a_method_that_reaches_a_web_of_objects_is_copied_and_not_hashed(written):
+    # Each list holds all the others, so there are 30! ways through them.
+    source = "web = [[] for _ in range(30)]\nfor each in web: each += web\n"
+    method = written("mine.py", source + "def method(x): web.append(x); return len(web)")
+    assert asked(method).value.tolist() == [31, 31, 31]
+
+
 def test_a_file_can_pickle_its_own_classes_and_keeps_its_process(written):
     source = "from multiprocessing import current_process\nfrom pickle import dumps, loads\n"
     source += "class Net: pass\ndef method(x): return loads(dumps(Net())) and current_process().pid"

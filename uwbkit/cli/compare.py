@@ -69,7 +69,6 @@ def run(arguments: argparse.Namespace) -> int:
         return 0
     if not arguments.task:
         raise ValueError(f"name a task: {', '.join(benchmark.TASKS)}; --list describes them")
-    benchmark.describe(arguments.task)  # an unknown task is refused before any file is run
     if arguments.out is None:
         raise ValueError("give --out DIR, the folder for the results")
     check_folder(arguments.out, FILES)

@@ -51,10 +51,12 @@ class _UnknowableError(Exception):
 class Hasher:
     """Hashes a batch of tasks. An object that they share is read once, so it must not change.
 
-    `classes` collects the classes met that no library defines, each under its hash.
+    `classes` collects the classes met that no library defines, each under its hash. There is no
+    hash once `max_objects` have been read.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, max_objects: int = sys.maxsize) -> None:
+        self._n_left = max_objects
         self.classes: dict[bytes, type] = {}
         self._finished: dict[int, tuple[bytes, Any]] = {}  # holds the object, to reserve its id
         self._depths: dict[int, int] = {}  # of the objects that are being hashed
@@ -93,6 +95,8 @@ class Hasher:
         return digest
 
     def _content(self, value: Any) -> bytes:
+        self._n_left -= 1
+        _require(self._n_left >= 0)
         kind = type(value)
         if kind in (list, tuple) and set(map(type, value)) <= _ATOMS:
             return ascii(value).encode()  # many times faster, for a column of text

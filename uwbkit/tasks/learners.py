@@ -135,11 +135,9 @@ def raw_answers(model: Any, features: np.ndarray, ways: Sequence[str] = _WAYS_TO
     return values.reshape(n_rows, -1)[np.argsort(order), -1]
 
 
-def answers(model: Any, features: np.ndarray, *, is_classifier: bool = True) -> np.ndarray:
-    """`raw_answers`, with NaN for a failure. A classifier's is above zero where it says NLOS."""
-    values = raw_answers(model, features, _WAYS_TO_ASK if is_classifier else ["predict"])
-    if not is_classifier:
-        return np.where(np.isfinite(values), values, np.nan)
+def answers(model: Any, features: np.ndarray) -> np.ndarray:
+    """A classifier's `raw_answers`, moved so that they are above zero where it says NLOS."""
+    values = raw_answers(model, features)
     return values if hasattr(model, "decision_function") else _above_half(values)
 
 
@@ -158,7 +156,8 @@ def classify(
 def regress(estimator: Any, training: tuple[np.ndarray, ...], features: np.ndarray) -> pd.DataFrame:
     """The same for range errors. A `RangeErrorRegressor` adds what it says of its own accuracy."""
     model = fitted(estimator, *training)
-    table = pd.DataFrame({"answer": answers(model, features, is_classifier=False)})
+    error_m = raw_answers(model, features, ["predict"])
+    table = pd.DataFrame({"answer": np.where(np.isfinite(error_m), error_m, np.nan)})
     if type(model) is not RangeErrorRegressor:
         return table
     interval = model.predict_interval(features)[["low_m", "high_m", "outside"]]

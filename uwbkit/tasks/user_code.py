@@ -44,6 +44,7 @@ TIMEOUT_S = 600.0
 _LONGEST_TIMEOUT_S = 1_000_000
 _LEAST_LOADING_S = 120.0  # a short limit on answers must leave time to import a large library
 _COLLECTING_S = 0.5
+_MOST_OBJECTS = 5_000  # hashing more, such as a figure's, takes longer than copying a process
 # Only Linux can safely copy a process. Elsewhere, each child starts Python and loads the method.
 _START_METHOD = "fork" if sys.platform == "linux" else "loky"
 _ENDED = "its process ended: it exited, crashed or ran out of memory"
@@ -286,7 +287,8 @@ def _state(method: Any, contents: list[tuple[dict[str, Any], set[str]]]) -> byte
     ]
     for name in _files_run:  # code that cannot be imported is hashed by value, like a notebook's
         sys.modules.pop(name, None)
-    key = Hasher().key((method, [each for each in added if not isinstance(each, ModuleType)]))
+    values = [each for each in added if not isinstance(each, ModuleType)]
+    key = Hasher(_MOST_OBJECTS).key((method, values))
     sys.modules.update(_files_run)
     return key
 
