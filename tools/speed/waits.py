@@ -75,6 +75,7 @@ class Sandbox:
     def run(self, arguments: str, script: str = "") -> tuple[float, str]:
         """The processor time and the output of one Python process, with those that it starts."""
         variables = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "UWBKIT_JOBS": "1"}
+        variables["PYTHONPATH"] = ""  # it would give both checkouts the same package
         for name in "NUMBA_CACHE_DIR", "UWBKIT_CACHE":
             variables[name] = str(self.folder / "caches" / name)
         start_s = _children_s()

@@ -260,7 +260,9 @@ def estimates_in_frame(frame: pd.DataFrame, true_ns: float, toa_ns: Mapping[str,
 @chart
 def procedure(steps: pd.DataFrame) -> Figure:
     """A frame, the crossings and the entropy, whole and near the arrival (Yin's figure 4)."""
-    figure, axes = new_figure(3, height_in=6, sharex="col", **_BESIDE_ZOOM)
+    # The sliders redraw this figure, and measuring its margins would take a third of the time.
+    figure, axes = new_figure(3, height_in=6, layout="none", sharex="col", **_BESIDE_ZOOM)
+    figure.subplots_adjust(left=0.09, bottom=0.16, right=0.98, top=0.96, wspace=0.18, hspace=0.25)
     true_ns = steps["true_ns"].iloc[0]
     near = steps[(steps["time_ns"] - true_ns).between(*_ZOOM_NS)]
     for (frame, crossings, series), rows in ((axes[::2], steps), (axes[1::2], near)):
@@ -275,6 +277,7 @@ def procedure(steps: pd.DataFrame) -> Figure:
     axes[5].set_xlabel("time (ns)")
     if steps["entropy_ns"].isna().all():
         figure.suptitle("The corrected rule detects nothing. The printed rule always answers.")
+        figure.subplots_adjust(top=0.9)
     legend_below(figure, 3)
     return figure
 

@@ -4,7 +4,7 @@ import io
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
-from typing import Any, ParamSpec
+from typing import Any, Literal, ParamSpec
 
 import matplotlib as mpl
 import numpy as np
@@ -69,10 +69,11 @@ def new_figure(
     *,
     height_in: float = 3.4,
     width_in: float = WIDTH_IN,
+    layout: Literal["constrained", "none"] = "constrained",
     **subplot_options: Any,
 ) -> tuple[Figure, list[Axes]]:
     """A figure outside pyplot's registry, and its axes row by row. Call it under `styled`."""
-    figure = _StyledFigure(figsize=(width_in, height_in), layout="constrained")
+    figure = _StyledFigure(figsize=(width_in, height_in), layout=layout)
     axes = figure.subplots(n_rows, n_columns, squeeze=False, **subplot_options)
     return figure, list(np.ravel(axes))
 
