@@ -1,5 +1,7 @@
 """One gross fault where few anchors are to spare: a small array, three anchors, a still tag."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -149,7 +151,8 @@ def test_a_step_is_laid_on_the_link_that_jumped(when, round_hz, anchor):
     is_long = (log.time_s >= 70) == when.startswith("from")
     log["range_m"] += 0.45 * (is_long & (log.anchor == anchor))
     found = report(log, truth)
-    assert f"anchor '{anchor}' reads 0.4" in str(found) and f"m long {when}" in str(found)
+    size_m = re.search(f"anchor '{anchor}' reads (.*) m long {when}", str(found))[1]
+    assert float(size_m) == pytest.approx(0.45, abs=0.06)
     assert found.score.rmse_m < 0.6 and found.score.coverage > 0.9
 
 

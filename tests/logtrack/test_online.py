@@ -5,6 +5,7 @@ import pytest
 from tests.logtrack import room
 from uwbkit.logtrack import OnlineTracker, online, online_kernel, track_log
 from uwbkit.logtrack.binned_ranges import BinnedRanges
+from uwbkit.logtrack.range_model import USUAL_LOCAL_BIAS_M
 from uwbkit.simulate.scenes import EXAMPLE, simulate_run
 from uwbkit.tracking import game_gain
 
@@ -77,12 +78,13 @@ def test_an_update_has_the_game_filters_gain(theta):
     here_m = calibration.site.predict(beliefs[:1, 0, :2], first)[0] + 0.01
     bins = BinnedRanges(None, first, 0, *[None] * 4, 0)
     tracker.update(log.time_s.max(), "A", calibration.predicted_m(here_m, bins)[0])
+    variance_m2 = noise_m**2 + USUAL_LOCAL_BIAS_M**2
     for before, after in zip(beliefs, tracker._bank, strict=False):
         distance_m, direction = calibration.site.predict(before[:1, :2], first)
         innovation_m = (here_m - distance_m)[0]
         if abs(innovation_m) < 0.5 * noise_m:  # so that the loss gives it full weight
             jacobian = np.c_[direction, 0, 0]
-            expected = game_gain(before[1:], jacobian, np.array([[noise_m**2]]), theta)
+            expected = game_gain(before[1:], jacobian, np.array([[variance_m2]]), theta)
             moved = innovation_m * expected.gain[:, 0]
             np.testing.assert_allclose(after[0] - before[0], moved, rtol=0.01, atol=1e-5)
             np.testing.assert_allclose(after[1:], expected.covariance, rtol=1e-3, atol=1e-7)
@@ -94,6 +96,7 @@ def test_it_learns_the_noise_and_picks_a_process_noise_to_suit():
         log, _ = room.walk(lambda t, speed=speed: room.circling(speed * t), noise_m=0.03)
         tracker = OnlineTracker(room.anchors(), height_m=1)
         tracker.update_many(log.time_s, log.anchor, log.range_m)
-        assert tracker.noise_m.mean() == pytest.approx(0.03, rel=0.3)
+        # A fast tag's innovations are mostly movement, so they say little about the noise.
+        assert tracker.noise_m.mean() == pytest.approx(0.03, rel=0.3 if speed < 1 else 0.7)
         found.append(tracker.process_noise)
     assert online_kernel.PROCESS_NOISES[0] <= found[0] < found[1] / 100

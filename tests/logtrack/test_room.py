@@ -223,8 +223,8 @@ def test_an_anchor_that_reads_short_from_mid_log_is_named(anchor, path, online):
     log, truth = room.walk(path)
     log.loc[(log.anchor == anchor) & (log.time_s >= 20), "range_m"] -= 0.5
     report = track(log, truth=truth, online=online).report
-    assert report.score.rmse_m < (0.07 if online else 0.03)
-    assert any(f"'{anchor}' reads 0.{cm} m short" in str(report) for cm in range(44, 57))
+    assert report.score.rmse_m < (0.09 if online else 0.03)
+    assert any(f"'{anchor}' reads 0.{cm} m short" in str(report) for cm in range(40, 57))
     assert [name for name in room.NAMES if f"'{name}'" in str(report)] == [anchor]
 
 

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.integrate import cumulative_trapezoid
+from scipy.signal import lfilter
 
 from tests.logtrack import room
-from uwbkit.logtrack import track_log
+from uwbkit.logtrack import smoother, track_log
 from uwbkit.resources import DATA
 from uwbkit.simulate import scatter
 from uwbkit.simulate.scenes import Scene, simulate_run, write_example
@@ -67,7 +68,8 @@ def test_a_healthy_log_gets_no_warning_and_no_needless_correction():
 def test_it_finds_the_noise_levels_of_a_track_that_obeys_its_model(process_noise, noise_m, rng):
     def brownian(time_s):
         kicks = rng.normal(0, np.sqrt(process_noise * time_s[1]), (len(time_s), 2))
-        return cumulative_trapezoid(kicks.cumsum(axis=0), time_s, axis=0, initial=0)
+        velocity_m_s = lfilter([1], [1, -np.exp(-time_s[1] / smoother.DECAY_S)], kicks, axis=0)
+        return cumulative_trapezoid(velocity_m_s, time_s, axis=0, initial=0)
 
     corners_m = 300 * np.array([[1, 1], [1, -1], [-1, -1], [-1, 1], [0, 1.5]])
     log, truth = room.walk(brownian, corners_m, duration_s=150, round_hz=20, noise_m=noise_m)
@@ -93,7 +95,7 @@ def test_errors_that_last_are_smoothed_harder_and_still_covered(rng):
 
 def test_offset_and_scale_are_found_without_truth():
     found = report(replace(HALL, duration_s=120, offset_m=0.4, scale=0.03))
-    assert found.scale == pytest.approx(0.03, abs=0.005)
+    assert found.scale == pytest.approx(0.03, abs=0.006)  # the fade takes up a little of it
     assert found.anchors.offset_m.tolist() == pytest.approx([0.4] * 6, abs=0.03)
     assert found.declined == ()
 

@@ -22,7 +22,7 @@ from uwbkit.compiling import compiled
 from uwbkit.logtrack import measurement
 from uwbkit.logtrack import range_model as model
 from uwbkit.logtrack.binned_ranges import BinnedRanges
-from uwbkit.logtrack.loss import MEAN_WEIGHT, cauchy_weight, robust_sd
+from uwbkit.logtrack.loss import MEAN_WEIGHT, cauchy_weight, robust_sd, skewed
 from uwbkit.logtrack.measurement import N_TOUCHED, term_gradient
 from uwbkit.logtrack.mixture_prior import mixture_posterior
 from uwbkit.logtrack.range_model import USUAL_LOCAL_BIAS_M, Calibration
@@ -34,6 +34,11 @@ LEAST_ROUNDS = 10
 _LOCAL_BIASES_M = np.geomspace(0.0005, 3.0, 30)
 # In that posterior, this fraction of the bins is taken to be blocked, with this extra sd.
 _BLOCKED_SHARE, _BLOCKED_M = 0.1, 0.5
+# The ratio of the bins' upper tail to their lower that chance can give, and the cap on the skew.
+_EVEN_TAILS, _MOST_SKEW = 1.3, 3.0
+# Many walls give a local bias of at least this. Below it, a long tail is one anchor's fault.
+_WALLS_M = 0.1
+_LEAST_BINS_FOR_SKEW = 60  # so that each 5% tail holds three
 # The cap on the allowance for anchor moves that the log has neither shown nor ruled out.
 _UNTESTED_M = 0.12
 # From this many spans of the layout away, a common offset cannot be told from a step outwards.
@@ -56,13 +61,16 @@ def calibrate(
     bins hold the same ranges `n_copies` times, on shifted grids, their information is divided by
     that.
     """
-    now, place_m = start, bins.place_m
+    now, place_m, skew = start, bins.place_m, start.skew
     distance_m, direction, error_m = _misfit(bins, now, place_m)
     local_bias_m, redundancy = max(now.local_bias_m, robust_sd(error_m)), np.ones(len(error_m))
     for steps_left in range(n_steps - 1, -1, -1):
         noise_m2 = bins.variance_m2 + nlos_m2(bins.nlos, now.mean[measurement.DELAY])
         variance_m2 = noise_m2 + local_bias_m**2
-        precision = cauchy_weight(error_m / np.sqrt(variance_m2 * redundancy)) / variance_m2
+        surprise = error_m / np.sqrt(variance_m2 * redundancy)
+        # A skewed loss lowers the local bias, so a skew that has been found is kept under review.
+        skew = _skew_of(surprise) if local_bias_m > _WALLS_M or skew > 1 else 1.0
+        precision = cauchy_weight(skewed(surprise / skew, skew**2)) / variance_m2
         precision = np.minimum(precision / MEAN_WEIGHT, 1 / variance_m2)
         normal, coupling, cell_information = _normal_equations(
             bins, distance_m, direction, now.listed.rise_m, error_m, precision, now.mean
@@ -108,7 +116,10 @@ def calibrate(
         place_m, (least_m, local_bias_m) = moved_m, found_m
         if steps_left and 2 * least_m < local_bias_m:
             local_bias_m = least_m
-    now, typical_m = replace(now, local_bias_m=local_bias_m), float(np.median(distance_m))
+    now, typical_m = (
+        replace(now, local_bias_m=local_bias_m, skew=skew),
+        float(np.median(distance_m)),
+    )
     hidden_m = _hidden_m(now, typical_m, float(np.mean(noise_m2 - bins.variance_m2)))
     # Among the anchors, `hidden_m` is enough to cover a rotation. From outside it is not.
     if typical_m > now.listed.span_m > 0:
@@ -117,6 +128,19 @@ def calibrate(
         calibrated_share = posterior.probability[measurement.OFFSET, 0]
         now = replace(now, covariance=now.covariance + _offset_covariance(now, calibrated_share))
     return replace(now, hidden_m=hidden_m)
+
+
+def _skew_of(surprise: np.ndarray) -> float:
+    """How lopsided the bins' loss should be: 1 for even tails, and up to 3 behind many walls.
+
+    Walls only lengthen ranges, while a misplaced anchor reads long from one side and short from the
+    other. So a long upper tail is evidence of walls, and its bins must not move the anchors.
+    """
+    if len(surprise) < _LEAST_BINS_FOR_SKEW:
+        return 1.0
+    low, middle, high = np.quantile(surprise, [0.05, 0.5, 0.95])
+    tails = (high - middle + 0.1) / (middle - low + 0.1)
+    return float(np.clip((tails / _EVEN_TAILS) ** 2, 1, _MOST_SKEW))
 
 
 def _offset_covariance(fitted: Calibration, calibrated_share: float) -> np.ndarray:

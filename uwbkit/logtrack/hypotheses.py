@@ -169,6 +169,11 @@ class Hypothesis(NamedTuple):
         swapped = replace(site.only(order), names=site.names)
         return Hypothesis(swapped, swap=pair, prior_odds=MIX_UP_SHARE)
 
+    @property
+    def has_blunder(self) -> bool:
+        """Whether anything but the common offset is taken to be wrong."""
+        return bool(self.offset_m or self.move_m or self.step or self.swap)
+
     def start(self, before: Calibration) -> Calibration:
         """The starting point for calibration, with the blunder undone and its prior widened.
 
@@ -307,6 +312,8 @@ def _faults_of(ranges: Ranges, common_m: float, a: int) -> Iterator[tuple[float,
         prior_odds = model.offset_density(offset_m) / widened.pdf(offset_m)
         prior_odds = max(prior_odds, _MOVE_SHARE * (1 if offset_m > 0 else _ODD_SHARE))
         yield left_m, Hypothesis(site, common_m, a, offset_m=offset_m, prior_odds=prior_odds)
+    if site.sd_m is not None and site.sd_m[a, :2].any():
+        return  # the user has said how far off this anchor can be, and calibration allows for that
     moves_m = _crossings(tag_m, np.sqrt(np.maximum(range_m**2 - rise_m**2, 1e-6)))
     error_m = range_m - np.hypot(np.abs(tag_m - moves_m[:, None, None]), rise_m)
     for left_m, move_m in _best(moves_m, misfit_m(error_m)):

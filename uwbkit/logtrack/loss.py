@@ -13,6 +13,8 @@ from uwbkit.compiling import inlined
 CAUCHY_WIDTH = 2.4
 # The mean weight of Gaussian errors. Dividing by it gives sound ranges a mean weight of one.
 MEAN_WEIGHT = 0.87
+# Obstacles only lengthen ranges, so the tracking filters trust a long range less: see `skewed`.
+SKEW = 2.0
 OUTLIER_SD = 5.0  # a range this far from its prediction is counted as rejected
 IGNORED_SD = 12.0  # the loss is flat from here on, so a wild range leaves no trace
 # The sd of a Gaussian over its median absolute deviation.
@@ -35,6 +37,12 @@ def cauchy_weight(surprise: np.ndarray) -> np.ndarray:
 def weight(surprise: np.ndarray) -> np.ndarray:
     """`cauchy_weight` times max(1 - (z / IGNORED_SD)^2, 0), so that a wild range has no effect."""
     return cauchy_weight(surprise) * np.maximum(1 - (surprise / IGNORED_SD) ** 2, 0)
+
+
+@inlined
+def skewed(surprise: Any, skew: float) -> Any:
+    """The argument of a two-piece loss: z * skew for a long range, and z for a short one."""
+    return surprise * (1 + (skew - 1) * (surprise > 0))
 
 
 def robust_sd(values: np.ndarray) -> float:

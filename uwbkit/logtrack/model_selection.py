@@ -1,10 +1,15 @@
 """Choosing how to read a log: its units, swapped ids, the tag's side, and any one blunder.
 
-These faults are too gross for calibration, which is a local method. Each is found in two stages.
-First a cheap test fits a `Sample` of windows, and asks whether the fault would explain the misfit.
-Where that is not decisive, rival hypotheses are calibrated on the same data, and ranked by
+These faults are too gross for calibration, which is a local method. All four are handled alike.
 
-    log odds = log marginal likelihood + ln(prior odds) - penalty for anchors that still misfit
+1. A cheap test asks whether there is anything to explain. Most logs stop here.
+2. A generator proposes hypotheses: `_units`, `_swaps`, `_sides`, or `hypotheses.propose`.
+3. Each hypothesis is calibrated on the same data, and `judge` keeps the likely ones by
+
+       log odds = log marginal likelihood + ln(prior odds) - penalty for anchors that still misfit
+
+A log can be too short to calibrate on, and a factor of 100 is beyond calibration. Then the cheap
+test's misfit decides alone.
 
 `diagnose` runs before the log is tracked, and `reconsider` after. Wrong units are refused and never
 corrected. If several hypotheses fit alike, all are kept, and the ellipses cover them all.
@@ -61,8 +66,8 @@ _GROSS_MISFIT = 0.03
 _UNIT_NAMES = {1.0: "metres", 100.0: "centimetres", 1000.0: "millimetres", 1 / 0.3048: "feet"}
 _UNIT_ADVICE = {"metres": "leave out `unit`", "feet": "convert them to metres"}
 
-# The log odds by which one side of flat anchors must beat the other.
-_DECISIVE = 4.0
+# The prior odds that a tag goes to both sides of flat anchors, against its keeping to a given one.
+_CROSSING_ODDS = 0.02
 _RANGES_FOR_A_SIDE = 20_000
 
 
@@ -78,6 +83,12 @@ class Scored(NamedTuple):
     position_m: np.ndarray
     calibration: Calibration
     n_left: int
+
+
+def judge(log_odds: Sequence[float] | np.ndarray) -> list[int]:
+    """Which hypotheses remain, best first: those with odds of over 1 to 20 against the best."""
+    order = np.argsort(np.negative(log_odds), kind="stable")
+    return [k for k in order if log_odds[k] >= log_odds[order[0]] - _ALIKE]
 
 
 def least_blunder_m(ranges: Ranges) -> float:
@@ -135,13 +146,12 @@ def rank_hypotheses(
         return []
     found = [_scored(snapshots, each) for each in hypotheses]
     kept: list[Scored] = []
-    for each in sorted(found, key=lambda each: -each.log_odds):
-        is_new = all(
+    for each in (found[k] for k in judge([each.log_odds for each in found])):
+        if all(
             _apart_m(each.calibration, each.hypothesis.step, old) > ROUGH_M
             and np.quantile(np.abs(each.position_m - old.position_m), 0.95) > NOTABLE_M / 2
             for old in kept
-        )
-        if is_new and (not kept or each.log_odds > kept[0].log_odds - _ALIKE):
+        ):
             kept.append(each)
     return kept[:_MOST_RANKED]
 
@@ -337,7 +347,7 @@ def _with_side(
     moved_m = np.linalg.norm(site.position_m - best.site.position_m, axis=1)
     try:
         site = check_layout(site, hint) if moved_m.any() and site.side is None else site
-        sides = sides_of(replace(placed, site=site))
+        sides = _sides(replace(placed, site=site))
     except ValueError as refusal:
         if moved_m.max() < ROUGH_M:
             raise
@@ -413,7 +423,7 @@ def check_units(sample: Sample, unit: Unit, misfit_m: float, offset_m: float) ->
         # Any ranges fit a little better when stretched or shrunk, so feet need more proof.
         is_close = is_better and misfits[factor] < _GROSS_MISFIT / 2
         feet = [each for each in slight if each != 1]
-        factor = _likeliest(sample.whole, offset_m, feet) or (factor if is_close else 1.0)
+        factor = _units(sample.whole, offset_m, feet) or (factor if is_close else 1.0)
     if factor != 1:
         raise NotRangesError(f"{sizes}, and {causes[factor]}")
     # By the triangle inequality, two ranges add up to at least the distance between their anchors.
@@ -422,7 +432,7 @@ def check_units(sample: Sample, unit: Unit, misfit_m: float, offset_m: float) ->
         raise tdoa_error(f"{sizes}, and are too short for their circles to meet")
 
 
-def _likeliest(ranges: Ranges, offset_m: float, factors: list[float]) -> float | None:
+def _units(ranges: Ranges, offset_m: float, factors: list[float]) -> float | None:
     """The likeliest scale among 1 and `factors`, or None if even that does not fit well."""
     site = ranges.site
     sites = {
@@ -438,12 +448,12 @@ def _likeliest(ranges: Ranges, offset_m: float, factors: list[float]) -> float |
     return None
 
 
-def sides_of(ranges: Ranges) -> list[Site]:
+def _sides(ranges: Ranges) -> list[Site]:
     """The site with the tag's side of nearly flat anchors set, as the ranges decide it.
 
-    The log is smoothed three times: on each side, and unconstrained. The marginal likelihood
-    decides, or else a much smaller misfit. If neither does, both sides are returned when the two
-    tracks are close, and the log is refused when they are far apart.
+    There are three hypotheses: either side, and both. Sides differ by less than the noise of a
+    snapshot, so each is calibrated on the binned ranges along its own smoothed track. If both sides
+    remain, they are returned when their tracks are close, and the log is refused when they are not.
     """
     site = ranges.site
     layout = flatness(site.position_m)
@@ -459,22 +469,19 @@ def sides_of(ranges: Ranges) -> list[Site]:
     fits = [refine(trial, first_fit(trial), 6) for trial in trials]
     noise_m = np.min([fit.noise_m for fit in fits], axis=0)
     blank = uncalibrated(site, ranges.tag + 1)
-    evidence = [
-        calibrate(bin_log(sample, fit.position_m, noise_m, fits[0].position_m), blank).log_evidence
-        for fit in fits
-    ]
-    misfit_m = [robust_sd(fit.residual_m) for fit in fits]
-    best = int(misfit_m[1] < misfit_m[0])
-    if abs(evidence[1] - evidence[0]) > _DECISIVE:
-        best = int(evidence[1] > evidence[0])
-    elif misfit_m[1 - best] < CLEARLY_BETTER * misfit_m[best] + 1e-3:
-        if evidence[2] > evidence[best] + _DECISIVE:
-            return [site]  # the tag goes to both sides
-        apart_m = float(np.median(np.linalg.norm(fits[0].position_m - fits[1].position_m, axis=1)))
-        if apart_m > max(THIN_M, 2 * layout.thickness_m):
-            raise mirror_error(layout)
-        return [site] if layout.thickness_m > THIN_M else [sites[best], sites[1 - best]]
-    return [site if evidence[2] > evidence[best] + _DECISIVE else sites[best]]
+    bins = (bin_log(sample, fit.position_m, noise_m, fits[0].position_m) for fit in fits)
+    log_odds = [calibrate(each, blank).log_evidence for each in bins]
+    log_odds[2] += math.log(_CROSSING_ODDS)
+    misfit_m = [robust_sd(fit.residual_m) for fit in fits[:2]]
+    if len(judge(log_odds[:2])) == 2 and max(misfit_m) > CLEARLY_BETTER * min(misfit_m) + 1e-3:
+        log_odds[np.argmax(misfit_m)] = -math.inf
+    kept = judge(log_odds)
+    if kept[0] == 2 or not {0, 1} <= set(kept):
+        return [sites[kept[0]]]
+    apart_m = float(np.median(np.linalg.norm(fits[0].position_m - fits[1].position_m, axis=1)))
+    if apart_m > max(THIN_M, 2 * layout.thickness_m):
+        raise mirror_error(layout)
+    return [site] if layout.thickness_m > THIN_M else [sites[k] for k in kept if k < 2]
 
 
 def sd_of_level_m(ranges: Ranges) -> float:

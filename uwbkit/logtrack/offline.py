@@ -115,8 +115,6 @@ def _start(raw: Ranges, calibration: Calibration, known: Step | None) -> _Trial:
             best = _better(best, attempt(tried_m := blockage_m), least_gain)
     if not known and (step := steps.largest_edge(best.unblocked)):
         best = _better(best, attempt(best.blockage_m, step), _STEP_GAIN)
-    if (soft_m := steps.find_false_excursion(best.log, best.fit)).any():
-        best = _better(best, attempt(best.blockage_m + soft_m, best.step), least_gain)
     return best
 
 
@@ -212,7 +210,9 @@ def _solution(trial: _Trial, piece: Piece, calibration: Calibration) -> Solution
     length = BIAS_ROUNDS * log.round_length
     middle = np.minimum(np.arange(0, len(log), length) + length // 2, len(log) - 1)
     known = calibration.covariance, calibration.local_bias_m, calibration.hidden_m
-    budget = ErrorBudget(log.site.anchor_m, log.site.rise_m, fit.noise_m, *known, log.tag)
+    budget = ErrorBudget(
+        log.site.anchor_m, log.site.rise_m, log.site.plane, fit.noise_m, *known, log.tag
+    )
     bias_m2 = bias_covariances(
         (0,) * d, fit.position_m[middle], log.anchor, fit.residual_m, log.nlos_m2, length, budget
     )

@@ -19,18 +19,19 @@ from uwbkit.logtrack import online_kernel as kernel
 from uwbkit.logtrack.binned_ranges import BinnedRanges, bin_log, join_bins, learn_survey
 from uwbkit.logtrack.calibration import LEAST_ROUNDS, calibrate
 from uwbkit.logtrack.fixes import LEAST_TOLERANCE_M, Fixes, find_fixes, misfit_of
-from uwbkit.logtrack.loss import CAUCHY_WIDTH, OUTLIER_SD, loss
+from uwbkit.logtrack.loss import CAUCHY_WIDTH, OUTLIER_SD, SKEW, loss
 from uwbkit.logtrack.measurement import DELAY, FADE, OFFSET
 from uwbkit.logtrack.online_kernel import NLOS, RANGE, RESIDUAL, STATE, SURPRISE, TIME
 from uwbkit.logtrack.range_model import Calibration, uncalibrated
 from uwbkit.logtrack.ranges import LONGEST_RANGE_M, Ranges, probabilities
 from uwbkit.logtrack.site import Side, Site, can_fix, hint_of, online_site
+from uwbkit.logtrack.smoother import DECAY_S
 from uwbkit.logtrack.tables import anchor_indices
 
 _CAPACITY = 16_384  # ranges remembered; older ones are thinned, so memory is bounded
 _LONGEST_ROUND = 8  # a tag seldom asks more anchors in turn than this
 _MOST_CALIBRATED = 24  # anchors, the last heard: more would hold up an update
-_MOST_SPARE = 2  # anchors beyond those that a fix needs: more outvote a blunder
+_MOST_SPARE = 1  # anchors beyond those that a fix needs: more outvote a blunder
 # If a fresh fix is further than this from the filters, the remembered track is unfit to calibrate
 # on.
 _DIVERGED_M = 1.0
@@ -128,6 +129,7 @@ class OnlineTracker:
         self._status = status = self._statuses[0]  # a view
         status["theta"], status["round_length"] = theta, self._round
         status["noise_m"], status["tick_m"] = _START_NOISE_M, np.inf
+        status["decay_hz"], status["skew"] = 1 / DECAY_S, SKEW
         self._n_rows = self._n_taken = self._calm_until = 0
         self._calibrate_at = LEAST_ROUNDS * self._round
         self._adopt(start)
@@ -268,7 +270,8 @@ class OnlineTracker:
         self._bank[:, 0, :d] = position_m
         self._bank[:, 1 : 1 + d, :d] = np.linalg.inv(information)
         self._bank[:, 1 + d :, d:] = _START_SPEED_M_S**2 * np.eye(d)
-        self._status["rejected"] = 0.0
+        self._status["rejected"] = self._status["mirrored"] = 0.0
+        self._links["last_s"] = -np.inf
 
     def _check(self) -> None:
         """Reset the filters to a fresh fix of the last two rounds, if that fits much better."""
@@ -279,6 +282,7 @@ class OnlineTracker:
         # If only one link reads long, it is blocked, even if a jump of the tag would also explain
         # it.
         is_off = np.abs(rows[:, SURPRISE]) > OUTLIER_SD
+        is_off &= ~np.isin(ranges.anchor, ranges.anchor[~is_off])  # a lone outlier does not count
         is_blocked = len(set(ranges.anchor[is_off])) == 1 and (rows[is_off, SURPRISE] > 0).all()
         if (is_settled and is_blocked) or not self._can_fix(ranges.anchor):
             return
@@ -310,7 +314,12 @@ class OnlineTracker:
         is_kept = np.isin(bins.anchor, anchors)
         bins = BinnedRanges(*(each[is_kept] for each in bins))
         bins = bins._replace(anchor=np.searchsorted(anchors, bins.anchor))
-        part = calibrate(bins, before.of_anchors(anchors), n_steps=2, n_draws=2000)
+        # A moving tag's history has few cells, and neighbours share their local bias. So each bin
+        # counts as half.
+        n_copies = 2 if ranges.has_moved else 1
+        part = calibrate(
+            bins, before.of_anchors(anchors), n_steps=2, n_draws=2000, n_copies=n_copies
+        )
         self._adopt(part.embedded_in(self.site, anchors))
         if len(anchors) <= self.site.n_needed + _MOST_SPARE + ranges.is_afar:
             self._reconsider(ranges, rows)
@@ -325,17 +334,28 @@ class OnlineTracker:
         error_m = pd.Series(np.abs(rows[late, RESIDUAL])).groupby(ranges.anchor[late])
         blunder_m = model_selection.least_blunder_m(replace(ranges, site=self.site))
         least_m = -1.0 if self._has_diverged else blunder_m
-        if model_selection.fault_bound_m(ranges, fitted, error_m.quantile(0.75).max()) < least_m:
+        bound_m = model_selection.fault_bound_m(ranges, fitted, error_m.quantile(0.75).max())
+        # With no anchor to spare, the track absorbs about half of a blunder's misfit.
+        if bound_m * (1 if len(self.site.names) > self.site.n_needed else 2) < least_m:
             return
         known = replace(self._start, mean=self._start.mean.copy())
-        known.mean[DELAY] = fitted.mean[DELAY]
+        # Without a survey, the starting offset was only a guess, so the hypotheses fit it anew.
+        guess_m = 0.0 if self._surveyed else known.mean[OFFSET]
+        known.mean[OFFSET], known.mean[DELAY] = known.mean[OFFSET] - guess_m, fitted.mean[DELAY]
         lapse_s = np.diff(ranges.time_s, prepend=ranges.time_s[0])
         time_s = np.where(lapse_s < 0, _RESTART_S, lapse_s).cumsum()
         raw = replace(ranges, time_s=time_s, range_m=rows[:, RANGE])
-        ranked = model_selection.rank_hypotheses(known.applied_to(raw))
+        ranked = model_selection.rank_hypotheses(known.applied_to(raw), guess_m)
         if not ranked or model_selection.disagreement_m(fitted, None, ranked) < least_m:
             return
         best = model_selection.covering_rivals(ranked)
+        # A tag that has not moved cannot tell a blunder from a link that is blocked for a while.
+        is_early = ranked[0].hypothesis.has_blunder and not ranges.has_moved
+        if is_early or any(
+            model_selection.disagreement_m(fitted, None, [each]) < least_m for each in ranked
+        ):
+            self._adopt(replace(fitted, hidden_m=best.hidden_m, has_rivals=True))
+            return
         self._adopt(replace(best, listed=self.site, mean=best.mean + known.mean))
         self._has_diverged |= ranges.is_afar or len(self.site.names) <= self.site.n_needed
         ranges = self._remembered(2 * self._round)[0]

@@ -1,6 +1,6 @@
 """The online tracker's compiled loop: interacting multiple models (IMM) of robust EKFs.
 
-Eight extended Kalman filters share the constant-velocity model, and each has its own process noise.
+Six extended Kalman filters share the smoother's motion model, and each has its own process noise.
 For each range, every filter
 
 1. is mixed a little with the combined estimate, since the tag may change how it moves,
@@ -17,24 +17,31 @@ import numpy as np
 
 from uwbkit.compiling import compiled, inlined
 from uwbkit.geometry import depth_behind
-from uwbkit.kalman import predict, project, update
+from uwbkit.kalman import project, propagate, transition, update
 from uwbkit.logtrack.loss import (
     CAUCHY_WIDTH,
     IGNORED_SD,
     MAD_TO_SD,
     MEAN_WEIGHT,
     OUTLIER_SD,
+    skewed,
     weight,
 )
 from uwbkit.logtrack.measurement import distance_of, predict_measurement
+from uwbkit.logtrack.range_model import USUAL_LOCAL_BIAS_M
 from uwbkit.logtrack.ranges import LONGEST_RANGE_M, NOISE_FLOOR_M, nlos_m2
-from uwbkit.logtrack.uncertainty import BIAS_ROUNDS, ErrorBudget, bias_covariances
+from uwbkit.logtrack.uncertainty import BIAS_ROUNDS, ErrorBudget, bias_covariance
 
-PROCESS_NOISES = np.geomspace(2e-4, 60.0, 8)  # m^2/s^3: from a creeping trolley to a sprinter
+# In m^2/s^3, from a creeping trolley to a sprinter. There must be at least 2D of them: see SHARE.
+PROCESS_NOISES = np.geomspace(1e-3, 30.0, 6)
 # The mean time between switches of the model, and the cap on a switch's probability in one step.
-_MODE_S, _MOST_SWITCH = 10.0, 0.2
-# After _COAST_S with no usable range, the velocity decays with the time constant _HALT_S.
-_COAST_S, _HALT_S = 0.5, 1.5
+_MODE_S, _MOST_SWITCH = 30.0, 0.2
+# A link's errors are correlated over about this time. So in the filters' probabilities, a range
+# that follows sooner counts as that fraction of a range, and at least as _LEAST_WORTH.
+_CORRELATED_S, _LEAST_WORTH = 1.0, 0.25
+# The share of the second-order variance that a range gets: see `take_one`. The whole would make a
+# filter that has lost the tag slow to take ranges again.
+_CURVATURE_SHARE = 0.25
 # The tag may be lost if this fraction of the last two rounds was rejected.
 _LOST_SHARE = 0.3
 _LONGEST_STEP_S = 100.0  # by then the tag may be anywhere
@@ -42,16 +49,17 @@ _LONGEST_STEP_S = 100.0  # by then the tag may be anywhere
 # The columns of a row of the history: a range and its innovation, and from STATE on the position
 # (D), velocity (D) and covariance (D * D).
 TIME, RANGE, NLOS, RESIDUAL, SURPRISE, STATE = range(6)
-# What the filter remembers of each anchor: the calibration's offset, the last range and how often
-# it has repeated, and the last NLOS probability with its smoothed log odds.
-LINK = np.dtype([(name, float) for name in ("offset_m", "last_m", "n_repeats", "nlos", "log_odds")])
+# What the filter remembers of each anchor: the calibration's offset, the last range with its time
+# and how often it has repeated, and the last NLOS probability with its smoothed log odds.
+_LINK = ("offset_m", "last_m", "last_s", "n_repeats", "nlos", "log_odds")
+LINK = np.dtype([(name, float) for name in _LINK])
 _SCALARS = (
-    # Settings: the game filter's caution, and the number of ranges in a round.
-    *("theta", "round_length"),
+    # Settings: the game filter's caution, the ranges in a round, the velocity's decay, the skew.
+    *("theta", "round_length", "decay_hz", "skew"),
     # The terms of the calibration in use.
     *("scale", "fade_m", "delay_m", "local_bias_m", "hidden_m"),
-    # The last time, the time since a usable range, and usable ranges since the start and in all.
-    *("now_s", "coasted_s", "age", "n_heard"),
+    # The last time, usable ranges since the start and in all, and the chance of a mirrored track.
+    *("now_s", "age", "n_heard", "mirrored"),
     # Running estimates: the noise, the share of outliers, and the ranges' least and usual change.
     *("noise_m", "rejected", "tick_m", "change_m"),
     # Of the NLOS probabilities: count, mean, and sums of squares about the mean and between steps.
@@ -59,7 +67,8 @@ _SCALARS = (
 )
 # The filter's other state. The first D * D entries of `bias_m2` are the covariance due to bias.
 STATUS = np.dtype([*((name, float) for name in _SCALARS), ("bias_m2", float, 9)])
-# Row 0 of `filters` holds the filters' probabilities. The other two rows are scratch space.
+# Row 0 of `filters` holds the filters' probabilities. The other two rows are scratch space for
+# P H^T and H.
 SHARE = 0
 
 
@@ -93,7 +102,6 @@ def take_one(
     status, link = statuses[0], links[a]
     dt, status.now_s = min(time_s - status.now_s, _LONGEST_STEP_S), time_s
     is_usable = 0 < range_m <= LONGEST_RANGE_M and not _is_stale(status, link, range_m)
-    status.coasted_s = 0.0 if is_usable else status.coasted_s + dt
     rows[k, TIME], rows[k, RANGE], anchor[k] = time_s, range_m if is_usable else np.nan, a
     rows[k, RESIDUAL] = rows[k, SURPRISE] = np.nan
     if not _nlos_is_correlated(status, link, nlos):
@@ -109,26 +117,38 @@ def take_one(
     noise_m2 = status.noise_m**2 + nlos_m2(nlos, status.delay_m)
     cross_covariance, direction = filters[1], filters[2]
     switch, lead = min(dt / _MODE_S, _MOST_SWITCH), 0.0
+    step = transition(dt, status.decay_hz)
+    worth = min(max((time_s - link.last_s) / _CORRELATED_S, _LEAST_WORTH), 1.0)
+    link.last_s = time_s
     for f in range(n_filters):
         if dt > 0:
             filters[SHARE, f] += switch * (1 / n_filters - filters[SHARE, f])
             _moment_match(m, bank, f, n_filters, switch / n_filters / filters[SHARE, f])
-            predict(d, m, bank, f, PROCESS_NOISES[f], dt)
+            propagate(d, m, bank, f, PROCESS_NOISES[f], step)
         if not is_usable:
-            for i in range(d * (status.coasted_s > _COAST_S)):
-                bank[f, 0, d + i] *= np.exp(-dt / _HALT_S)
             continue
-        innovation_m = range_m - predict_measurement(d, bank[f, 0], anchor_m, a, direction)
+        distance_m = predict_measurement(d, bank[f, 0], anchor_m, a, direction)
+        innovation_m = range_m - distance_m
         predicted_m2 = project(d, m, bank, f, direction, cross_covariance)
-        total_m2 = predicted_m2 + noise_m2
-        surprise = innovation_m / np.sqrt(total_m2)
+        # A range's circle bends away from its tangent. With the variance c along the tangent, that
+        # adds c^2 / (2 distance^2) to the innovation's variance, and at most c.
+        across_m2 = -predicted_m2
+        for i in range(d):
+            across_m2 += bank[f, 1 + i, i]
+        bend_m2 = across_m2 * min(across_m2 / distance_m**2 / 2, 1)
+        total_m2 = predicted_m2 + noise_m2 + _CURVATURE_SHARE * bend_m2
         if filters[SHARE, f] > lead:
-            lead, rows[k, RESIDUAL], rows[k, SURPRISE] = filters[SHARE, f], innovation_m, surprise
+            lead, rows[k, RESIDUAL] = filters[SHARE, f], innovation_m
+            rows[k, SURPRISE] = innovation_m / np.sqrt(total_m2)
+        # The noise is learned from the surprise above, but the update also allows for local bias.
+        # That is the usual one, since a faulty anchor would raise the fitted one and be accepted.
+        total_m2 += USUAL_LOCAL_BIAS_M**2
+        surprise = innovation_m / np.sqrt(total_m2)
         # The likelihood is a Student-t density. The surprise is capped, because outliers come in
         # runs and a filter must gain nothing by bending towards them.
         misfit = 1 + min(surprise**2, OUTLIER_SD**2) / CAUCHY_WIDTH**2
-        filters[SHARE, f] /= np.sqrt(total_m2 * misfit) * misfit**3  # about exp(-loss)
-        robust_weight = min(weight(surprise) / MEAN_WEIGHT, 1.0)
+        filters[SHARE, f] *= np.exp(-worth / 2 * np.log(total_m2 * misfit**7))
+        robust_weight = min(weight(skewed(surprise, status.skew)) / MEAN_WEIGHT, 1.0)
         if robust_weight > 0:
             # The measurement variance at which the innovation's variance is total / weight. With
             # theta = 0, the gain below is Kalman's, and otherwise it is that of Zeng's game filter.
@@ -150,13 +170,20 @@ def take_one(
             recent = slice(k - int(min(status.age, k, window - 1)), k + 1)
             noise_m = np.full(len(anchor_m), status.noise_m)
             budget = ErrorBudget(
-                anchor_m, rise_m, noise_m, covariance, status.local_bias_m, status.hidden_m, 0
+                anchor_m,
+                rise_m,
+                plane,
+                noise_m,
+                covariance,
+                status.local_bias_m,
+                status.hidden_m,
+                0,
             )
-            residual_m, here_m = rows[recent, RESIDUAL].copy(), bank[n_filters, :1]
+            residual_m, here_m = rows[recent, RESIDUAL].copy(), bank[n_filters, 0]
             blocked_m2 = nlos_m2(rows[recent, NLOS].copy(), status.delay_m)
-            bias_m2 = bias_covariances(
-                axes, here_m, anchor[recent], residual_m, blocked_m2, window, budget
-            )[0]
+            bias_m2, status.mirrored = bias_covariance(
+                axes, here_m, anchor[recent], residual_m, blocked_m2, budget, status.mirrored
+            )
             for i in range(d * d):
                 status.bias_m2[i] = bias_m2[i // d, i % d]
         status.age += 1

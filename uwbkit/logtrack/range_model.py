@@ -58,9 +58,9 @@ _PRIORS: dict[str, tuple[tuple[float, list[float], list[float]], ...]] = {
         (0.02, [0, 10], [2, 10]),
     ),
     "anchor's offset": (
-        (0.15, [0], [_CALIBRATED_M]),
-        (0.76, [0], [0.04]),
-        (0.08, [0.4], [0.3]),  # behind a wall
+        (0.6, [0], [0.03]),  # calibrated, each for itself
+        (0.33, [0], [0.12]),  # as they come, all with one antenna delay
+        (0.06, [0.4], [0.3]),  # behind a wall
         (0.01, [0.5], [1.5]),
     ),
     "move": (
@@ -93,12 +93,12 @@ def offset_density(offset_m: float) -> float:
 
 
 def prior_of(site: Site, n_tags: int) -> Prior:
-    """The prior of all the terms. An sd that the site states is a floor for that anchor's move."""
+    """The prior of all the terms. An sd that the site states replaces that move's mixture."""
     usual = _usual_prior(len(site.names), n_tags)
     if site.sd_m is None:
         return usual
-    least_m = np.pad(np.insert(site.sd_m, 0, 0, axis=1).ravel(), (N_COMMON, n_tags))
-    return usual._replace(sd=np.maximum(usual.sd, least_m[:, None]))
+    stated_m = np.pad(np.insert(site.sd_m, 0, 0, axis=1).ravel(), (N_COMMON, n_tags))
+    return usual._replace(sd=np.where(stated_m[:, None] > 0, stated_m[:, None], usual.sd))
 
 
 @cache
@@ -129,6 +129,7 @@ class Calibration:
       Every fit adds them to its own.
     - `hidden_m` is the sd of the position error from faults that leave no residual.
     - `has_rivals` says that a quite different set-up fits about as well.
+    - `skew` is that of the bins' loss. Well above 1, it shows that many links pass through walls.
     """
 
     listed: Site
@@ -141,6 +142,7 @@ class Calibration:
     evidence: np.ndarray | float = 0.0
     hidden_m: float = USUAL_LOCAL_BIAS_M
     has_rivals: bool = False
+    skew: float = 1.0
 
     @property
     def scale(self) -> float:
@@ -204,7 +206,9 @@ class Calibration:
         kept = blank._terms_of(anchors)
         blank.mean[kept], blank.covariance[np.ix_(kept, kept)] = self.mean, self.covariance
         blank.misplaced[anchors] = self.misplaced
-        return replace(blank, local_bias_m=self.local_bias_m, hidden_m=self.hidden_m)
+        return replace(
+            blank, local_bias_m=self.local_bias_m, hidden_m=self.hidden_m, skew=self.skew
+        )
 
     def _offsets_m(self, links: BinnedRanges | Ranges) -> np.ndarray:
         tag_m = self.mean[N_COMMON + self._own.size + links.tag]

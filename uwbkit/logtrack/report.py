@@ -25,6 +25,8 @@ LEAST_GAP_S = 1.0
 _SILENT_ROUNDS = 50  # an anchor unheard for this many rounds of the others has dropped out
 MANY_REJECTED = 0.2
 _POOR_DILUTION = 6.0
+_OFTEN_BLIND = 0.1
+_WALLS_SKEW = 1.5  # of the calibration: its upper tail is then too long for chance
 _N_SHOWN = 4  # of a long list
 
 
@@ -109,7 +111,7 @@ def make_report(
     longest = max(range(len(logs)), key=lambda k: len(solutions[k].time_s))
     anchors = _anchor_table(logs, solutions, solutions[longest].noise_m, calibration)
     rejected = int(anchors["rejected"].sum())
-    hdop, vdop = _dilution(logs[longest], solutions[longest], calibration.site)
+    hdop, vdop, blind_share = _dilution(logs[longest], solutions[longest], calibration.site)
     gaps_s = [
         (float(ranges.time_s[k - 1]) - log.start_s, float(ranges.time_s[k]) - log.start_s)
         for ranges in logs
@@ -147,7 +149,7 @@ def make_report(
         swaps=diagnosis.swaps,
         warnings=[
             *log_warnings(log, unheard),
-            *setup_warnings(diagnosis, calibration, anchors, hdop, has_walls),
+            *setup_warnings(diagnosis, calibration, anchors, hdop, blind_share, has_walls),
             *(
                 (f"tag {log.tags[ranges.tag]!r}: " if log.tags else "") + warning
                 for ranges, solution in zip(logs, solutions, strict=True)
@@ -181,12 +183,13 @@ def _anchor_table(
     )
 
 
-def _dilution(ranges: Ranges, solution: Solution, site: Site) -> tuple[float, float]:
+def _dilution(ranges: Ranges, solution: Solution, site: Site) -> tuple[float, ...]:
     """The median horizontal and vertical dilution of precision. The second is NaN in 2-D.
 
     That is position error over range error: the root of the diagonal of (U^T U)^-1, summed over x
     and y, where U holds the directions to the anchors. It is computed at up to 500 times, with the
-    anchors heard within three rounds of each.
+    anchors heard within three rounds of each. A third value is the share of those times at which
+    too few anchors were heard for a fix. The medians leave them out.
     """
     rows = np.arange(0, len(solution.time_s), -(-len(solution.time_s) // 500))
     middle = np.searchsorted(ranges.time_s, solution.time_s[rows])
@@ -197,9 +200,10 @@ def _dilution(ranges: Ranges, solution: Solution, site: Site) -> tuple[float, fl
     direction = np.zeros((*heard.shape, site.n_axes))
     direction[place, anchor] = site.predict(solution.position_m[rows][place], anchor)[1]
     information = np.einsum("nai,naj->nij", direction, direction) + 1e-12 * np.eye(site.n_axes)
-    variance = np.einsum("nii->ni", np.linalg.inv(information))
+    is_blind = heard.sum(axis=1) < min(site.n_needed, heard.sum(axis=1).max())
+    variance = np.einsum("nii->ni", np.linalg.inv(information[~is_blind]))
     vertical = np.median(np.sqrt(variance[:, 2])) if site.n_axes == 3 else np.nan
-    return float(np.median(np.sqrt(variance[:, :2].sum(axis=1)))), float(vertical)
+    return float(np.median(np.sqrt(variance[:, :2].sum(axis=1)))), float(vertical), is_blind.mean()
 
 
 def _score_lines(score: Score) -> list[str]:
@@ -256,6 +260,7 @@ def setup_warnings(
     calibration: Calibration,
     anchors: pd.DataFrame,
     hdop: float,
+    blind_share: float,
     has_walls: bool,
 ) -> Iterator[str]:
     """What is wrong with the anchors or the boards."""
@@ -277,6 +282,11 @@ def setup_warnings(
         )
     if abs(anchors["offset_m"].median()) > 1:
         yield "the offset is unusually large, and was corrected. Check the antenna delay."
+    if blind_share > _OFTEN_BLIND:
+        yield (
+            f"for {blind_share:.0%} of the track, too few anchors were heard for a fix. There it "
+            "may have drifted around an anchor, or be a mirror image, and the ellipses are wide."
+        )
     if hdop > _POOR_DILUTION:
         yield (
             f"the layout multiplies range errors by about {hdop:.0f}. Spread the anchors around "
@@ -287,6 +297,12 @@ def setup_warnings(
 def anchor_faults(calibration: Calibration, has_walls: bool) -> Iterator[str]:
     """The anchors that calibration moved or corrected."""
     site, chance, names = calibration.site, calibration.misplaced, np.array(calibration.site.names)
+    if calibration.skew > _WALLS_SKEW:
+        yield (
+            "many ranges read long and few read short, so many links seem blocked, as by walls. "
+            "The anchors' positions cannot be checked against such ranges."
+        )
+        return
     if calibration.has_rivals:
         yield (
             "the log cannot say what is wrong with the anchors: several faults fit it, each with "

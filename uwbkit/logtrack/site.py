@@ -16,7 +16,7 @@ Side = Literal["below", "above"]
 Hint: TypeAlias = Side | np.ndarray | None  # of the tag's side: a word, or a point on it
 MAX_ANCHORS = 128  # heard in one log: calibration's cost grows with the cube of their number
 SD_COLUMNS = ["sd_x_m", "sd_y_m", "sd_z_m"]
-_FLAT_M = 0.05  # anchors this close to a plane or a line cannot tell its two sides apart
+FLAT_M = 0.05  # anchors this close to a plane or a line cannot tell its two sides apart
 # A layout thinner than this fraction of its length may not tell them apart either. The log decides.
 _THIN_SHARE = 0.15
 # If the anchors' heights differ by less than this, the tag is hardly ever between them.
@@ -122,7 +122,7 @@ def read_site(anchors: pd.DataFrame, height_m: float | None) -> Site:
     if incomplete := list(names[~(np.abs(position_m) < 1e9).all(axis=1)]):
         raise ValueError(f"anchor {quoted(incomplete)} lacks a usable coordinate: fill it in")
     plan_m = position_m[:, :2]
-    if len(names) > 2 and np.abs(plan_m).max() <= 360 and 0 < np.ptp(plan_m, 0).max() < _FLAT_M:
+    if len(names) > 2 and np.abs(plan_m).max() <= 360 and 0 < np.ptp(plan_m, 0).max() < FLAT_M:
         raise ValueError(
             "the anchors' coordinates look like degrees of longitude and latitude: project them "
             "to metres, for example to UTM"
@@ -182,7 +182,7 @@ def check_layout(site: Site, hint: Hint, in_use: np.ndarray | slice = slice(None
     layout, side = flatness(position_m), None
     if isinstance(hint, np.ndarray) and layout.is_thin and not layout.is_level:
         off_m = (hint - position_m.mean(axis=0)[:2]) @ layout.normal[:2]
-        if abs(off_m) > max(layout.thickness_m, _FLAT_M):
+        if abs(off_m) > max(layout.thickness_m, FLAT_M):
             side = np.sign(off_m) * layout.normal
     # Anchors that stand at many heights let the ranges decide.
     is_flat = layout.is_thin or layout.thickness_m < THIN_M
@@ -202,12 +202,12 @@ def can_fix(position_m: np.ndarray, side: np.ndarray | None) -> bool:
     """Whether ranges to these positions (A, D) leave no exact mirror image on the tag's `side`."""
     if side is not None:
         position_m = np.vstack([position_m, position_m[:1] + side])
-    return len(position_m) > position_m.shape[1] and flatness(position_m).thickness_m > _FLAT_M
+    return len(position_m) > position_m.shape[1] and flatness(position_m).thickness_m > FLAT_M
 
 
 def is_level_plane(site: Site) -> bool:
     """Whether, in 3-D, all the anchors are at one height and not in a line."""
-    is_level = site.n_axes == 3 and len(site.names) > 2 and np.ptp(site.position_m[:, 2]) <= _FLAT_M
+    is_level = site.n_axes == 3 and len(site.names) > 2 and np.ptp(site.position_m[:, 2]) <= FLAT_M
     return bool(is_level) and can_fix(site.position_m[:, :2], None)
 
 

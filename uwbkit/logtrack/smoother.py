@@ -1,9 +1,9 @@
 """An iterated, robust Rauch-Tung-Striebel smoother that estimates its own noise levels.
 
-The state is position and velocity, and the acceleration is white noise of spectral density q, the
-process noise. The track p(t) minimises::
+The state is position and velocity. The velocity decays with the time constant T, and is driven by
+white noise of spectral density q, the process noise. The track p(t) minimises::
 
-    sum over ranges of loss((range - distance(p)) / sd) + integral of |p''|^2 / (2 q) dt
+    sum over ranges of loss((range - distance(p)) / sd) + integral of |p'' + p' / T|^2 / (2 q) dt
 
 Each pass linearises the ranges about the track and runs the linear smoother of `uwbkit.kalman`. It
 then revises every range's weight, each anchor's noise sd and the process noise. Weights and noise
@@ -19,10 +19,13 @@ from scipy import ndimage
 from uwbkit.geometry import on_side
 from uwbkit.kalman import Smoothed, smooth_linear
 from uwbkit.logtrack.fixes import rough_track
-from uwbkit.logtrack.loss import MEAN_WEIGHT, robust_sd, weight
+from uwbkit.logtrack.loss import MEAN_WEIGHT, SKEW, robust_sd, skewed, weight
 from uwbkit.logtrack.ranges import NOISE_FLOOR_M, Ranges
 from uwbkit.metrics import interpolate
 
+# The time in which an unobserved velocity decays to 1 / e. Without it, the track runs away whenever
+# too few anchors are heard.
+DECAY_S = 5.0
 # The degrees of freedom behind each local process noise, which make it accurate to about 25%.
 _FREEDOM_PER_ESTIMATE = 40.0
 _LOCAL_RATIO = (1e-2, 10.0)  # how far a local process noise may stray from the whole log's
@@ -108,6 +111,8 @@ def smooth(ranges: Ranges, fit: Fit) -> tuple[Smoothed, np.ndarray]:
     site = ranges.site
     distance_m, direction = site.predict(fit.position_m, ranges.anchor)
     guess_m = fit.position_m - site.centre_m  # so that map coordinates lose no digits
+    # Wide enough to say nothing, and narrow enough for the smoother to keep its digits.
+    start_sd_m = min(ranges.reach_m, 300 * float(fit.noise_m.min()))
     smoothed = smooth_linear(
         ranges.time_s,
         direction,
@@ -115,8 +120,9 @@ def smooth(ranges: Ranges, fit: Fit) -> tuple[Smoothed, np.ndarray]:
         _precision(ranges, fit),
         fit.process_noise,
         guess_m,
-        ranges.reach_m,
-        speed_sd_m_s=ranges.reach_m / ranges.round_s / 3,
+        start_sd_m,
+        speed_sd_m_s=start_sd_m / ranges.round_s / 3,
+        decay_hz=1 / DECAY_S,
     )
     position_m = smoothed.state[:, : site.n_axes]
     position_m[:] = on_side(position_m + site.centre_m, site.plane)
@@ -157,7 +163,7 @@ def _one_pass(ranges: Ranges, fit: Fit) -> Fit:
         residual_m=residual_m,
         surprise=surprise,
         # Without damping, the weights of neighbouring ranges oscillate.
-        weight=0.3 * fit.weight + 0.7 * weight(surprise),
+        weight=0.3 * fit.weight + 0.7 * weight(skewed(surprise, SKEW)),
         noise_m=noise_m,
         process_noise=_revised_process_noise(ranges, fit.process_noise, smoothed),
         freedom=float(len(ranges) - redundancy.sum()) * _weakest_share(smoothed.covariance_m2),

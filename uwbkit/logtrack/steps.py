@@ -6,12 +6,9 @@ here only propose such biases. `offline` subtracts one if the log then fits bett
 - A jump is a sudden change in one anchor's ranges. An edge is a jump that is clearly real.
 - A blockage is the interval between a rising edge and a falling one of about the same size.
 - A step is a change of level that lasts to the end of the log.
-- An excursion is a fast move to one side and back. Seen from far outside the layout, a blockage
-  with gradual edges looks like one.
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -20,8 +17,6 @@ from scipy import ndimage
 
 from uwbkit.logtrack.loss import OUTLIER_SD, robust_sd
 from uwbkit.logtrack.ranges import NOISE_FLOOR_M, Ranges
-from uwbkit.logtrack.smoother import Fit, refine
-from uwbkit.metrics import interpolate
 
 # Smaller biases come and go with the antenna's bearing, and are not reported as faults.
 NOTABLE_M = 0.2
@@ -29,15 +24,6 @@ _EDGE_M = 0.3  # the least that a blockage adds, if it is to be found
 _LEAST_RANGES = 50
 _THICKEST_M = 3.0  # no obstacle delays a range by more
 _NEAR_SIDE, _FAR_SIDE = 4, 10  # ranges on each side of a jump, which give its size
-
-_MOST_ANCHORS = 6  # more of them outvote a blocked link
-# An excursion is faster than this multiple of the 90th percentile of the tag's speed.
-_FAST = 2.0
-# It is false if leaving out one anchor cuts its speed to this fraction.
-_SLOWED = 0.6
-# The longest time between the move out and the move back.
-_LONGEST_S = 40.0
-_ROUNDS = 10  # over which a speed is taken
 
 
 class Step(NamedTuple):
@@ -181,54 +167,3 @@ def _change_of_level(residual_m: np.ndarray) -> tuple[float, int]:
     # Each range votes for the nearer level. The step is where the tally turns.
     vote = np.clip((residual_m - np.median(sides_m[0])) / size_m, 0, 1) - 0.5
     return size_m, min(int(np.cumsum(vote).argmin()) + 1, n - 1)
-
-
-def find_false_excursion(log: Ranges, fit: Fit) -> np.ndarray:
-    """The bias (n,) of one anchor that would explain an excursion, or zeros.
-
-    A real excursion shows in the other anchors' ranges too. So each anchor is left out in turn. If
-    the excursion vanishes without one, that anchor's residuals against the new track are its bias.
-    """
-    excess_m, heard = np.zeros(len(log)), [rows for rows in log.by_anchor if len(rows)]
-    is_short = len(log) < 10 * _ROUNDS * log.round_length
-    if is_short or not log.is_afar or not log.site.n_axes < len(heard) <= _MOST_ANCHORS:
-        return excess_m
-    speed_m_s = _speeds_m_s(log, fit.position_m)
-    is_fast = speed_m_s > _FAST * np.quantile(speed_m_s, 0.9)
-    if not is_fast.any():
-        return excess_m
-    fit = replace(fit, position_m=_bridged_m(log, fit.position_m, is_fast))
-    tracks_m = [_track_without(log, fit, rows) for rows in heard]
-    paces_m_s = [_speeds_m_s(log, track_m)[is_fast].mean() for track_m in tracks_m]
-    if min(paces_m_s) < _SLOWED * speed_m_s[is_fast].mean():
-        rows, track_m = heard[np.argmin(paces_m_s)], tracks_m[np.argmin(paces_m_s)]
-        long_m = log.select(rows).residual_m(track_m[rows])
-        long_m = ndimage.median_filter(long_m - np.median(long_m), _ROUNDS + 1, mode="mirror")
-        is_start = is_fast[rows] & (long_m > NOTABLE_M)
-        excess_m[rows] = long_m * ndimage.binary_propagation(is_start, mask=long_m > NOTABLE_M / 4)
-    return excess_m
-
-
-def _speeds_m_s(log: Ranges, position_m: np.ndarray) -> np.ndarray:
-    """The track's speed (n,) at each range, averaged over `_ROUNDS` rounds."""
-    rows = np.arange(len(log)) + _ROUNDS * log.round_length // 2 * np.array([[-1], [1]])
-    before, after = rows.clip(0, len(log) - 1)
-    lapse_s = np.maximum(log.time_s[after] - log.time_s[before], log.round_s)
-    return np.linalg.norm(position_m[after] - position_m[before], axis=1) / lapse_s
-
-
-def _bridged_m(log: Ranges, position_m: np.ndarray, is_fast: np.ndarray) -> np.ndarray:
-    """The track with straight lines across its excursions, where it may have been mirrored."""
-    fast_s = np.r_[-np.inf, log.time_s[is_fast], np.inf]
-    is_kept = np.diff(fast_s)[np.searchsorted(fast_s, log.time_s) - 1] > _LONGEST_S
-    is_kept[[0, -1]] = True
-    return interpolate(log.time_s, log.time_s[is_kept], position_m[is_kept])
-
-
-def _track_without(log: Ranges, fit: Fit, rows: np.ndarray) -> np.ndarray:
-    """The position (n, D) at each range, by the other anchors alone."""
-    kept = np.delete(np.arange(len(log)), rows)
-    others = log.select(kept)
-    names = "position_m", "residual_m", "surprise", "weight", "process_noise", "is_wild"
-    start = replace(fit, **{n: getattr(fit, n)[kept] for n in names})
-    return interpolate(log.time_s, others.time_s, refine(others, start, 6).position_m)

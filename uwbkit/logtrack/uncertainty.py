@@ -4,13 +4,15 @@ A filter averages noise away, but bias lasts longer than its memory. So bias mov
 would move a weighted least-squares fix from the last few rounds. With U the directions to the
 anchors and W their weights, that fix has the gain K = (U^T W U)^-1 U^T W, and
 
-    covariance = K (J C J^T + local bias^2 I) K^T + hidden^2 I + blocked
+    covariance = K (J C J^T + local bias^2 I) K^T + hidden^2 I + mirror + blocked
 
 J is the ranges' Jacobian in the terms of the range model, and C is the terms' covariance. `hidden`
-allows for faults that leave no residual (see `calibration`). `blocked` allows for links that may be
-blocked at this moment (see `_add_blocked`).
+allows for faults that leave no residual (see `calibration`). `mirror` allows for the mirror image
+that too few anchors leave (see `_add_mirror`), and `blocked` for links that may be blocked at this
+moment (see `_add_blocked`). In 3-D, the height's variance also allows for the antennas' patterns.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +27,7 @@ from uwbkit.logtrack.measurement import (
     predict_measurement,
     term_gradient,
 )
+from uwbkit.logtrack.site import FLAT_M
 
 # A link is clear, blocked or wild. Each state has a probability, and a bias's mean and sd in
 # metres.
@@ -37,17 +40,21 @@ _N_SETS = 12
 _PRUNED = 9.0
 # The prior sd of the track's error, and the size at which residuals are clipped.
 _FAR_M = 3.0
+# An antenna's bias of b * sin(elevation) is exactly what a tag that is b higher would measure, so
+# no log can show it. Against the truth of five measured runs in 3-D, b is from 0.03 to 0.15 m.
+_ELEVATION_BIAS_M = 0.15
 
 
 class ErrorBudget(NamedTuple):
     """All that the covariance depends on, besides the ranges.
 
-    `anchor_m` and `rise_m` are those of the `Site`, and `noise_m` (A,) is each anchor's noise sd.
+    The first three are those of the `Site`, and `noise_m` (A,) is each anchor's noise sd.
     The next three are those of the `Calibration`, in which the tag has the number `tag`.
     """
 
     anchor_m: np.ndarray
     rise_m: np.ndarray
+    plane: np.ndarray
     noise_m: np.ndarray
     covariance: np.ndarray
     local_bias_m: float
@@ -65,29 +72,99 @@ def bias_covariances(
     length: int,
     budget: ErrorBudget,
 ) -> np.ndarray:
-    """The covariance (W, D, D) at each of W positions.
-
-    Position w uses the residuals of window w, which is the w-th run of `length` ranges. `nlos_m2`
-    is what a possible blockage adds to each range's variance. D is the length of `axes`.
-    """
-    d = len(axes)
-    covariance_m2 = np.zeros((len(position_m), d, d))
-    for w, total_m2 in enumerate(covariance_m2):
+    """`bias_covariance` (W, D, D) at W positions. Window w is the w-th run of `length` ranges."""
+    covariance_m2, mirrored = np.empty((len(position_m), len(axes), len(axes))), 0.0
+    for w in range(len(position_m)):
         first = max(min(w * length, len(anchor) - length), 0)
         rows = slice(first, first + length)
-        heard, misfit_m, variance_m2, precision, local_m2 = _link_statistics(
-            anchor[rows], residual_m[rows], nlos_m2[rows], budget.noise_m
+        window_m2, mirrored = bias_covariance(
+            axes, position_m[w], anchor[rows], residual_m[rows], nlos_m2[rows], budget, mirrored
         )
-        distance_m, direction = np.empty(len(heard)), np.empty((len(heard), d))
-        for k, a in enumerate(heard):
-            distance_m[k] = predict_measurement(d, position_m[w], budget.anchor_m, a, direction[k])
-            local_m2[k] += budget.local_bias_m**2
-            variance_m2[k] += local_m2[k]
-        for i in range(d):
-            total_m2[i, i] = budget.hidden_m**2
-        _add_calibration(d, total_m2, heard, distance_m, direction, precision, local_m2, budget)
-        _add_blocked(d, total_m2, direction, misfit_m, variance_m2)
+        for i in range(len(axes) ** 2):
+            covariance_m2[w].flat[i] = window_m2.flat[i]
     return covariance_m2
+
+
+@compiled
+def bias_covariance(
+    axes: tuple[int, ...],
+    position_m: np.ndarray,
+    anchor: np.ndarray,
+    residual_m: np.ndarray,
+    nlos_m2: np.ndarray,
+    budget: ErrorBudget,
+    mirrored: float,
+) -> tuple[np.ndarray, float]:
+    """The covariance (D, D) at one position, from the residuals of the window around it.
+
+    `nlos_m2` is what a possible blockage adds to each range's variance. `mirrored` is the
+    probability that the track was its own mirror image in the window before. Its new value is
+    returned too. D is the length of `axes`.
+    """
+    d, total_m2 = len(axes), np.zeros((len(axes), len(axes)))
+    heard, misfit_m, variance_m2, precision, local_m2 = _link_statistics(
+        anchor, residual_m, nlos_m2, budget.noise_m
+    )
+    distance_m, direction = np.empty(len(heard)), np.empty((len(heard), d))
+    for k, a in enumerate(heard):
+        distance_m[k] = predict_measurement(d, position_m, budget.anchor_m, a, direction[k])
+        local_m2[k] += budget.local_bias_m**2
+        variance_m2[k] += local_m2[k]
+    for i in range(d):
+        total_m2[i, i] = budget.hidden_m**2 + (i == 2) * _ELEVATION_BIAS_M**2
+    _add_calibration(d, total_m2, heard, distance_m, direction, precision, local_m2, budget)
+    mirrored = _add_mirror(d, total_m2, position_m, heard, budget, mirrored)
+    _add_blocked(d, total_m2, direction, misfit_m, variance_m2)
+    return total_m2, mirrored
+
+
+@compiled
+def _add_mirror(
+    d: int,
+    covariance_m2: np.ndarray,
+    position_m: np.ndarray,
+    heard: np.ndarray,
+    budget: ErrorBudget,
+    mirrored: float,
+) -> float:
+    """Add p (2 v) (2 v)^T, and return p, the probability that the track is on the wrong side.
+
+    Too few anchors lie in a line (in 3-D, a plane), and v is the tag's offset from it, by
+    Gram-Schmidt. The track can change sides only where v is small beside its own uncertainty. It
+    does so with the probability c = Phi(-|v| / sd) in each window, so p <- p (1 - c) + (1 - p) c.
+    Hearing an anchor off the line sets p to zero.
+    """
+    rows_m, anchor_m = np.zeros((len(heard) + 1, d)), budget.anchor_m
+    for i in range(d):
+        rows_m[0, i] = budget.plane[1, i]  # a known side is as good as an anchor off the plane
+        for k in range(1, len(heard) + 1):
+            end_m = anchor_m[heard[k], i] if k < len(heard) else position_m[i]
+            rows_m[k, i] = end_m - anchor_m[heard[0], i]
+    for k in range(len(heard)):
+        length_m2 = _dot(d, rows_m[k], rows_m[k])
+        for later in range(k + 1, len(rows_m) * (length_m2 > FLAT_M**2)):
+            part = _dot(d, rows_m[k], rows_m[later]) / length_m2
+            for i in range(d):
+                rows_m[later, i] -= part * rows_m[k, i]
+    off_m, spread_m4 = rows_m[-1], 0.0
+    if _dot(d, off_m, off_m) < 1e-18:
+        return 0.0
+    for i in range(d):
+        spread_m4 += off_m[i] * _dot(d, covariance_m2[i], off_m)
+    crossed = math.erfc(_dot(d, off_m, off_m) / math.sqrt(2 * spread_m4)) / 2
+    mirrored += crossed * (1 - 2 * mirrored)
+    for i in range(d):
+        for j in range(d):
+            covariance_m2[i, j] += 4 * mirrored * off_m[i] * off_m[j]
+    return mirrored
+
+
+@compiled
+def _dot(d: int, first: np.ndarray, second: np.ndarray) -> float:
+    total = 0.0
+    for i in range(d):
+        total += first[i] * second[i]
+    return total
 
 
 @compiled
