@@ -14,7 +14,7 @@ from scipy.sparse import csgraph
 
 from uwbkit.anchors import layout
 from uwbkit.anchors.inputs import Inputs, Links, read_inputs
-from uwbkit.anchors.layout import Network, aligned, rigid_motions
+from uwbkit.anchors.layout import Layout, Network, aligned, rigid_motions
 from uwbkit.logtrack import measurement
 from uwbkit.logtrack import range_model as model
 from uwbkit.logtrack.calibration import local_bias_of
@@ -33,6 +33,7 @@ _PINNED_M = 0.01
 _FARTHEST_M = 250.0  # no usual range between UWB boards is longer
 _LOOSE_SHARE, _LOOSE_M = 0.1, 0.25  # of the site's size: an anchor less sure than both is not found
 
+_GROSS_M = 0.6  # a residual that neither an antenna delay nor a thin wall explains
 _N_STEPS = 12
 
 
@@ -97,8 +98,13 @@ def find_anchors(
     part = csgraph.connected_components(network.graph)[1][: len(names)]
     if (apart := part != np.bincount(part).argmax()).any():
         raise _unfixed(f"no range joins {quoted([*names[apart]])} to the other anchors", given)
-    start_m, *rivals_m = layout.best_layouts(network, given.guess_m)
+    if delay_m := layout.antenna_delay_m(network, given.guess_m):
+        given = given.minus(delay_m)
+        network = _network(given)
+    layouts, usual_m = layout.best_layouts(network, given.guess_m), np.median(network.range_m)
+    start_m, *rivals_m = (each.position_m[: len(names)] for each in layouts)
     most_m = max(_LOOSE_M, _LOOSE_SHARE * min(usual_m, np.ptp(start_m, 0).max()))
+    _check_agreement(network, layouts[0])
     # The boards' small terms (fade, heights, each anchor's offset) mimic moves, and fitting them
     # adds more error than it removes. So the plain fit, without them, is used unless they halve the
     # local bias. They still widen the sd, in proportion to the local bias, which has the same
@@ -122,6 +128,8 @@ def find_anchors(
         if (moved := _moved(start_m, rival_m) > 2 * most_m).any():
             where = f"another place for {quoted([*names[moved]])} fits as well"
             raise _unfixed(f"the layout can fold: {where}", given)
+    if given.z_m is None and given.pieces:
+        _check_level(network, layouts[0], given.guess_m, most_m)
     layout.check_guesses(position_m, given.guess_m, given.site.names)
     d = position_m.shape[1]
     table = pd.DataFrame(position_m, columns=["x_m", "y_m", "z_m"][:d])
@@ -131,9 +139,35 @@ def find_anchors(
     table.insert(0, "anchor", given.site.names)
     walk_m = aligned(np.vstack([found_m, walk_m]), np.vstack([position_m, np.nan * walk_m]))
     walk = pd.DataFrame(walk_m[len(table) :, :2], columns=["x_m", "y_m"])
-    return FoundAnchors(
-        table, frame, walk, float(np.median(fitted.offset_m)), robust_sd(error_m), given.left_out
-    )
+    offset_m = float(np.median(fitted.offset_m)) + delay_m
+    return FoundAnchors(table, frame, walk, offset_m, robust_sd(error_m), given.left_out)
+
+
+def _check_agreement(network: Network, best: Layout) -> None:
+    """Refuse links and a walk that no one layout fits. The fit would follow one and be sure."""
+    is_link = network.ends[:, 1] < network.n_anchors
+    is_off = np.abs(best.error_m) > np.maximum(_GROSS_M, _LOOSE_SHARE * network.range_m)
+    if 0 < is_link.mean() < 1 and max(is_off[is_link].mean(), is_off[~is_link].mean()) > 1 / 3:
+        raise ValueError(
+            "the walk and the ranges between anchors disagree: check that those ranges are in "
+            "metres and not feet, that no ids are swapped, and that the antenna delay is set"
+        )
+
+
+def _check_level(network: Network, best: Layout, guess_m: np.ndarray, most_m: float) -> None:
+    """Refuse a walk with no heights, if anchors high above the tag would give another layout.
+
+    They can be nearly as high above it as its shortest range is long.
+    """
+    n, is_walk = network.n_anchors, network.ends[:, 1] >= network.n_anchors
+    rise_m = 0.9 * np.quantile(network.range_m[is_walk], 0.01)
+    high = layout.best_layouts(network._replace(rise_m=is_walk * rise_m), guess_m)[0]
+    moved_m = _moved(best.position_m[:n], high.position_m[:n]).max()
+    if layout.fits_alike(high, best) and moved_m > 2 * most_m:
+        raise ValueError(
+            f"the anchors may be up to {rise_m:.1f} m above the tag, which would change the "
+            "layout: give their heights as z_m in `anchors`, and the tag's as `height_m`"
+        )
 
 
 def _network(given: Inputs) -> Network:

@@ -51,6 +51,12 @@ class Inputs(NamedTuple):
     left_out: list[str]
     is_unlisted: bool  # a wide log's columns were all taken for anchors
 
+    def minus(self, offset_m: float) -> "Inputs":
+        """The inputs with one offset subtracted from every range."""
+        links = self.links._replace(range_m=np.abs(self.links.range_m - offset_m))
+        pieces = [replace(piece, ranges=piece.ranges.minus(offset_m)) for piece in self.pieces]
+        return self._replace(links=links, pieces=pieces)
+
 
 def read_inputs(
     logs: Sequence[pd.DataFrame],

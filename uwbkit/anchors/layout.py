@@ -1,7 +1,7 @@
 """The layout's geometry: a first estimate from ranges alone, and the frame that it is given in.
 
-The first estimate treats the anchors and a sample of the tag's positions as nodes of a graph, whose
-edges are ranges. Classical multidimensional scaling (MDS) of the shortest paths gives a plan.
+The first estimate treats the anchors and a sample of the tag's positions as points of a graph,
+whose edges are ranges. Classical multidimensional scaling (MDS) of the shortest paths gives a plan.
 Robust Gauss-Newton refines that plan, several perturbed copies, and copies with one part reflected
 (folded), since a reflection is the usual wrong minimum.
 
@@ -35,7 +35,7 @@ _OFF_A_LINE = 0.1  # of the layout's size: a guess nearer a line cannot settle t
 
 
 class Network(NamedTuple):
-    """Range k joins nodes `ends[k]`, whose heights differ by `rise_m[k]`. Anchors come first."""
+    """Range k joins points `ends[k]`, whose heights differ by `rise_m[k]`. Anchors come first."""
 
     n_anchors: int
     ends: np.ndarray
@@ -57,10 +57,12 @@ class Network(NamedTuple):
 
 
 class Layout(NamedTuple):
-    """The nodes' positions (N, D), and the loss that they leave."""
+    """The points' positions (N, D), the common offset, and the loss and residuals they leave."""
 
     cost: float
     position_m: np.ndarray
+    offset_m: float
+    error_m: np.ndarray
 
 
 def predict_between(
@@ -76,8 +78,8 @@ def asymmetric(surprise: np.ndarray) -> np.ndarray:
     return np.where(surprise < 0, surprise / _SHORT, surprise)
 
 
-def best_layouts(network: Network, guess_m: np.ndarray) -> list[np.ndarray]:
-    """The anchors (A, D) in the best layout, and then in any other that fits about as well.
+def best_layouts(network: Network, guess_m: np.ndarray) -> list[Layout]:
+    """The best layout, and then any other that fits about as well.
 
     If every anchor has a guess, the guesses settle which of such layouts is meant.
     """
@@ -99,12 +101,31 @@ def best_layouts(network: Network, guess_m: np.ndarray) -> list[np.ndarray]:
         if not any(layout.cost < best.cost - _ALIKE for layout in folded):
             break
         best = min(folded, key=lambda layout: layout.cost)
-    most = 1.1 * best.cost + _ALIKE
     if is_guessed:
         # Many places let a folded layout fit the noise a little better.
-        return [(first if first.cost < most + 0.1 * len(network.ends) else best).position_m[:n]]
-    alike = [best, *(layout for layout in layouts if layout.cost < most)]
-    return [aligned(layout.position_m[:n], best.position_m[:n]) for layout in alike]
+        return [first if fits_alike(first, best, 0.1 * len(network.ends)) else best]
+    return [best, *(layout for layout in layouts if fits_alike(layout, best))]
+
+
+def antenna_delay_m(network: Network, guess_m: np.ndarray) -> float:
+    """A common offset that dwarfs the layout, as when the boards have no antenna delay. Or zero.
+
+    It is suspected if all ranges are nearly equal, and believed if it halves the loss.
+    """
+    shortest_m, longest_m = np.quantile(network.range_m, [0.02, 0.98])
+    if longest_m > 1.5 * shortest_m:
+        return 0.0
+    delay_m = shortest_m - (longest_m - shortest_m) / 2
+    for _ in range(3):  # each fit's prior holds the offset back, so its estimate is fed back
+        less = network._replace(range_m=np.abs(network.range_m - delay_m))
+        found = best_layouts(less, guess_m)[0]
+        delay_m += found.offset_m
+    return delay_m if 2 * found.cost + _ALIKE < best_layouts(network, guess_m)[0].cost else 0.0
+
+
+def fits_alike(layout: Layout, best: Layout, slack: float = 0.0) -> bool:
+    """Whether a layout's loss is about as low as the best one's, or lower."""
+    return layout.cost < 1.1 * best.cost + _ALIKE + slack
 
 
 def _classical_mds(apart_m: np.ndarray) -> np.ndarray:
@@ -115,7 +136,7 @@ def _classical_mds(apart_m: np.ndarray) -> np.ndarray:
 
 
 def _adjust(network: Network, position_m: np.ndarray, n_widths: int) -> Layout:
-    """Robust Gauss-Newton on the nodes' positions and one common offset.
+    """Robust Gauss-Newton on the points' positions and one common offset.
 
     The loss is halved in width `n_widths` - 1 times, since a narrow one has many local minima.
     """
@@ -142,7 +163,7 @@ def _adjust(network: Network, position_m: np.ndarray, n_widths: int) -> Layout:
             if np.abs(move_m).max() < width_m / 10:
                 break
     cost = loss(surprise) * np.where(surprise < 0, _SHORT**2, 1)
-    return Layout(float(cost.sum()), position_m)
+    return Layout(float(cost.sum()), position_m, offset_m, error_m)
 
 
 def _folds(network: Network, position_m: np.ndarray) -> Iterator[np.ndarray]:

@@ -37,23 +37,25 @@ def run(arguments: argparse.Namespace) -> int:
     from uwbkit.io.schema import column_notes
     from uwbkit.output import write_table
     from uwbkit.plots.logs import plot_anchors
+    from uwbkit.progress import waiting
 
     files.check_outputs(arguments.out, arguments.plot, [*arguments.logs, arguments.anchors])
     columns = logs.column_names(arguments.column)
     linked = [path for path in arguments.logs if layouts.has_links(path, columns)]
     tables = [layouts.read_links(path, columns) for path in linked]
     if walks := [path for path in arguments.logs if path not in linked]:
-        tables.append(
-            logs.read_log(walks, columns, format=arguments.format, rate_hz=arguments.rate)
-        )
+        options = {"format": arguments.format, "rate_hz": arguments.rate, "topic": arguments.topic}
+        with waiting("reading the walk"):
+            tables.append(logs.read_log(walks, columns, **options))
     rough = layouts.read_rough(arguments.anchors, columns) if arguments.anchors else None
-    found = find_anchors(
-        tables,
-        rough,
-        height_m=arguments.height,
-        unit=arguments.unit,
-        time_unit=arguments.time_unit,
-    )
+    with waiting("finding the anchors"):
+        found = find_anchors(
+            tables,
+            rough,
+            height_m=arguments.height,
+            unit=arguments.unit,
+            time_unit=arguments.time_unit,
+        )
     with files.with_picture(arguments.plot, lambda: plot_anchors(found)):
         write_table(found.anchors.round(_DECIMALS), arguments.out)
     named = {path.name: table for path, table in zip([*linked, *walks], tables, strict=False)}
