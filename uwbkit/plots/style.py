@@ -4,7 +4,7 @@ import io
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
-from typing import Any, Literal, ParamSpec
+from typing import Any, ParamSpec
 
 import matplotlib as mpl
 import numpy as np
@@ -69,7 +69,7 @@ def new_figure(
     *,
     height_in: float = 3.4,
     width_in: float = WIDTH_IN,
-    layout: Literal["constrained", "none"] = "constrained",
+    layout: Any = "constrained",  # or "none", which matplotlib's type hints leave out
     **subplot_options: Any,
 ) -> tuple[Figure, list[Axes]]:
     """A figure outside pyplot's registry, and its axes row by row. Call it under `styled`."""
