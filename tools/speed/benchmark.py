@@ -59,11 +59,11 @@ def remarks() -> Iterator[str]:
     with tempfile.TemporaryDirectory() as scratch:
         boxes = [Sandbox(python, Path(scratch, str(k))) for k, python in enumerate(pythons)]
         for task, name in _TRIVIAL_RUNS.items():
-            words = f"-m uwbkit compare {task} --method mine.py:{name} --jobs 1 --out out".split()
+            command = f"-m uwbkit compare {task} --method mine.py:{name} --jobs 1 --out out"
             times_s = []
             for box in boxes:
                 (box.folder / "mine.py").write_text(_TRIVIAL, encoding="utf-8")
-                times_s.append(min(box.run(words)[0] for _ in range(3)))
+                times_s.append(min(box.run(command)[0] for _ in range(3)))
             ratio = f" ({times_s[0] / times_s[1]:.2f}x)" if other else ""
             yield f"| `{task}` | {times_s[0]:.1f}{ratio} | at most 2x |"
     yield ""
