@@ -156,6 +156,8 @@ def _typical(walk: pd.DataFrame, names: list[str]) -> float:
 
 def _pieces(walk: pd.DataFrame, site: Site, unit: Unit, time_unit: TimeUnit | None) -> list[Piece]:
     """The screened walk, with its ranges numbered by the whole site's anchors."""
+    if roles_of(walk).is_tdoa:
+        raise ValueError("anchors cannot be found from differences (TDOA): give a log of ranges")
     if roles_of(walk).is_long:
         ids = columns_of(walk, "log", [ANCHOR])[ANCHOR]
         strays = [name for name in ids.unique() if place_of(name, site.names) < 0]

@@ -1,4 +1,4 @@
-"""Turn a range log into a track, and report what was wrong with the log."""
+"""Turn a log of ranges or differences into a track, and report what was wrong with the log."""
 
 import argparse
 import sys
@@ -50,7 +50,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         metavar="LOG",
         help="what a board printed; or time_s, anchor, range_m; or time_s and a column for each "
-        "anchor. With --online, - is standard input",
+        "anchor; or time_s, anchor, other_anchor, difference_m (TDOA); or a ROS bag. "
+        "With --online, - is standard input",
     )
     add_file("--anchors", "anchor, x_m, y_m and perhaps z_m; a DWM1001's log brings its own")
     add_file("--out", "the track, as CSV. With --online, - is standard output", required=True)

@@ -155,6 +155,8 @@ class Survey:
 
 def learn_survey(table: pd.DataFrame, site: Site, known_names: tuple[str, ...]) -> Survey:
     """Read ``anchor, range_m, true_range_m``. All ids must be known. Only the site's are used."""
+    if site.is_tdoa:
+        raise ValueError("a `survey` calibrates ranges, and the log has differences: leave it out")
     table = columns_of(table, "survey", ["anchor", "range_m", "true_range_m"]).dropna()
     known = anchor_indices(table["anchor"], known_names, "survey")
     anchor = np.append(pd.Index(site.names).get_indexer(pd.Index(known_names)), -1)[known]

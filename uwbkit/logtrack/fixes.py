@@ -30,6 +30,7 @@ _FASTEST_M_S = 10.0
 _MAX_STEPS = 12
 _JUMP_COST = 2.0  # a jump costs as much as a misfit of that size in this many whole windows
 _SKIP_COST = 8.0  # a window is passed over if its mean loss is this far above the usual
+_MOST_FAR = 0.9  # of the windows
 # The persistent start of `_solve_windows` is reset once it trails the best by this summed loss.
 _PATIENCE = 60.0
 # Starting points lie in these directions from the nearest anchor. None is level or along an axis.
@@ -91,11 +92,16 @@ def rough_track(ranges: Ranges) -> Chain:
     pace_m = np.median(ranges.changes_m.take(near, mode="clip"), axis=1)
     tolerance_m = pace_m.clip(usual_m, max(usual_m, _FASTEST_M_S * ranges.round_s))
     candidate_m, cost = candidate_fixes(ranges, bounds, tolerance_m)
+    skip_cost = np.median(cost.min(axis=1)) + _SKIP_COST
+    # A fix that only the limit has stopped is no fix. If nearly all are such, they must serve.
+    is_far = ranges.site.is_at_limit(candidate_m)
+    if is_far[np.arange(len(bounds)), cost.argmin(axis=1)].mean() < _MOST_FAR:
+        cost[is_far] += skip_cost
     best_m = candidate_m[np.arange(len(bounds)), cost.argmin(axis=1)]
     moved_m = np.linalg.norm(np.diff(best_m, axis=0, append=best_m[-1:]), axis=1)
     # The jump between two windows that counts as ordinary.
     stride_m = 2 * max(float(np.median(moved_m)), usual_m) * (2 * tolerance_m / usual_m - 1)
-    chosen = _cheapest_chain(candidate_m, cost, stride_m, np.median(cost.min(axis=1)) + _SKIP_COST)
+    chosen = _cheapest_chain(candidate_m, cost, stride_m, skip_cost)
     is_kept, middle = chosen < cost.shape[1], bounds.sum(axis=1) // 2
     kept = np.flatnonzero(is_kept)
     is_wild = np.interp(np.arange(len(ranges)), middle, ~is_kept) > 0
@@ -119,8 +125,10 @@ def candidate_fixes(
     site, tolerance_m = ranges.site, np.full(len(bounds), tolerance_m)
     anchor, range_m, bounds = map(np.ascontiguousarray, (ranges.anchor, ranges.range_m, bounds))
     axes, bearings = (0,) * site.n_axes, _BEARINGS[site.n_axes]
+    # A difference does not say how far its anchors are.
+    away_m = np.full(len(ranges), ranges.typical_m) if site.is_tdoa else range_m
     return _solve_windows(
-        axes, site.anchor_m, anchor, range_m, bounds, bearings, tolerance_m, site.plane
+        axes, site.anchor_m, anchor, range_m, away_m, bounds, bearings, tolerance_m, site.plane
     )
 
 
@@ -154,6 +162,7 @@ def _solve_windows(
     anchor_m: np.ndarray,
     anchor: np.ndarray,
     range_m: np.ndarray,
+    away_m: np.ndarray,
     bounds: np.ndarray,
     bearings: np.ndarray,
     tolerances_m: np.ndarray,
@@ -161,8 +170,8 @@ def _solve_windows(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Local minima (W, S, D) of each window's mean loss, from S starts, and that loss (W, S).
 
-    Most starts lie at the `bearings` on the range circle of one of the two nearest anchors. From
-    these, Gauss-Newton narrows the loss step by step down to the tolerance (graduated
+    Most starts lie at the `bearings` from one of the two nearest anchors, at its distance `away_m`.
+    From these, Gauss-Newton narrows the loss step by step down to the tolerance (graduated
     non-convexity). Two more starts use the narrow loss at once. One is the previous window's best
     solution. The other is persistent: it continues from its own last solution, and so keeps
     ignoring an anchor that has gone wrong for a while.
@@ -175,16 +184,16 @@ def _solve_windows(
         first, end, tolerance_m = bounds[w, 0], bounds[w, 1], tolerances_m[w]
         nearest = second = first
         for k in range(first + 1, end):
-            if range_m[k] < range_m[nearest]:
+            if away_m[k] < away_m[nearest]:
                 nearest, second = k, nearest
-            elif second == nearest or range_m[k] < range_m[second]:
+            elif second == nearest or away_m[k] < away_m[second]:
                 second = k
         for s in range(n_starts):
             origin = second if s % 2 else nearest  # the shortest range may be a wild one
-            width_m = range_m[origin] + tolerance_m
+            width_m = away_m[origin] + tolerance_m
             for i in range(d):
                 if s < len(bearings):
-                    x[i] = anchor_m[anchor[origin], i] + range_m[origin] * bearings[s, i]
+                    x[i] = anchor_m[anchor[origin], i] + away_m[origin] * bearings[s, i]
                 else:
                     persists = s == n_starts - 1 and w > 1 and trailing < _PATIENCE
                     x[i] = candidate_m[max(w - 1, 0), s if persists else best, i]
@@ -207,12 +216,12 @@ def _solve_windows(
                     for j in range(d):
                         direction[i] += normal[i, j] * rhs[j]
                     step_m2 += direction[i] ** 2
-                step_share = min(1, (range_m[second] + tolerance_m) / np.sqrt(step_m2))
+                step_share = min(1, (away_m[second] + tolerance_m) / np.sqrt(step_m2))
                 for i in range(d):
                     x[i] += step_share * direction[i]
                 depth_m = depth_behind(d, x, plane)
                 for i in range(d):
-                    x[i] += 2 * depth_m * plane[1, i]
+                    x[i] = min(max(x[i] + 2 * depth_m * plane[1, i], plane[2, i]), plane[3, i])
                 if width_m == tolerance_m and step_m2 < (0.02 * tolerance_m) ** 2:
                     break
                 width_m = max(tolerance_m, width_m * shrink)

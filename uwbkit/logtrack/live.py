@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from uwbkit.io.devices.places import anchors_in
-from uwbkit.io.schema import LONG, as_written, column_notes, roles_of
+from uwbkit.io.schema import LONG, TDOA, as_written, column_notes, roles_of
 from uwbkit.logtrack import screening
 from uwbkit.logtrack.clock import Clock, LiveClock, LiveRange, Pace, TimeUnit
 from uwbkit.logtrack.loss import OUTLIER_SD
@@ -61,7 +61,7 @@ class LiveTracker:
         tag: str | None = None,
         **options: Any,
     ) -> None:
-        self._warn, self._options, self._only_tag = warn, options, tag
+        self._warn, self._options, self._only_tag, self._is_tdoa = warn, options, tag, False
         self._unit, self._time_unit, self._is_listed = unit, time_unit, anchors is not None
         self._tags: dict[str, _Tag] = {}  # the longest silent first
         self._rows: list[tuple[Any, str, Fix]] = []
@@ -79,6 +79,9 @@ class LiveTracker:
         """The rows of the track that each batch of `LogReader.read_stream` brings."""
         for log in batches:
             self.has_heard, self._log = True, as_written(log, self._unit, self._time_unit)
+            if self._is_listed and roles_of(log).is_tdoa != self._is_tdoa:
+                self._is_tdoa = True
+                self._set_anchors(self._anchors)
             if self._is_listed or self._has_layout(log):
                 self._take(self._log)
             yield from self._new_rows()
@@ -94,11 +97,11 @@ class LiveTracker:
 
     def _set_anchors(self, anchors: pd.DataFrame) -> None:
         anchors = anchors.sort_values("anchor", key=lambda ids: ids.astype(str))  # as for a file
-        names = OnlineTracker(anchors, **self._options).site.names
+        site = OnlineTracker(anchors, tdoa=self._is_tdoa, **self._options).site
         for tag in self._tags.values():
             tag.clock.close()
             self._filter(tag)
-        self._anchors, self._names, self._tags = anchors, names, {}
+        self._anchors, self._site, self._names, self._tags = anchors, site, site.names, {}
 
     def _has_layout(self, log: pd.DataFrame) -> bool:
         """Adopt the anchors that the boards have named so far. A poor layout may yet improve."""
@@ -131,7 +134,7 @@ class LiveTracker:
         self._n_ranges += int(wanted.sum())
         self._dropped[INCOMPLETE] += int((wanted & ~keep).sum())
         row, per_metre = table.row[keep], units_per_metre(self._unit)
-        range_m = screening.usable_m(table.range_m[keep] / per_metre, self._dropped)
+        range_m = screening.usable_m(table.range_m[keep] / per_metre, self._dropped, self._is_tdoa)
         ends = np.diff(log.index[row], append=0).astype(bool) & log.attrs.get("is_round", is_wide)
         measured = stamp_s[keep], table.anchor[keep], range_m, table.nlos[row]
         fields = [each.tolist() for each in (*measured, table.stamps.array[row], ends)]
@@ -154,7 +157,8 @@ class LiveTracker:
             self._close(silent)
         assert self._clock
         clock = LiveClock(len(self._names), tick_unit(self._log, self._clock), is_wide)
-        return _Tag(name, OnlineTracker(self._anchors, **self._options), clock, Pace(first.time_s))
+        tracker = OnlineTracker(self._anchors, tdoa=self._is_tdoa, **self._options)
+        return _Tag(name, tracker, clock, Pace(first.time_s))
 
     def _close(self, tag: _Tag) -> None:
         tag.clock.close()
@@ -169,10 +173,10 @@ class LiveTracker:
             if (ranges := tag.clock.due.popleft()) is None:
                 tag.tracker.restart()
                 continue
-            usable = sorted(each for each in ranges if each.range_m > 0)
+            usable = sorted(each for each in ranges if not math.isnan(each.range_m))
             self._start_s = min(self._start_s, ranges[0].time_s if usable else math.inf)
             for new in usable or ranges[:1]:
-                fix = tag.tracker.update(new.time_s, self._names[new.anchor], *new[2:4])
+                fix = tag.tracker.update(new.time_s, self._site.links[new.anchor], *new[2:4])
                 if fix and usable:
                     self._dropped["stale"] += math.isnan(tag.tracker.surprise)
                     self._dropped["outliers"] += abs(tag.tracker.surprise) > OUTLIER_SD
@@ -200,14 +204,18 @@ class LiveTracker:
             )
         per_metre = units_per_metre(self._unit)
         rows = [
-            (r.time_s if is_clockless else r.stamp, self._names[r.anchor], r.range_m * per_metre)
+            (
+                r.time_s if is_clockless else r.stamp,
+                *(self._names[a] for a in self._site.ends[r.anchor]),
+                r.range_m * per_metre,
+            )
             for r in sample
         ]
         # A few ranges cannot show that the unit of time is implausible, so seconds are stated.
         time_unit = self._time_unit or (None if len(rows) > _N_CHECKED / 10 else "s")
         options = {"unit": self._unit, "time_unit": time_unit, **self._options}
         try:
-            log = pd.DataFrame(rows, columns=LONG)
+            log = pd.DataFrame(rows, columns=TDOA if self._is_tdoa else LONG)
             swaps = track_log(log, self._anchors, online=True, **options).report.swaps
         except NotRangesError:
             raise

@@ -15,6 +15,9 @@ CAUCHY_WIDTH = 2.4
 MEAN_WEIGHT = 0.87
 # Obstacles only lengthen ranges, so the tracking filters trust a long range less: see `skewed`.
 SKEW = 2.0
+# A difference has two paths that may be blocked, with opposite signs. So the smoother's loss for
+# differences is even, and narrower by this factor.
+TDOA_NARROWING = 2.0
 OUTLIER_SD = 5.0  # a range this far from its prediction is counted as rejected
 IGNORED_SD = 12.0  # the loss is flat from here on, so a wild range leaves no trace
 # The sd of a Gaussian over its median absolute deviation.

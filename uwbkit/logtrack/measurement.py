@@ -14,6 +14,12 @@ In 2-D, an anchor is listed at a height h above the tag, which may be wrong as w
 The rise is an error in the tag's height, to first order. The lift is a squared height that all
 anchors share, as when they hang from a ceiling and their table has no heights.
 
+A system that measures differences of arrival time (TDOA) gives, for a pair of anchors,
+
+    difference = distance to the first - distance to the second + local bias + noise
+
+The common terms cancel in it, and the others are not estimated.
+
 These terms form one vector x. The estimators see a measurement only through this interface:
 
 - `predict_measurement` gives the calibrated measurement h(p) of a tag at p, and its gradient dh/dp.
@@ -54,14 +60,29 @@ def own_terms(anchors: np.ndarray | int) -> np.ndarray:
 
 
 @inlined
+def is_difference(d: int, anchor_m: np.ndarray) -> bool:
+    """Whether the links of this table are pairs of anchors."""
+    return anchor_m.shape[1] > d + 1
+
+
+@inlined
 def predict_measurement(
     d: int, position_m: np.ndarray, anchor_m: np.ndarray, a: int, gradient: np.ndarray
 ) -> float:
     """h(p) on the link that row `a` of `anchor_m` describes. dh/dp goes into `gradient` (D,).
 
     The table is `Site.anchor_m`: an anchor's D coordinates, and its squared height above the tag.
+    For a difference, the same follows for the second anchor.
     """
-    return range_and_gradient(d, position_m, anchor_m, a, gradient)
+    distance_m = range_and_gradient(d, position_m, anchor_m, a, gradient)
+    if is_difference(d, anchor_m):
+        squared_m2 = anchor_m[a, -1] + 1e-12
+        for i in range(d):
+            squared_m2 += (position_m[i] - anchor_m[a, d + 1 + i]) ** 2
+        for i in range(d):
+            gradient[i] -= (position_m[i] - anchor_m[a, d + 1 + i]) / np.sqrt(squared_m2)
+        distance_m -= np.sqrt(squared_m2)
+    return distance_m
 
 
 @compiled

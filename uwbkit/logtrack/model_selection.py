@@ -220,7 +220,7 @@ class Sample:
         self, site: Site, range_m: np.ndarray, tolerance_m: float
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each window's misfit and each range's error, with other anchors or ranges."""
-        trial = replace(self.ranges, site=site, range_m=np.abs(range_m))
+        trial = replace(self.ranges, site=site, range_m=range_m).minus(0.0)
         fixes = find_fixes(trial, self.bounds, tolerance_m)
         position_m = np.repeat(fixes.position_m, self.length, axis=0)
         return fixes.misfit_m, range_m - site.distance_m(position_m, trial.anchor)
@@ -229,8 +229,12 @@ class Sample:
         """Fit one offset common to all ranges. Returns the mean misfit, that offset, and residuals.
 
         A huge offset looks like a distant tag. So the search starts both from zero and from the
-        offset that would put the tag in the middle of the layout.
+        offset that would put the tag in the middle of the layout. Differences have no such offset.
+        Their misfit is the median, since whole stretches of them may mislead.
         """
+        if site.is_tdoa:
+            misfit_m, error_m = self.fit(site, self.ranges.range_m, self.tolerance_m)
+            return float(np.median(misfit_m)), 0.0, error_m
         range_m, found = self.ranges.range_m, []
         middle_m = self.ranges.typical_m - site.span_m / 2
         for offset_m in (0.0, middle_m) if middle_m > PLAUSIBLE_OFFSET_M else (0.0,):
@@ -263,6 +267,8 @@ class Diagnosis:
 def diagnose(ranges: Ranges, unit: Unit, hint: Hint) -> Diagnosis:
     """Before tracking: check the units, look for swapped ids, and choose the tag's side."""
     sample, site = Sample(ranges), ranges.site
+    if site.is_tdoa:
+        return _with_side(ranges, Diagnosis(_read_differences(sample)), hint)
     misfit_m, offset_m, error_m = sample.fit_with_offset(site)
     check_units(sample, unit, misfit_m, offset_m)
     misfits = misfit_m > sample.tolerance_m / 2
@@ -285,7 +291,7 @@ def reconsider(
     It changes if a blunder explains the log better than the `fitted` calibration, or if the anchors
     turn out to lie in a plane once fitted. Blunders are sought only if the ranges were `smoothed`.
     """
-    if smoothed and not diagnosis.swaps:
+    if smoothed and not (diagnosis.swaps or ranges.site.is_tdoa):
         steps_only = fault_bound_m(ranges, fitted, float(smoothed.noise_m.max())) < ROUGH_M
         ranked = rank_hypotheses(ranges, diagnosis.hypotheses[0].common_m, (), smoothed, steps_only)
         used = [fitted]
@@ -302,6 +308,43 @@ def reconsider(
     if is_thin and not was_thin and fitted.site.side is None and fitted.misplaced.max() > 0.5:
         return _with_side(ranges, diagnosis, hint, fitted.site)
     return diagnosis
+
+
+def _read_differences(sample: Sample) -> list[Hypothesis]:
+    """Refuse differences in another unit or of the wrong sign, and look for swapped ids."""
+    ranges, site = sample.whole, sample.whole.site
+    # By the triangle inequality, a difference is at most the distance between its anchors.
+    apart_m = np.linalg.norm(np.diff(site.position_m[site.ends], axis=1)[:, 0], axis=1)
+    size_m = np.quantile(np.abs(ranges.range_m), 0.75)
+    share = np.quantile(np.abs(ranges.range_m) / (apart_m + ROUGH_M)[ranges.anchor], 0.75)
+    # A small share is right for a tag in the middle, unless one of the two sizes is absurd too.
+    if share > 1.25 or (share < 0.01 and (site.span_m > 100 or 0 < size_m < 1e-5)):
+        raise NotRangesError(
+            f"differences of about {size_m:.4g} m do not fit anchors {site.span_m:.4g} m apart: "
+            "give the anchors in metres, and the differences as lengths, with their `unit`"
+        )
+    # In a symmetric layout, the opposite sign fits a mirrored track nearly as well. So the two are
+    # compared window by window, and only near the anchors: on the ground, any reading may win.
+    given, flipped = (
+        find_fixes(replace(sample.ranges, range_m=each_m), sample.bounds, sample.tolerance_m)
+        for each_m in (sample.ranges.range_m, -sample.ranges.range_m)
+    )
+    is_near = (np.abs(site.beyond_m(np.array([given.position_m, flipped.position_m]))) < 1).all(
+        (0, 2)
+    )
+    if is_near.sum() < _N_WINDOWS / 4 or not ranges.has_moved:
+        return [Hypothesis(site)]
+    lead = np.sign(given.misfit_m - flipped.misfit_m)[is_near]
+    if lead.sum() > 3 * math.sqrt(len(lead)) and len(site.names) > site.n_axes + 1:  # a sign test
+        raise NotRangesError(
+            "the differences seem to have the wrong sign: each must be the distance to anchor "
+            "minus that to other_anchor. Exchange those two columns"
+        )
+    misfit_m, sound_m = float(np.median(given.misfit_m)), 2.5 * sample.tolerance_m
+    if misfit_m < sound_m:
+        return [Hypothesis(site)]
+    swaps = _swaps(sample, min(_SWAP_GAIN * misfit_m, sound_m), sample.fit_with_offset(site)[2])
+    return swaps or [Hypothesis(site)]
 
 
 def _diagnosis_of(hypotheses: list[Hypothesis]) -> Diagnosis:
@@ -363,7 +406,8 @@ def _swaps(sample: Sample, most_m: float, error_m: np.ndarray) -> list[Hypothesi
     In a symmetric layout two different swaps give mirror images, and no log can tell them apart.
     """
     ranges, site = sample.ranges, sample.ranges.site
-    heard = {a: rows for a, rows in enumerate(ranges.by_anchor) if len(rows)}
+    ends = site.ends[ranges.anchor]
+    heard = {a: (ends == a).any(axis=1) for a in np.unique(ends).tolist()}
     blame_m = {a: np.median(np.abs(error_m[rows])) for a, rows in heard.items()}
     pairs = sorted(combinations(heard, 2), key=lambda pair: -min(map(blame_m.__getitem__, pair)))
     tried = []
@@ -470,7 +514,10 @@ def _sides(ranges: Ranges) -> list[Site]:
     noise_m = np.min([fit.noise_m for fit in fits], axis=0)
     blank = uncalibrated(site, ranges.tag + 1)
     bins = (bin_log(sample, fit.position_m, noise_m, fits[0].position_m) for fit in fits)
-    log_odds = [calibrate(each, blank).log_evidence for each in bins]
+    if site.is_tdoa:  # the Gaussian log likelihood, if each window of a sample is one residual
+        log_odds = [-_N_WINDOWS * math.log(fit.noise_m[0]) for fit in fits]
+    else:
+        log_odds = [calibrate(each, blank).log_evidence for each in bins]
     log_odds[2] += math.log(_CROSSING_ODDS)
     misfit_m = [robust_sd(fit.residual_m) for fit in fits[:2]]
     if len(judge(log_odds[:2])) == 2 and max(misfit_m) > CLEARLY_BETTER * min(misfit_m) + 1e-3:

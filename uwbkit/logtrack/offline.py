@@ -4,6 +4,8 @@
 2. Bin the ranges along the tracks, and calibrate the range model on all the bins together.
 3. Smooth again with the new calibration. Repeat from 2 until the ranges hardly change.
 4. Allow for correlated errors, smooth once more, and add the covariance due to bias.
+
+Differences (TDOA) are only smoothed: they have no terms to calibrate, and no one link to blame.
 """
 
 from collections.abc import Mapping, Sequence
@@ -76,7 +78,8 @@ def smooth_log(
     logs = [_with_smoothed_nlos(piece.ranges) for piece in pieces]
     now = [_start(log, calibration, known_steps.get(k)) for k, log in enumerate(logs)]
     n_rounds = sum(len(trial.log) / trial.log.round_length for trial in now)
-    for _ in range(_MAX_CALIBRATIONS if n_rounds >= LEAST_ROUNDS else 0):
+    can_calibrate = n_rounds >= LEAST_ROUNDS and not calibration.listed.is_tdoa
+    for _ in range(_MAX_CALIBRATIONS if can_calibrate else 0):
         bins = [
             calibration.with_bias(bin_log(t.log, t.fit.position_m, t.fit.noise_m, shift=k / _GRIDS))
             for t in now
@@ -109,6 +112,13 @@ def _start(raw: Ranges, calibration: Calibration, known: Step | None) -> _Trial:
         return _Trial(unblocked, log, fit, blockage_m, step, is_step_known=bool(known))
 
     best = attempt(tried_m := np.zeros(len(raw)))
+    if raw.site.is_tdoa:
+        # Differences come so often that a first fit follows their bias, and hides its correlation.
+        for _ in range(2):
+            best = best._replace(
+                fit=refine(best.log, allow_for_correlation(best.log, best.fit), _PASSES)
+            )
+        return best
     least_gain = _FAR_BLOCKAGE_GAIN if raw.is_afar else _BLOCKAGE_GAIN
     for blockage_m in steps.find_blockages(_stepped(raw, known)):
         if (blockage_m != tried_m).any():
@@ -217,13 +227,18 @@ def _solution(trial: _Trial, piece: Piece, calibration: Calibration) -> Solution
         (0,) * d, fit.position_m[middle], log.anchor, fit.residual_m, log.nlos_m2, length, budget
     )
     bias_m2 = interpolate(time_s, log.time_s[middle], bias_m2.reshape(-1, d * d))
+    covariance_m2 = smoothed.covariance_m2[rows] + bias_m2.reshape(-1, d, d)
+    position_m, is_unused = smoothed.state[rows, :d], fit.is_wild & log.site.is_tdoa
+    if is_unused.any():  # there the track coasts, and must not leave the space that it was seen in
+        seen_m = fit.position_m[~is_unused]
+        position_m = position_m.clip(seen_m.min(axis=0), seen_m.max(axis=0))
     return Solution(
         time_s=time_s,
-        position_m=smoothed.state[rows, :d],
+        position_m=log.site.drawn_in(position_m, covariance_m2),
         velocity_m_s=smoothed.state[rows, d:],
-        covariance_m2=smoothed.covariance_m2[rows] + bias_m2.reshape(-1, d, d),
+        covariance_m2=covariance_m2,
         residual_m=fit.residual_m,
-        rejected=np.abs(fit.surprise) > OUTLIER_SD,
+        rejected=(np.abs(fit.surprise) > OUTLIER_SD) | is_unused,
         noise_m=fit.noise_m,
         process_noise=float(np.median(fit.process_noise)),
         step=trial.step,

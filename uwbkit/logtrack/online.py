@@ -24,12 +24,17 @@ from uwbkit.logtrack.measurement import DELAY, FADE, OFFSET
 from uwbkit.logtrack.online_kernel import NLOS, RANGE, RESIDUAL, STATE, SURPRISE, TIME
 from uwbkit.logtrack.range_model import Calibration, uncalibrated
 from uwbkit.logtrack.ranges import LONGEST_RANGE_M, Ranges, probabilities
-from uwbkit.logtrack.site import Side, Site, can_fix, hint_of, online_site
+from uwbkit.logtrack.site import Side, Site, hint_of, online_site
 from uwbkit.logtrack.smoother import DECAY_S
-from uwbkit.logtrack.tables import anchor_indices
+from uwbkit.logtrack.tables import link_indices
 
 _CAPACITY = 16_384  # ranges remembered; older ones are thinned, so memory is bounded
 _LONGEST_ROUND = 8  # a tag seldom asks more anchors in turn than this
+# Differences come in any pairs, and more are wild. A round of them is taken to be this much longer.
+_TDOA_ROUNDS = 3
+# The least step of the running noise sd. Differences come at hundreds a second, and a run of wild
+# ones must not raise the noise until they are accepted.
+_NOISE_STEP, _TDOA_NOISE_STEP = 0.01, 0.001
 _MOST_CALIBRATED = 24  # anchors, the last heard: more would hold up an update
 _MOST_SPARE = 1  # anchors beyond those that a fix needs: more outvote a blunder
 # If a fresh fix is further than this from the filters, the remembered track is unfit to calibrate
@@ -76,6 +81,9 @@ class OnlineTracker:
         As for `track_log`.
     theta
         The caution of Zeng's game filter, at least 0 and below 1. Zero is Kalman's filter.
+    tdoa
+        Whether the measurements are differences. Each `anchor` is then a pair of ids, and each
+        `range_m` the distance to the first minus that to the second.
 
     Attributes
     ----------
@@ -94,9 +102,10 @@ class OnlineTracker:
         near_m: Sequence[float] | None = None,
         survey: pd.DataFrame | None = None,
         theta: float = 0.0,
+        tdoa: bool = False,
     ) -> None:
         site = online_site(anchors, height_m, hint_of(side, near_m))
-        start = uncalibrated(site)
+        start = uncalibrated(site := site.paired() if tdoa else site)
         surveyed = [] if survey is None else [learn_survey(survey, site, site.names).bins]
         self._set_up(calibrate(surveyed[0], start) if surveyed else start, surveyed, theta)
 
@@ -115,21 +124,23 @@ class OnlineTracker:
         self.site: Site = start.listed
         self.restarts_s: list[float] = []
         self._start, self._surveyed, self._has_diverged = start, surveyed, False
-        self._index: dict[object, int] = {name: a for a, name in enumerate(self.site.names)}
-        d, n_anchors, n_filters = self.site.n_axes, len(self._index), len(kernel.PROCESS_NOISES)
+        self._index: dict[object, int] = {}
+        d, n_anchors, n_filters = self.site.n_axes, len(self.site.names), len(kernel.PROCESS_NOISES)
         self._d, self._round = d, min(n_anchors, _LONGEST_ROUND)
+        self._round *= _TDOA_ROUNDS if self.site.is_tdoa else 1
         self._rows = np.empty((_CAPACITY, STATE + 2 * d + d * d))
         self._beliefs = self._rows[:, STATE:].reshape(_CAPACITY, 2 + d, d)  # a view
         self._anchor = np.empty(_CAPACITY, np.intp)
         self._bank = np.zeros((n_filters + 1, 2 * d + 1, 2 * d))
         self._filters = np.full((3, n_filters), 1 / n_filters)
-        self._links = np.zeros(n_anchors, kernel.LINK)
+        self._links = np.zeros(len(self.site.ends), kernel.LINK)
         self._links["last_m"] = self._links["nlos"] = np.nan
         self._statuses = np.zeros(1, kernel.STATUS)
         self._status = status = self._statuses[0]  # a view
         status["theta"], status["round_length"] = theta, self._round
         status["noise_m"], status["tick_m"] = _START_NOISE_M, np.inf
-        status["decay_hz"], status["skew"] = 1 / DECAY_S, SKEW
+        status["decay_hz"], status["skew"] = 1 / DECAY_S, 1.0 if self.site.is_tdoa else SKEW
+        status["noise_step"] = _TDOA_NOISE_STEP if self.site.is_tdoa else _NOISE_STEP
         self._n_rows = self._n_taken = self._calm_until = 0
         self._calibrate_at = LEAST_ROUNDS * self._round
         self._adopt(start)
@@ -138,7 +149,7 @@ class OnlineTracker:
     @property
     def noise_m(self) -> np.ndarray:
         """The present estimate of the range noise, which all anchors (A,) share."""
-        return np.full(len(self.site.names), self._status["noise_m"])
+        return np.full(len(self.site.ends), self._status["noise_m"])
 
     @property
     def process_noise(self) -> float:
@@ -179,7 +190,7 @@ class OnlineTracker:
         )
         belief = self._beliefs[k].copy()
         self._advance(1, is_lost)
-        return Fix(time_s, belief[0], belief[1], belief[2:])
+        return Fix(time_s, self.site.drawn_in(belief[0], belief[2:]), belief[1], belief[2:])
 
     def update_many(
         self,
@@ -188,12 +199,18 @@ class OnlineTracker:
         range_m: ArrayLike,
         nlos_probability: ArrayLike | None = None,
     ) -> FixSeries:
-        """The same as `update` on each range in turn, only faster. Arguments are (n,)."""
+        """`update` on each range in turn, only faster. Arguments are (n,), and pairs (n, 2)."""
         times_s, ranges_m = np.array(time_s, dtype=float), np.array(range_m, dtype=float)
         indices = self._indices(anchor)
         nlos = probabilities(0 * indices if nlos_probability is None else nlos_probability)
         if not times_s.shape == ranges_m.shape == indices.shape == nlos.shape:
             raise ValueError("times, anchors and ranges must be equally many")
+        return self.update_links(times_s, indices, ranges_m, nlos)
+
+    def update_links(
+        self, times_s: np.ndarray, indices: np.ndarray, ranges_m: np.ndarray, nlos: np.ndarray
+    ) -> FixSeries:
+        """`update_many` on checked arrays, with the numbers of the site's links for anchors."""
         earlier_s = np.r_[self._last_s, times_s[:-1]]
         for k in np.flatnonzero(~(np.isfinite(times_s) & (times_s >= earlier_s)))[:1]:
             raise _disorder(times_s[k], earlier_s[k])
@@ -213,12 +230,16 @@ class OnlineTracker:
             self._last_s = float(times_s[done - 1])
         beliefs = out[:, STATE:].reshape(-1, 2 + d, d)
         misfits = out[:, RESIDUAL], out[:, SURPRISE]
-        return FixSeries(beliefs[:, 0], beliefs[:, 1], beliefs[:, 2:], *misfits)
+        position_m = self.site.drawn_in(beliefs[:, 0], beliefs[:, 2:])
+        return FixSeries(position_m, beliefs[:, 1], beliefs[:, 2:], *misfits)
 
     def _indices(self, anchor: ArrayLike | list[object]) -> np.ndarray:
-        indices = anchor_indices(pd.Series(anchor), self.site.names, "log")
+        ends = [ids for _, ids in pd.DataFrame(anchor).items()] or [pd.Series()]
+        if len(ends[0]) and len(ends) != self.site.ends.shape[1]:
+            raise ValueError("a range has one anchor. A difference has a pair, and needs `tdoa`")
+        indices = link_indices(ends, self.site.names)
         if (indices < 0).any():
-            raise ValueError("a range has no anchor id: give each range one")
+            raise ValueError("a range has no anchor id: give each range one, and a difference two")
         return indices
 
     def _advance(self, count: int, is_lost: bool) -> None:
@@ -244,16 +265,13 @@ class OnlineTracker:
         ranges = Ranges(rows[:, TIME], anchor, rows[:, RANGE], self.site, 0, rows[:, NLOS].copy())
         return self.calibration.applied_to(ranges), rows
 
-    def _can_fix(self, anchor: np.ndarray) -> bool:
-        return can_fix(self.site.position_m[np.unique(anchor)], self.site.side)
-
     def _try_to_start(self, time_s: float, a: int, range_m: float) -> bool:
         """Start once the anchors' latest ranges allow a fix."""
         assert self._waiting is not None
-        if 0 < range_m <= LONGEST_RANGE_M:
+        if 0 < (abs(range_m) if self.site.is_tdoa else range_m) <= LONGEST_RANGE_M:
             self._waiting[a] = time_s, range_m
         anchor = np.array(list(self._waiting), np.intp)
-        if not self._can_fix(anchor):
+        if not self.site.can_fix(anchor):
             return False
         times_s, ranges_m = np.array(list(self._waiting.values())).T
         ranges = self.calibration.applied_to(Ranges(times_s, anchor, ranges_m, self.site))
@@ -284,12 +302,14 @@ class OnlineTracker:
         is_off = np.abs(rows[:, SURPRISE]) > OUTLIER_SD
         is_off &= ~np.isin(ranges.anchor, ranges.anchor[~is_off])  # a lone outlier does not count
         is_blocked = len(set(ranges.anchor[is_off])) == 1 and (rows[is_off, SURPRISE] > 0).all()
-        if (is_settled and is_blocked) or not self._can_fix(ranges.anchor):
+        if (is_settled and is_blocked) or not self.site.can_fix(ranges.anchor):
             return
         tolerance_m = max(LEAST_TOLERANCE_M, self._status["change_m"])
         fix = _fix_of(ranges, tolerance_m)
         ours_m = misfit_of(loss(CAUCHY_WIDTH / tolerance_m * rows[:, RESIDUAL]).mean(), tolerance_m)
-        if 2 * fix.misfit_m[0] < min(ours_m, 4 * tolerance_m):
+        if self.site.is_at_limit(fix.position_m[0]):
+            return
+        if self._status["is_far"] or 2 * fix.misfit_m[0] < min(ours_m, 4 * tolerance_m):
             moved_m = math.dist(fix.position_m[0], self._bank[-1, 0, : self._d])
             if is_settled and moved_m > 10 * tolerance_m:
                 self.restarts_s.append(float(self._status["now_s"]))
@@ -300,7 +320,7 @@ class OnlineTracker:
         """Calibrate on the remembered ranges, about the places at which the filters had the tag."""
         self._calibrate_at = self._n_taken + min(self._n_taken // 2, _CAPACITY)
         ranges, rows = self._remembered(_CAPACITY)
-        if len(ranges) < LEAST_ROUNDS:
+        if len(ranges) < LEAST_ROUNDS or self.site.is_tdoa:
             return
         d, before = self._d, self.calibration
         bins = before.with_bias(bin_log(ranges, rows[:, STATE : STATE + d], self.noise_m))
@@ -359,7 +379,7 @@ class OnlineTracker:
         self._adopt(replace(best, listed=self.site, mean=best.mean + known.mean))
         self._has_diverged |= ranges.is_afar or len(self.site.names) <= self.site.n_needed
         ranges = self._remembered(2 * self._round)[0]
-        if self._can_fix(ranges.anchor):
+        if self.site.can_fix(ranges.anchor):
             fix_m = _fix_of(ranges).position_m[0]
             self._has_diverged |= math.dist(fix_m, self._bank[-1, 0, : self._d]) > _DIVERGED_M
             self._place(ranges, fix_m)
@@ -367,7 +387,7 @@ class OnlineTracker:
     def _adopt(self, calibration: Calibration) -> None:
         """Put a calibration to use, and gather the arguments of every call to the kernel."""
         self.calibration, site = calibration, calibration.site
-        self._links["offset_m"], status = calibration.offset_m, self._status
+        self._links["offset_m"], status = calibration.offset_m[site.ends[:, 0]], self._status
         status["scale"], status["fade_m"] = calibration.scale, calibration.mean[FADE]
         status["delay_m"] = calibration.mean[DELAY]
         status["local_bias_m"], status["hidden_m"] = calibration.local_bias_m, calibration.hidden_m

@@ -27,7 +27,7 @@ from uwbkit.logtrack.loss import (
     skewed,
     weight,
 )
-from uwbkit.logtrack.measurement import distance_of, predict_measurement
+from uwbkit.logtrack.measurement import distance_of, is_difference, predict_measurement
 from uwbkit.logtrack.range_model import USUAL_LOCAL_BIAS_M
 from uwbkit.logtrack.ranges import LONGEST_RANGE_M, NOISE_FLOOR_M, nlos_m2
 from uwbkit.logtrack.uncertainty import BIAS_ROUNDS, ErrorBudget, bias_covariance
@@ -44,6 +44,8 @@ _CORRELATED_S, _LEAST_WORTH = 1.0, 0.25
 _CURVATURE_SHARE = 0.25
 # The tag may be lost if this fraction of the last two rounds was rejected.
 _LOST_SHARE = 0.3
+# It may also be lost this near the limit of `Site.box_m`, where its misfit says nothing of noise.
+_NEAR_LIMIT_M = 0.3
 _LONGEST_STEP_S = 100.0  # by then the tag may be anywhere
 
 # The columns of a row of the history: a range and its innovation, and from STATE on the position
@@ -56,6 +58,8 @@ LINK = np.dtype([(name, float) for name in _LINK])
 _SCALARS = (
     # Settings: the game filter's caution, the ranges in a round, the velocity's decay, the skew.
     *("theta", "round_length", "decay_hz", "skew"),
+    # The least step of the noise sd, and whether the tag is at the limit of the site's box.
+    *("noise_step", "is_far"),
     # The terms of the calibration in use.
     *("scale", "fade_m", "delay_m", "local_bias_m", "hidden_m"),
     # The last time, usable ranges since the start and in all, and the chance of a mirrored track.
@@ -101,7 +105,10 @@ def take_one(
     d, m, n_filters = len(axes), 2 * len(axes), len(PROCESS_NOISES)
     status, link = statuses[0], links[a]
     dt, status.now_s = min(time_s - status.now_s, _LONGEST_STEP_S), time_s
-    is_usable = 0 < range_m <= LONGEST_RANGE_M and not _is_stale(status, link, range_m)
+    is_tdoa = is_difference(d, anchor_m)
+    is_usable = -LONGEST_RANGE_M * is_tdoa < range_m <= LONGEST_RANGE_M and not _is_stale(
+        status, link, range_m
+    )
     rows[k, TIME], rows[k, RANGE], anchor[k] = time_s, range_m if is_usable else np.nan, a
     rows[k, RESIDUAL] = rows[k, SURPRISE] = np.nan
     if not _nlos_is_correlated(status, link, nlos):
@@ -131,11 +138,12 @@ def take_one(
         innovation_m = range_m - distance_m
         predicted_m2 = project(d, m, bank, f, direction, cross_covariance)
         # A range's circle bends away from its tangent. With the variance c along the tangent, that
-        # adds c^2 / (2 distance^2) to the innovation's variance, and at most c.
+        # adds c^2 / (2 distance^2) to the innovation's variance, and at most c. The bends of a
+        # difference's two circles largely cancel.
         across_m2 = -predicted_m2
         for i in range(d):
             across_m2 += bank[f, 1 + i, i]
-        bend_m2 = across_m2 * min(across_m2 / distance_m**2 / 2, 1)
+        bend_m2 = 0.0 if is_tdoa else across_m2 * min(across_m2 / distance_m**2 / 2, 1)
         total_m2 = predicted_m2 + noise_m2 + _CURVATURE_SHARE * bend_m2
         if filters[SHARE, f] > lead:
             lead, rows[k, RESIDUAL] = filters[SHARE, f], innovation_m
@@ -159,11 +167,18 @@ def take_one(
             depth_m = depth_behind(d, bank[f, 0], plane)
             if depth_m > 0:
                 _mirror(d, bank[f], plane[1], depth_m)
+        for i in range(d * is_tdoa):
+            bank[f, 0, i] = min(max(bank[f, 0, i], plane[2, i]), plane[3, i])
     _blend(m, bank, filters)
     for i in range(m):
         rows[k, STATE + i] = bank[n_filters, 0, i]
+    status.is_far = 0.0
+    for i in range(d * is_tdoa):
+        at_m = rows[k, STATE + i] = min(max(rows[k, STATE + i], plane[2, i]), plane[3, i])
+        status.is_far += min(at_m - plane[2, i], plane[3, i] - at_m) < _NEAR_LIMIT_M
     if is_usable:
-        _learn_noise(status, abs(rows[k, SURPRISE]), status.noise_m**2 / noise_m2)
+        if not status.is_far:
+            _learn_noise(status, abs(rows[k, SURPRISE]), status.noise_m**2 / noise_m2)
         window = BIAS_ROUNDS * int(status.round_length)
         # The covariance due to bias is costly and changes slowly: renew it every two rounds.
         if status.age < window or status.age % (window // 2) == 0:
@@ -189,7 +204,7 @@ def take_one(
         status.age += 1
     for i in range(d * d):
         rows[k, STATE + m + i] = bank[n_filters, 1 + i // d, i % d] + status.bias_m2[i]
-    return is_usable and status.rejected > _LOST_SHARE
+    return is_usable and (status.rejected > _LOST_SHARE or status.is_far > 0)
 
 
 @compiled
@@ -306,6 +321,6 @@ def _learn_noise(status: Any, surprise: float, noise_share: float) -> None:
     # Large surprises are ignored, or one faulty anchor would raise the noise until it was accepted.
     # If most ranges are rejected, the noise really is too low, and only wild ones are ignored.
     if surprise < (IGNORED_SD if status.rejected > 0.5 else 0.7 * OUTLIER_SD):
-        step = 1 + noise_share**2 * max(0.01, 2 / (status.n_heard + 10))
+        step = 1 + noise_share**2 * max(status.noise_step, 2 / (status.n_heard + 10))
         status.noise_m *= step if surprise * MAD_TO_SD > 1 else 1 / step
         status.noise_m = max(status.noise_m, NOISE_FLOOR_M)

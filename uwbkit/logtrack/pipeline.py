@@ -13,7 +13,7 @@ import pandas as pd
 
 from uwbkit.error_law import ErrorLaw
 from uwbkit.geometry import on_side
-from uwbkit.io.schema import as_written, column_notes
+from uwbkit.io.schema import LONG, TDOA, as_written, column_notes, roles_of
 from uwbkit.logtrack.binned_ranges import BinnedRanges, learn_survey
 from uwbkit.logtrack.calibration import calibrate
 from uwbkit.logtrack.clock import TimeUnit, as_stamps, stretches
@@ -51,7 +51,8 @@ class TrackResult:
         and a last column, ``tag``, names them.
     ranges
         Each usable range: ``elapsed_s, anchor, range_m``, the track's ``distance_m`` to that
-        anchor, the calibrated range's ``residual_m``, and whether it was ``rejected``.
+        anchor, the calibrated range's ``residual_m``, and whether it was ``rejected``. Differences
+        keep their own columns, and ``distance_m`` is then the track's difference.
     anchors
         ``anchor, x_m, y_m`` of the anchors that were heard, as fitted.
     report
@@ -86,7 +87,9 @@ def track_log(
     log
         ``time_s, anchor, range_m``, or ``time_s`` and a column for each anchor. A column such
         as ``tag``, ``tid`` or ``device`` tells several tags apart. A long log may have each
-        range's ``nlos_probability``, whose worth is learned from the ranges.
+        range's ``nlos_probability``, whose worth is learned from the ranges. A log of differences
+        (TDOA) has ``time_s, anchor, other_anchor, difference_m``: the distance to the first anchor
+        minus that to the other.
     anchors
         ``anchor, x_m, y_m`` and perhaps ``z_m``. Without ``z_m`` the track is in 2-D.
     height_m
@@ -120,7 +123,9 @@ def track_log(
     if theta and not online:
         raise ValueError("the game filter is causal: give `theta` together with `online`")
     listed, hint, level = read_site(anchors, height_m), hint_of(side, near_m), {}
-    if hint is None and is_level_plane(listed):
+    if roles_of(log).is_tdoa:
+        listed = listed.paired()
+    elif hint is None and is_level_plane(listed):
         below = screen_log(log, listed, "below", unit, time_unit, tag).pieces
         sd_z_m = max(sd_of_level_m(piece.ranges) for piece in below)
         level = {"z_m": listed.centre_m[2], "sd_z_m": sd_z_m, "vz_m_s": 0.0}
@@ -209,11 +214,12 @@ def _range_table(log: ScreenedLog, site: Site, piece: Piece, solution: Solution)
     if len(solution.time_s):
         position_m = interpolate(ranges.time_s, solution.time_s, solution.position_m)
         distance_m = site.distance_m(position_m, ranges.anchor)
+    columns = TDOA if site.is_tdoa else LONG
+    ends = [pd.Categorical.from_codes(a, pd.Index(site.names)) for a in site.ends[ranges.anchor].T]
     return pd.DataFrame(
         {
             "elapsed_s": ranges.time_s - log.start_s,
-            "anchor": pd.Categorical.from_codes(ranges.anchor, pd.Index(site.names)),
-            "range_m": ranges.range_m,
+            **dict(zip(columns[1:], [*ends, ranges.range_m], strict=True)),
             "distance_m": distance_m,
             "residual_m": solution.residual_m,
             "rejected": solution.rejected,
@@ -262,15 +268,16 @@ def _filter_piece(piece: Piece, tracker: OnlineTracker) -> Solution:
     ranges, n_lost = piece.ranges, len(tracker.restarts_s)
     time_s = piece.padded(ranges.time_s, piece.idle_s)
     range_m = piece.padded(ranges.range_m, np.nan)
-    anchor = pd.Categorical.from_codes(piece.padded(ranges.anchor, 0), pd.Index(ranges.site.names))
     tracker.restart()
-    fixes = tracker.update_many(time_s, anchor, range_m, piece.padded(ranges.nlos, 0))
+    fixes = tracker.update_links(
+        time_s, piece.padded(ranges.anchor, 0), range_m, piece.padded(ranges.nlos, 0)
+    )
     rows, usable = last_of_each_time(time_s), ~np.isnan(range_m)
     rows = rows[~np.isnan(fixes.position_m[rows, 0])]
     surprise = fixes.surprise[usable]
     # The filter has one noise for all. The report wants to know which anchors exceed it.
     usual = pd.Series(np.abs(surprise)).groupby(ranges.anchor).median()
-    excess = MAD_TO_SD * usual.reindex(range(len(ranges.site.names))).to_numpy()
+    excess = MAD_TO_SD * usual.reindex(range(len(ranges.site.ends))).to_numpy()
     return Solution(
         time_s=time_s[rows],
         position_m=fixes.position_m[rows],
@@ -281,7 +288,9 @@ def _filter_piece(piece: Piece, tracker: OnlineTracker) -> Solution:
         noise_m=tracker.noise_m * np.fmax(excess, 1),
         process_noise=tracker.process_noise,
         restarts_s=tuple(tracker.restarts_s[n_lost:]),
-        step=find_step(ranges, np.nan_to_num(fixes.residual_m[usable])),
+        step=None
+        if ranges.site.is_tdoa
+        else find_step(ranges, np.nan_to_num(fixes.residual_m[usable])),
     )
 
 

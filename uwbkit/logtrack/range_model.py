@@ -179,6 +179,8 @@ class Calibration:
 
     def applied_to(self, ranges: Ranges) -> Ranges:
         """The inverse model: the ranges without their estimated bias, to the anchors as fitted."""
+        if self.listed.is_tdoa:
+            return replace(ranges, site=self.site)
         range_m = ranges.range_m - self._offsets_m(ranges)
         range_m = distance_of(range_m, self.scale, self.mean[FADE])
         range_m = np.maximum(range_m, NOISE_FLOOR_M)

@@ -23,7 +23,9 @@ _SPARSE_CHANGE = 0.05
 
 @dataclass(frozen=True)
 class Ranges:
-    """Usable ranges in order of time. `anchor` indexes the site's anchors. All are (n,).
+    """Usable ranges in order of time. `anchor` indexes the site's links. All are (n,).
+
+    If the site `is_tdoa`, `range_m` holds differences, and a pair of anchors stands for an anchor.
 
     They come from one tag, on a clock that runs on. `tag` numbers that tag among the log's.
     `nlos` is the probability that each is blocked, or zero, and `delay_m` what calibration has
@@ -52,7 +54,8 @@ class Ranges:
 
     def minus(self, bias_m: np.ndarray | float) -> Self:
         """The ranges with a bias subtracted."""
-        return replace(self, range_m=np.abs(self.range_m - bias_m))
+        range_m = self.range_m - bias_m
+        return replace(self, range_m=range_m if self.site.is_tdoa else np.abs(range_m))
 
     def residual_m(self, position_m: np.ndarray) -> np.ndarray:
         """Each range (n,) less the distance to its anchor from the tag's position (n, D)."""
@@ -66,7 +69,7 @@ class Ranges:
     @cached_property
     def by_anchor(self) -> list[np.ndarray]:
         """The rows of each anchor, in order of time."""
-        counts = np.bincount(self.anchor, minlength=len(self.site.names))
+        counts = np.bincount(self.anchor, minlength=len(self.site.ends))
         return np.split(np.argsort(self.anchor, kind="stable"), np.cumsum(counts)[:-1])
 
     @cached_property
@@ -104,8 +107,8 @@ class Ranges:
 
     @cached_property
     def typical_m(self) -> float:
-        """The median range."""
-        return float(np.median(self.range_m))
+        """The median range. Differences do not show it, so it is taken to be half the layout."""
+        return self.site.span_m / 2 if self.site.is_tdoa else float(np.median(self.range_m))
 
     @property
     def is_sparse(self) -> bool:

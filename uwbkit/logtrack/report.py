@@ -110,7 +110,7 @@ def make_report(
     logs = [piece.ranges for piece in log.pieces]
     longest = max(range(len(logs)), key=lambda k: len(solutions[k].time_s))
     anchors = _anchor_table(logs, solutions, solutions[longest].noise_m, calibration)
-    rejected = int(anchors["rejected"].sum())
+    rejected = sum(int(solution.rejected.sum()) for solution in solutions)
     hdop, vdop, blind_share = _dilution(logs[longest], solutions[longest], calibration.site)
     gaps_s = [
         (float(ranges.time_s[k - 1]) - log.start_s, float(ranges.time_s[k]) - log.start_s)
@@ -130,12 +130,14 @@ def make_report(
     if any(ranges.nlos.any() for ranges in logs):
         delay = f"{calibration.mean[DELAY]:z.2f} m (sd {sd[DELAY]:.2f})"
         text += f"\n{'':13}a blocked link adds {delay}"
+    if calibration.listed.is_tdoa:
+        text, is_hidden = "none: offsets and delays mostly cancel in differences (TDOA)", False
     if is_hidden:
         text += f"\n{'':13}this geometry hides the common offset (a survey would help)"
     return Report(
         method=method,
         n_ranges=log.n_ranges,
-        n_used=int(anchors["ranges"].sum()) - rejected,
+        n_used=sum(map(len, logs)) - rejected,
         dropped=log.dropped | ({"outliers": rejected} if rejected else {}),
         duration_s=max(float(ranges.time_s[-1]) for ranges in logs) - log.start_s,
         gaps_s=[(start, end) for start, end in gaps_s if end - start >= LEAST_GAP_S],
@@ -166,10 +168,15 @@ def _anchor_table(
     logs: list[Ranges], solutions: list[Solution], noise_m: np.ndarray, calibration: Calibration
 ) -> pd.DataFrame:
     """The rows of `Report.anchors`."""
-    names = calibration.listed.names
-    anchor = np.concatenate([ranges.anchor for ranges in logs])
-    rejected = np.concatenate([solution.rejected for solution in solutions])
-    residual_m = pd.Series(np.concatenate([solution.residual_m for solution in solutions]))
+    names, ends = calibration.listed.names, calibration.listed.ends
+    # A difference counts for both its anchors, and for the second with the opposite sign.
+    anchor, sign = (
+        ends[np.concatenate([ranges.anchor for ranges in logs])].ravel(),
+        [1, -1][: ends.shape[1]],
+    )
+    rejected = np.concatenate([solution.rejected for solution in solutions]).repeat(len(sign))
+    residual_m = np.concatenate([solution.residual_m for solution in solutions])
+    residual_m = pd.Series(np.outer(residual_m, sign).ravel())
     return pd.DataFrame(
         {
             "anchor": names,
@@ -177,7 +184,7 @@ def _anchor_table(
             "rejected": np.bincount(anchor[rejected], minlength=len(names)),
             "offset_m": calibration.offset_m,
             "residual_m": residual_m.groupby(anchor).median().reindex(range(len(names))),
-            "noise_m": noise_m,
+            "noise_m": pd.Series(noise_m.repeat(len(sign))).groupby(ends.ravel()).median(),
             "moved_m": np.linalg.norm(calibration.move_m, axis=1),
         }
     )
@@ -194,7 +201,7 @@ def _dilution(ranges: Ranges, solution: Solution, site: Site) -> tuple[float, ..
     rows = np.arange(0, len(solution.time_s), -(-len(solution.time_s) // 500))
     middle = np.searchsorted(ranges.time_s, solution.time_s[rows])
     near = middle[:, None] + np.arange(-3 * ranges.round_length, 3 * ranges.round_length)
-    heard = np.zeros((len(rows), len(ranges.site.names)), bool)
+    heard = np.zeros((len(rows), len(ranges.site.ends)), bool)
     np.put_along_axis(heard, ranges.anchor.take(near, mode="clip"), True, axis=1)
     place, anchor = np.nonzero(heard)
     direction = np.zeros((*heard.shape, site.n_axes))
@@ -343,13 +350,21 @@ def piece_warnings(ranges: Ranges, solution: Solution, start_s: float) -> Iterat
     # Only the particle filter has no process noise, and it expects wide errors.
     modelled = np.isnan(solution.process_noise)
     if not modelled and (
-        misfit_m > max(1.5 * NOTABLE_M, 0.02 * ranges.typical_m)
+        misfit_m > max(1.5 * NOTABLE_M, 0.02 * ranges.typical_m) * ranges.site.ends.shape[1]
         or solution.rejected.mean() > MANY_REJECTED
     ):
         yield (
             f"the ranges misfit the track by {misfit_m:.2f} m, and {solution.rejected.mean():.0%} "
             "were rejected. Check the anchors' ids and positions, the height and the units."
         )
+    if ranges.site.is_tdoa:
+        sd_m = np.sqrt(solution.covariance_m2.diagonal(axis1=1, axis2=2))
+        is_lost = (sd_m > np.diff(ranges.site.box_m, axis=0) / 6).any(axis=1)
+        if is_lost.mean() > 0.01:
+            yield (
+                f"for {is_lost.mean():.0%} of the track the differences cannot place the tag, as "
+                "on the ground or far outside the anchors. The uncertainty is large there."
+            )
     if solution.blocked.size:
         blocked = [names[a] for a in np.unique(ranges.anchor[solution.blocked])]
         yield (
@@ -380,11 +395,13 @@ def _asks_all(ranges: Ranges) -> bool:
 
 def _silences(ranges: Ranges) -> Iterator[tuple[int, float, float]]:
     """Each anchor's longest silence, if the tag then heard fewer anchors than it usually does."""
-    for a, rows in enumerate(ranges.by_anchor):
+    ends = ranges.site.ends[ranges.anchor].T
+    for a in range(len(ranges.site.names) * _asks_all(ranges)):
+        rows = np.flatnonzero((ends == a).any(axis=0))
         heard = np.r_[0, rows, len(ranges) - 1]
         k = np.diff(heard).argmax()
         first, last = heard[k : k + 2]
         from_s, to_s = ranges.time_s[[first, last]]
         long = last - first > min(_SILENT_ROUNDS * ranges.round_length, len(ranges) / 4)
-        if long and to_s - from_s > max(2 * LEAST_GAP_S, 10 * ranges.round_s) and _asks_all(ranges):
+        if long and to_s - from_s > max(2 * LEAST_GAP_S, 10 * ranges.round_s):
             yield a, from_s, to_s

@@ -18,7 +18,7 @@ from uwbkit.io.tables import name_key
 from uwbkit.logtrack.clock import Clock, TimeUnit, follow_clock
 from uwbkit.logtrack.fixes import windows
 from uwbkit.logtrack.ranges import LONGEST_RANGE_M, Ranges, probabilities
-from uwbkit.logtrack.site import Hint, Site, can_fix, check_layout
+from uwbkit.logtrack.site import Hint, Site, check_layout
 from uwbkit.logtrack.tables import LongForm, anchor_id, long_form, quoted
 
 Unit = Literal["m", "cm", "mm"]
@@ -135,8 +135,9 @@ def screen_log(
     whole = (rows.stamp_s.abs() < _LONGEST_SPAN_S) & (rows.anchor >= 0) & (rows.tag >= 0)
     dropped[INCOMPLETE] = int((~whole).sum())
     rows = _without_copies(rows[whole], dropped)
-    _refuse_differences(rows)
-    rows["range_m"] = usable_m(rows.range_m.to_numpy(), dropped)
+    if not site.is_tdoa:
+        _refuse_differences(rows)
+    rows["range_m"] = usable_m(rows.range_m.to_numpy(), dropped, site.is_tdoa)
     if rows.range_m.isna().all():
         causes = ", ".join(f"{count} {reason}" for reason, count in dropped.items() if count)
         raise ValueError(f"the log has no usable range ({causes or 'it is empty'}): check the file")
@@ -144,7 +145,7 @@ def screen_log(
 
     is_absolute = clock.is_absolute(table.stamps)
     pieces, restarts_s, shifts_s, is_spread = [], [], [], False
-    stale = np.zeros(len(site.names), int)
+    stale = np.zeros(len(site.ends), int)
     for _, own in rows.groupby("tag"):
         stamp_s, anchor, range_m, row = (own[name].to_numpy() for name in own.columns[1:])
         line = follow_clock(stamp_s, anchor, tick_unit(log, clock), is_absolute)
@@ -175,7 +176,7 @@ def screen_log(
         clock=clock,
         n_ranges=n_ranges,
         dropped=dict(+dropped),
-        stale={name: int(n) for name, n in zip(site.names, stale, strict=True) if n},
+        stale={str(link): int(n) for link, n in zip(site.links, stale, strict=True) if n},
         restarts_s=sorted(restarts_s),
         shift_s=shifts_s[0],
         is_spread=is_spread,
@@ -184,12 +185,12 @@ def screen_log(
     )
 
 
-def usable_m(range_m: np.ndarray, dropped: Counter[str]) -> np.ndarray:
+def usable_m(range_m: np.ndarray, dropped: Counter[str], is_tdoa: bool) -> np.ndarray:
     """The ranges, with NaN for those that cannot be. They are counted as `dropped`."""
     faults = {
         "empty": np.isnan(range_m),
-        "zero or negative": range_m <= 0,
-        "impossibly long": range_m > LONGEST_RANGE_M,
+        "zero or negative": (range_m <= 0) & (not is_tdoa),
+        "impossibly long": (np.abs(range_m) if is_tdoa else range_m) > LONGEST_RANGE_M,
     }
     dropped.update({reason: int(is_bad.sum()) for reason, is_bad in faults.items()})
     return np.where(np.any([*faults.values()], axis=0), np.nan, range_m)
@@ -274,18 +275,27 @@ def _refuse_differences(rows: pd.DataFrame) -> None:
 def tdoa_error(sign: str) -> NotRangesError:
     """The refusal of a log that shows this `sign` of holding differences, and not ranges."""
     return NotRangesError(
-        f"{sign}, so they seem to be differences of arrival time (TDOA), which cannot be tracked: "
-        "log two-way ranges"
+        f"{sign}, so they seem to be differences of arrival time (TDOA): name the columns "
+        "anchor, other_anchor and difference_m, or use `columns`"
     )
 
 
 def _heard(site: Site, side: Hint, anchor: np.ndarray) -> tuple[Site, np.ndarray]:
-    """The anchors that were heard, by name, and each listed anchor's place among them."""
-    count = np.bincount(anchor, minlength=len(site.names))
+    """The anchors that were heard, by name, and each listed link's place among those heard."""
+    count = np.bincount(site.ends[anchor].ravel(), minlength=len(site.names))
     heard = np.array(sorted(np.flatnonzero(count), key=site.names.__getitem__))
     place = np.zeros(len(count), np.intp)
     place[heard] = np.arange(len(heard))
-    return check_layout(site.only(heard), side, _in_use(count[heard])), place
+    kept = check_layout(site.only(heard), side, _in_use(count[heard]))
+    if site.is_tdoa:
+        links = np.unique(anchor)
+        links = links[np.lexsort(place[site.ends[links]].T[::-1])]
+        kept, place = (
+            replace(kept, pairs=place[site.ends[links]]),
+            np.zeros(len(site.ends), np.intp),
+        )
+        place[links] = np.arange(len(links))
+    return kept, place
 
 
 def _in_use(count: np.ndarray) -> np.ndarray:
@@ -301,8 +311,7 @@ def _spread_m(ranges: Ranges) -> float:
 
 def _can_fix(ranges: Ranges) -> bool:
     """Whether this piece's own anchors allow a fix. It may hear fewer than the whole log does."""
-    count = np.bincount(ranges.anchor, minlength=len(ranges.site.names))
-    return can_fix(ranges.site.position_m[_in_use(count)], ranges.site.side)
+    return ranges.site.can_fix(np.flatnonzero(_in_use(np.bincount(ranges.anchor))))
 
 
 def _near_a_fix(ranges: Ranges) -> np.ndarray:
@@ -370,5 +379,7 @@ def is_interleaved(ranges: Ranges) -> bool:
             back_m = np.min(apart_m[1:], axis=0)
             leaps[rows[5:]] = leap
             returns[rows[5:]] = leap & (back_m > 0) & (5 * back_m < apart_m[0])
-    leaps, returns = ndimage.uniform_filter1d([leaps, returns], _LEAPS_JUDGED, mode="constant")
+    # Near the ground, one tag's differences can alternate between two paths for seconds.
+    n_judged = max(len(ranges) // 2 * ranges.site.is_tdoa, _LEAPS_JUDGED)
+    leaps, returns = ndimage.uniform_filter1d([leaps, returns], n_judged, mode="constant")
     return bool(((leaps > 0.35) & (returns > 0.75 * leaps)).any())

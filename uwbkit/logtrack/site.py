@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,7 @@ FLAT_M = 0.05  # anchors this close to a plane or a line cannot tell its two sid
 _THIN_SHARE = 0.15
 # If the anchors' heights differ by less than this, the tag is hardly ever between them.
 THIN_M = 1.0
+_LEAST_MARGIN_M = 3.0  # a tag may be a storey above or below its anchors
 _LEVEL = 0.5  # a plane whose normal rises less than this has no below and above
 
 
@@ -32,6 +33,9 @@ class Site:
     zero otherwise. If `side` (D,) is set, it is the unit normal of the anchors' plane that points
     to the tag's side of it. `lift_m2` is what calibration adds to the squared rise. `sd_m` (A, 3)
     is how well x, y and z are known, if the user has said.
+
+    A measurement belongs to a link. That of a range is its anchor. That of a difference (TDOA) is a
+    row of `pairs` (L, 2), which holds the numbers of its two anchors.
     """
 
     names: tuple[str, ...]
@@ -40,6 +44,52 @@ class Site:
     side: np.ndarray | None = None
     lift_m2: np.ndarray | float = 0.0
     sd_m: np.ndarray | None = None
+    pairs: np.ndarray | None = None
+
+    @property
+    def is_tdoa(self) -> bool:
+        """Whether the measurements are differences."""
+        return self.pairs is not None
+
+    @cached_property
+    def ends(self) -> np.ndarray:
+        """The anchors of each link: (A, 1) for ranges, and (L, 2) for differences."""
+        return np.arange(len(self.names))[:, None] if self.pairs is None else self.pairs
+
+    @cached_property
+    def links(self) -> list[Any]:
+        """The id of each link: an anchor's name, or a tuple of two."""
+        return [(self.names[a], self.names[b[0]]) if b else self.names[a] for a, *b in self.ends]
+
+    def paired(self) -> "Site":
+        """The site for differences, in which anchors a and b form link a * A + b."""
+        return replace(self, pairs=np.indices([len(self.names)] * 2).reshape(2, -1).T)
+
+    def is_at_limit(self, position_m: np.ndarray) -> np.ndarray:
+        """Whether each position (..., D) was stopped by a face of `box_m`."""
+        return (position_m[..., None, :] == self.box_m).any(axis=(-1, -2))
+
+    def beyond_m(self, position_m: np.ndarray) -> np.ndarray:
+        """How far positions (..., D) lie outside the middle third of `box_m`, along each axis."""
+        low_m, high_m = self.box_m
+        return position_m - position_m.clip((2 * low_m + high_m) / 3, (low_m + 2 * high_m) / 3)
+
+    def drawn_in(self, position_m: np.ndarray, covariance_m2: np.ndarray) -> np.ndarray:
+        """Positions (..., D) from differences, under a weak prior that the tag is near the anchors.
+
+        The prior is flat in the middle third of `box_m`, whose half-size is s, and Gaussian with
+        the sd s beyond it. So a position of variance P moves P / (P + s^2) of the way back there.
+        """
+        if not self.is_tdoa:
+            return position_m
+        variance_m2, s_m = covariance_m2.diagonal(axis1=-2, axis2=-1), np.ptp(self.box_m, 0) / 6
+        return position_m - self.beyond_m(position_m) * variance_m2 / (variance_m2 + s_m**2)
+
+    def can_fix(self, links: np.ndarray) -> bool:
+        """Whether measurements on these links can give a fix."""
+        anchors = np.unique(self.ends[links])
+        is_enough = len(np.unique(links)) >= self.n_needed and len(anchors) > self.n_axes
+        return (is_enough or not self.is_tdoa) and can_fix(self.position_m[anchors], self.side)
 
     @property
     def n_axes(self) -> int:
@@ -58,18 +108,35 @@ class Site:
 
     @property
     def n_needed(self) -> int:
-        """How many anchors a fix needs."""
-        return self.n_axes + (self.side is None)
+        """How many links a fix needs."""
+        return self.n_axes + (self.side is None and not self.is_tdoa)
 
     @cached_property
     def anchor_m(self) -> np.ndarray:
-        """The table (A, D + 1) that `measurement` takes."""
-        return np.column_stack([self.position_m, self.rise_m**2 + self.lift_m2])
+        """The table that `predict_measurement` takes, with a row for each link."""
+        table_m = np.column_stack([self.position_m, self.rise_m**2 + self.lift_m2])
+        return table_m[self.ends].reshape(len(self.ends), -1)
+
+    @cached_property
+    def box_m(self) -> np.ndarray:
+        """The lower and upper corner (2, D) of the space in which the tag is sought.
+
+        Far from the anchors a difference no longer depends on the distance, so its estimate could
+        run away. The box is that of the anchors, grown on each side by its own size. Ranges need no
+        such limit.
+        """
+        extent_m = np.ptp(self.position_m, axis=0) if self.side is None else self.span_m
+        margin_m = np.maximum(extent_m, _LEAST_MARGIN_M) if self.is_tdoa else np.inf
+        return np.array([self.position_m.min(0) - margin_m, self.position_m.max(0) + margin_m])
 
     @cached_property
     def plane(self) -> np.ndarray:
-        """A point of the anchors' plane and `side`, which is zero if any side will do: (2, D)."""
-        return np.array([self.centre_m, np.zeros(self.n_axes) if self.side is None else self.side])
+        """The limits of a position (4, D): a point of the anchors' plane, `side`, and `box_m`.
+
+        The second row is zero if any side will do.
+        """
+        side = np.zeros(self.n_axes) if self.side is None else self.side
+        return np.array([self.centre_m, side, *self.box_m])
 
     def predict(self, position_m: np.ndarray, anchor: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The measurement (n,) expected at each position (n, D), and its gradient (n, D)."""
@@ -81,10 +148,17 @@ class Site:
         return self.predict(position_m, anchor)[0]
 
     def only(self, anchors: np.ndarray) -> "Site":
-        """The site with some of its anchors, in the given order."""
+        """The site with some of its anchors, in the given order. `pairs` are not renumbered."""
         names = tuple(self.names[a] for a in anchors)
         sd_m = None if self.sd_m is None else self.sd_m[anchors]
-        return Site(names, self.position_m[anchors], self.rise_m[anchors], self.side, sd_m=sd_m)
+        return Site(
+            names,
+            self.position_m[anchors],
+            self.rise_m[anchors],
+            self.side,
+            sd_m=sd_m,
+            pairs=self.pairs,
+        )
 
 
 @dataclass(frozen=True)

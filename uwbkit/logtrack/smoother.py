@@ -19,7 +19,7 @@ from scipy import ndimage
 from uwbkit.geometry import on_side
 from uwbkit.kalman import Smoothed, smooth_linear
 from uwbkit.logtrack.fixes import rough_track
-from uwbkit.logtrack.loss import MEAN_WEIGHT, SKEW, robust_sd, skewed, weight
+from uwbkit.logtrack.loss import MEAN_WEIGHT, SKEW, TDOA_NARROWING, robust_sd, skewed, weight
 from uwbkit.logtrack.ranges import NOISE_FLOOR_M, Ranges
 from uwbkit.metrics import interpolate
 
@@ -44,7 +44,8 @@ class Fit:
     - `residual_m` is the calibrated range minus the track's distance.
     - `surprise` is the leave-one-out residual over its sd, and `weight` the robust weight.
     - `noise_m` (A,) is each anchor's noise sd, and `process_noise` is in m^2/s^3.
-    - `is_wild` marks the stretches in which no rough fix fitted.
+    - `is_wild` marks the stretches in which no rough fix fitted. Differences are not used there:
+      those of a drone on the ground agree well enough to pull the track far away.
     - `freedom` is the track's effective number of parameters along its least certain direction.
     - `inflation` multiplies the noise variance, to allow for errors that are correlated in time.
     """
@@ -73,8 +74,8 @@ def first_fit(ranges: Ranges) -> Fit:
         position_m=position_m,
         residual_m=residual_m,
         surprise=residual_m / noise_m,
-        weight=weight(residual_m / noise_m),
-        noise_m=np.full(len(ranges.site.names), noise_m),
+        weight=weight(residual_m / noise_m) * ~(chain.is_wild & ranges.site.is_tdoa),
+        noise_m=np.full(len(ranges.site.ends), noise_m),
         is_wild=chain.is_wild,
         process_noise=np.full(len(ranges), process_noise),
     )
@@ -125,7 +126,7 @@ def smooth(ranges: Ranges, fit: Fit) -> tuple[Smoothed, np.ndarray]:
         decay_hz=1 / DECAY_S,
     )
     position_m = smoothed.state[:, : site.n_axes]
-    position_m[:] = on_side(position_m + site.centre_m, site.plane)
+    position_m[:] = on_side(position_m + site.centre_m, site.plane).clip(*site.box_m)
     return smoothed, direction
 
 
@@ -155,15 +156,18 @@ def _one_pass(ranges: Ranges, fit: Fit) -> Fit:
     # ranges.
     left_out_m2 = variance_m2 + ~fit.is_wild * spread_m2 / redundancy / fit.inflation
     error_m = residual_m / redundancy * np.sqrt(variance_m2 / left_out_m2)
-    noise_m = _revised_noise(ranges, error_m, float(redundancy.sum()))
+    is_used = ~(fit.is_wild & ranges.site.is_tdoa)
+    noise_m = _revised_noise(ranges, error_m, is_used, float(redundancy.sum()))
     surprise = error_m / np.sqrt(_variance_m2(ranges, noise_m))
+    narrowed = TDOA_NARROWING * surprise if ranges.site.is_tdoa else skewed(surprise, SKEW)
+    new_weight = weight(narrowed) * is_used
     return replace(
         fit,
         position_m=position_m,
         residual_m=residual_m,
         surprise=surprise,
         # Without damping, the weights of neighbouring ranges oscillate.
-        weight=0.3 * fit.weight + 0.7 * weight(skewed(surprise, SKEW)),
+        weight=0.3 * fit.weight + 0.7 * new_weight,
         noise_m=noise_m,
         process_noise=_revised_process_noise(ranges, fit.process_noise, smoothed),
         freedom=float(len(ranges) - redundancy.sum()) * _weakest_share(smoothed.covariance_m2),
@@ -180,15 +184,20 @@ def _weakest_share(covariance_m2: np.ndarray) -> float:
     return float(np.median(freedom[:, -1] / freedom.sum(axis=1)))
 
 
-def _revised_noise(ranges: Ranges, error_m: np.ndarray, n_redundant: float) -> np.ndarray:
+def _revised_noise(
+    ranges: Ranges, error_m: np.ndarray, is_used: np.ndarray, n_redundant: float
+) -> np.ndarray:
     """Each anchor's noise sd (A,), from the leave-one-out errors of links that are likely clear.
 
     No anchor may be quieter than the pooled estimate. Otherwise the track would follow that anchor,
-    which would lower its estimated noise further.
+    which would lower its estimated noise further. Differences all get the pooled one: an anchor's
+    error enters several of them, and cancels best if their weights are equal.
     """
     share = _USUAL_NOISE_WORTH / (_USUAL_NOISE_WORTH + n_redundant)
-    is_clear = ranges.nlos_m2 <= max(np.quantile(ranges.nlos_m2, 0.3), NOISE_FLOOR_M**2)
+    is_clear = is_used & (ranges.nlos_m2 <= max(np.quantile(ranges.nlos_m2, 0.3), NOISE_FLOOR_M**2))
     pooled_m = np.sqrt((1 - share) * robust_sd(error_m[is_clear]) ** 2 + share * _USUAL_NOISE_M**2)
+    if ranges.site.is_tdoa:
+        return np.full(len(ranges.site.ends), max(pooled_m, NOISE_FLOOR_M))
     own_m = [
         robust_sd(error_m[rows]) if len(rows) >= _LEAST_RANGES_FOR_OWN_NOISE else 0.0
         for rows in (rows[is_clear[rows]] for rows in ranges.by_anchor)

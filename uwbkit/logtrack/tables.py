@@ -7,7 +7,19 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from uwbkit.io.schema import ANCHOR, LONG, MAX_RANGES, NLOS, RANGE, TIME, TOO_LONG, roles_of
+from uwbkit.io.schema import (
+    ANCHOR,
+    DIFFERENCE,
+    LONG,
+    MAX_RANGES,
+    NLOS,
+    OTHER,
+    RANGE,
+    TDOA,
+    TIME,
+    TOO_LONG,
+    roles_of,
+)
 from uwbkit.io.tables import name_key
 from uwbkit.logtrack.clock import as_stamps
 
@@ -17,7 +29,8 @@ _STRAY = 0.05  # of the busiest anchor's count: a rarer id in a board's lines wa
 class LongForm(NamedTuple):
     """The rows' stamps and tags, each range's row, anchor and length, and what is no anchor.
 
-    `nlos` is each row's probability of a blocked link.
+    `nlos` is each row's probability of a blocked link. In a log of differences, `anchor` numbers
+    the pair, as `Site.paired` does.
     """
 
     stamps: pd.Series
@@ -36,18 +49,18 @@ def long_form(log: pd.DataFrame, names: Sequence[str]) -> LongForm:
     log, roles = log.reset_index(drop=True), roles_of(log)
     is_live = log.attrs.get("is_live", False)
     if roles.is_long:
-        table = columns_of(log, "log", LONG, [NLOS])
-        ids, strays = table[ANCHOR], []
-        if log.attrs.get("is_capture") or is_live:  # a stream cannot wait to see what is rare
-            counts = ids.value_counts()
+        table = columns_of(log, "log", *([TDOA] if roles.is_tdoa else [LONG, [NLOS]]))
+        ends, strays = [table[name] for name in (ANCHOR, OTHER) if name in table], []
+        for ids in ends if log.attrs.get("is_capture") or is_live else []:
+            counts = ids.value_counts()  # a stream cannot wait to see what is rare
             rare = counts.index[(counts > 0) & (is_live | (counts <= _STRAY * counts.max()))]
-            strays = [name for name in rare if place_of(name, names) < 0]
+            strays += [name for name in rare if place_of(name, names) < 0]
         return LongForm(
             as_stamps(table[TIME], "log"),
             log.iloc[table.index, roles.tags],
             np.arange(len(table)),
-            anchor_indices(ids.mask(ids.isin(strays)) if strays else ids, names, "log"),
-            numbers(table[RANGE], "log"),
+            link_indices([ids.mask(ids.isin(strays)) if strays else ids for ids in ends], names),
+            numbers(table[DIFFERENCE if roles.is_tdoa else RANGE], "log"),
             strays,
             numbers(table[NLOS], "log") if NLOS in table else np.zeros(len(table)),
         )
@@ -125,6 +138,16 @@ def anchor_indices(ids: pd.Series, names: Sequence[str], what: str) -> np.ndarra
             "add what is missing to the anchors, or remove those ranges"
         )
     return np.array([*indices, -1])[codes]
+
+
+def link_indices(ends: Sequence[pd.Series], names: Sequence[str]) -> np.ndarray:
+    """Each measurement's link, from the ids of its one or two anchors, or -1 if it has none."""
+    first, *others = (anchor_indices(ids, names, "log") for ids in ends)
+    for second in others:
+        first = np.where(
+            (first < 0) | (second < 0) | (first == second), -1, first * len(names) + second
+        )
+    return first
 
 
 def quoted(names: Sequence[object]) -> str:

@@ -10,6 +10,10 @@ J is the ranges' Jacobian in the terms of the range model, and C is the terms' c
 allows for faults that leave no residual (see `calibration`). `mirror` allows for the mirror image
 that too few anchors leave (see `_add_mirror`), and `blocked` for links that may be blocked at this
 moment (see `_add_blocked`). In 3-D, the height's variance also allows for the antennas' patterns.
+
+Differences (TDOA) have no terms, and do not say which of their two paths is at fault. So for them
+the local bias and `hidden` are both the size of the window's residuals. In place of the last two
+parts, the sd grows as the track nears the limit of `Site.box_m`, where it only knows a direction.
 """
 
 import math
@@ -24,6 +28,7 @@ from uwbkit.logtrack.measurement import (
     N_COMMON,
     N_OWN,
     N_TOUCHED,
+    is_difference,
     predict_measurement,
     term_gradient,
 )
@@ -106,13 +111,23 @@ def bias_covariance(
         anchor, residual_m, nlos_m2, budget.noise_m
     )
     distance_m, direction = np.empty(len(heard)), np.empty((len(heard), d))
+    is_tdoa, bias_m2 = is_difference(d, budget.anchor_m), budget.local_bias_m**2
+    if is_tdoa:  # two thirds of Gaussian errors are within one sd
+        bias_m2 = max(bias_m2, misfit_m[2 * len(heard) // 3] ** 2)
     for k, a in enumerate(heard):
         distance_m[k] = predict_measurement(d, position_m, budget.anchor_m, a, direction[k])
-        local_m2[k] += budget.local_bias_m**2
+        local_m2[k] += bias_m2
         variance_m2[k] += local_m2[k]
     for i in range(d):
         total_m2[i, i] = budget.hidden_m**2 + (i == 2) * _ELEVATION_BIAS_M**2
     _add_calibration(d, total_m2, heard, distance_m, direction, precision, local_m2, budget)
+    if is_tdoa:
+        for i in range(d):
+            low_m, high_m = budget.plane[2, i], budget.plane[3, i]
+            # Zero in the inner two thirds of the box, and half its size at its faces.
+            out_m = 3 * abs(position_m[i] - (low_m + high_m) / 2) - (high_m - low_m)
+            total_m2[i, i] += bias_m2 - budget.local_bias_m**2 + max(out_m, 0) ** 2
+        return total_m2, 0.0
     mirrored = _add_mirror(d, total_m2, position_m, heard, budget, mirrored)
     _add_blocked(d, total_m2, direction, misfit_m, variance_m2)
     return total_m2, mirrored
@@ -225,18 +240,20 @@ def _add_calibration(
             for j in range(d):
                 inverse[i, j] += precision[k] * direction[k, i] * direction[k, j]
     invert(d, inverse)
-    size = N_COMMON + N_OWN * len(heard) + 1
+    has_terms = not is_difference(d, budget.anchor_m)
+    size = has_terms * (N_COMMON + N_OWN * len(heard) + 1)
     touched, response = np.zeros(size, np.int64), np.zeros((size, d))
     term, slope = np.empty(N_TOUCHED, np.int64), np.empty(N_TOUCHED)
     for k, a in enumerate(heard):
-        term_gradient(
-            d, distance_m[k], direction[k], budget.rise_m, a, budget.tag, 0.0, term, slope
-        )
+        if has_terms:
+            term_gradient(
+                d, distance_m[k], direction[k], budget.rise_m, a, budget.tag, 0.0, term, slope
+            )
         for i in range(d):
             gain[i] = 0.0
             for j in range(d):
                 gain[i] += inverse[i, j] * direction[k, j] * precision[k]
-        for t in range(N_TOUCHED):
+        for t in range(has_terms * N_TOUCHED):
             place = t if t < N_COMMON else size - 1 if t == N_TOUCHED - 1 else t + N_OWN * k
             touched[place] = term[t]
             for i in range(d):
