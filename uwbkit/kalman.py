@@ -8,6 +8,9 @@ an Ornstein-Uhlenbeck process,
 which with no decay is the usual constant-velocity model. An update measures the position along a
 direction, which is what a range does once it is linearised. The steps work in place on belief `f`
 of a `bank` (F, m + 1, m): row 0 is its mean, and the other rows its covariance.
+
+With wheel odometry the state has five more entries, and `drive` adds to the time update. The
+velocity is then only the part that the wheels do not explain.
 """
 
 import math
@@ -18,6 +21,22 @@ import numpy as np
 from uwbkit.compiling import compiled, inlined
 
 Transition: TypeAlias = tuple[float, float, float, float, float]
+
+# What odometry says of one step. The move and the change of velocity are complex numbers, forward +
+# i * left, in the robot's frame at the middle of the step. The rates are those at its end.
+WHEEL_STEP = np.dtype(
+    [("move_m", complex), ("change_m_s", complex)]
+    + [(name, float) for name in ("turn_rad", "lapse_s", "speed_m_s", "turn_rad_s", "is_known")]
+)
+# The prior sd of the states that odometry adds: the heading vector's x and y, the turn rate's bias
+# (rad/s) and relative error of scale, and the delay (s).
+WHEEL_SD = np.array([0.7, 0.7, 0.02, 0.05, 0.2])
+N_WHEEL = len(WHEEL_SD)
+# Wheels that slip spoil the heading too, whose variance grows at this multiple of q, in SI units.
+_HEADING_PER_Q = 1.0
+# Even sound odometry errs by 3 mm in a metre, and by 0.01 rad in a radian. These are the variances.
+_MOVE_M2_PER_M, _TURN_RAD2_PER_RAD = 1e-5, 1e-4
+_BLIND_RAD2_S = 1.0  # how fast the heading is forgotten while there is no odometry
 
 
 @compiled
@@ -56,6 +75,74 @@ def propagate(d: int, m: int, bank: np.ndarray, f: int, q: float, step: Transiti
 def predict(d: int, m: int, bank: np.ndarray, f: int, q: float, dt: float) -> None:
     """The time update of the constant-velocity model."""
     propagate(d, m, bank, f, q, transition(dt, 0.0))
+
+
+@compiled
+def drive(d: int, m: int, belief: np.ndarray, q: float, step: Any, slope: np.ndarray) -> None:
+    """The part of the time update that a `WHEEL_STEP` adds. In complex numbers, x + iy:
+
+        turn = measured turn * (1 + scale) - bias * lapse
+        p <- p + c exp(i turn / 2) (move - delay * change of velocity)
+        c <- c exp(i turn)
+
+    The vector c points ahead, and its length is the speed's scale. Both lines are linear in c, so
+    a filter can start from c = 0, and needs no guess of the heading. `slope` (4, N_WHEEL) receives
+    the rows of F - I for p and c, in the columns of the wheels' states.
+    """
+    w, x, lapse_s = 2 * d, belief[0], step.lapse_s * step.is_known
+    ahead = complex(x[w], x[w + 1])
+    half = np.exp(0.5j * (step.turn_rad * (1 + x[w + 3]) - x[w + 2] * lapse_s))
+    move_m, turn = (step.move_m - x[w + 4] * step.change_m_s) * half, half * half
+    left_m, left, late_m_s = (
+        0.5j * ahead * move_m,
+        1j * ahead * turn,
+        ahead * half * step.change_m_s,
+    )
+    of_p = move_m, 1j * move_m, -left_m * lapse_s, left_m * step.turn_rad, -late_m_s
+    of_c = turn - 1, 1j * (turn - 1), -left * lapse_s, left * step.turn_rad, 0j
+    for j in range(N_WHEEL):
+        slope[0, j], slope[1, j] = of_p[j].real, of_p[j].imag
+        slope[2, j], slope[3, j] = of_c[j].real, of_c[j].imag
+    x[0], x[1] = x[0] + (ahead * move_m).real, x[1] + (ahead * move_m).imag
+    x[w], x[w + 1] = left.imag, -left.real
+    _apply_slope(d, m, belief[1:], slope)
+    _apply_slope(d, m, belief[1:].T, slope)
+    # The heading's noise lies across c. Where c is itself unknown, it lies in every direction.
+    unknown = min(belief[1 + w, w] + belief[2 + w, w + 1], 1.0)
+    angle_rad2 = _HEADING_PER_Q * q * lapse_s + _TURN_RAD2_PER_RAD * abs(step.turn_rad)
+    angle_rad2 = min(angle_rad2 + _BLIND_RAD2_S * (step.lapse_s - lapse_s), 1 - unknown)
+    across = left.real, left.imag
+    for i in range(2):
+        belief[1 + i, i] += _MOVE_M2_PER_M * abs(step.move_m)
+        # At the edge of a gap, the velocity must take over from the wheels, or hand back to them.
+        belief[1 + d + i, d + i] += (1 - step.is_known) * abs(step.change_m_s) ** 2
+        belief[1 + w + i, w + i] += angle_rad2 * unknown
+        for j in range(2):
+            belief[1 + w + i, w + j] += angle_rad2 * across[i] * across[j]
+
+
+@inlined
+def _apply_slope(d: int, m: int, matrix: np.ndarray, slope: np.ndarray) -> None:
+    """M <- M F^T, for the F of `drive`."""
+    for i in range(m):
+        p_x = p_y = c_x = c_y = 0.0
+        for j in range(N_WHEEL):
+            each = matrix[i, 2 * d + j]
+            p_x, p_y = p_x + slope[0, j] * each, p_y + slope[1, j] * each
+            c_x, c_y = c_x + slope[2, j] * each, c_y + slope[3, j] * each
+        matrix[i, 0], matrix[i, 1] = matrix[i, 0] + p_x, matrix[i, 1] + p_y
+        matrix[i, 2 * d] += c_x
+        matrix[i, 2 * d + 1] += c_y
+
+
+@compiled
+def _apply_slope_back(d: int, matrix: np.ndarray, slope: np.ndarray) -> None:
+    """M <- M F, for the F of `drive`."""
+    for i in range(len(matrix)):
+        p_x, p_y, c_x, c_y = matrix[i, 0], matrix[i, 1], matrix[i, 2 * d], matrix[i, 2 * d + 1]
+        for j in range(N_WHEEL):
+            of_p = slope[0, j] * p_x + slope[1, j] * p_y
+            matrix[i, 2 * d + j] += of_p + slope[2, j] * c_x + slope[3, j] * c_y
 
 
 @inlined
@@ -113,7 +200,7 @@ def invert(m: int, matrix: np.ndarray) -> None:
 class Smoothed(NamedTuple):
     """The smoother's answer at each of n measurements.
 
-    `state` is (n, 2D) and `covariance_m2` (n, D, D). `effort` (n,) is w^T Q^-1 w for the smoothed
+    `state` is (n, m) and `covariance_m2` (n, D, D). `effort` (n,) is w^T Q^-1 w for the smoothed
     process noise w of each step. `freedom` (n,) is what that would be on average if q were right:
     the step's degrees of freedom.
     """
@@ -134,6 +221,7 @@ def smooth_linear(
     start_sd_m: float,
     speed_sd_m_s: float,
     decay_hz: float = 0.0,
+    steps: np.ndarray | None = None,
 ) -> Smoothed:
     """Smooth ``observed_m[k] = direction[k] @ position(time_s[k]) + noise``.
 
@@ -141,15 +229,17 @@ def smooth_linear(
     `precision` (n,) is one over the noise's variance, and may be zero. `process_noise` (n,) is q,
     in m^2/s^3, on the step that leads to each time. The track starts at rest at `guess_m[0]`, give
     or take `start_sd_m` and `speed_sd_m_s`. It starts afresh in the same way after a silence in
-    which the position's sd has grown to ten times `start_sd_m`.
+    which the position's sd has grown to ten times `start_sd_m`. With `steps` (n,) of odometry, it
+    is the extended smoother of `drive`.
     """
     n, d = guess_m.shape
     given = (time_s, direction, observed_m, precision, process_noise, guess_m)
     arguments: list[Any] = [np.require(each, float, ["C", "W"]) for each in given]
-    start = np.diag(np.repeat([start_sd_m**2, speed_sd_m_s**2], d).astype(float))
+    sd = np.r_[[start_sd_m] * d, [speed_sd_m_s] * d, [] if steps is None else WHEEL_SD]
+    start, m = np.diag(sd**2), len(sd)
     # NumPy allocates the large arrays, because it asks for huge pages and numba does not.
-    out = Smoothed(np.empty((n, 2 * d)), np.empty((n, d, d)), np.zeros(n), np.zeros(n))
-    arguments += [start, decay_hz, np.empty((n, 2 * d + 1, 2 * d)), out]
+    out = Smoothed(np.empty((n, m)), np.empty((n, d, d)), np.zeros(n), np.zeros(n))
+    arguments += [start, decay_hz, np.empty((n, m + 1, m)), out, steps]
     _smooth((0,) * d, (0,) * direction.shape[1], *arguments)
     return out
 
@@ -168,6 +258,7 @@ def _smooth(
     decay_hz: float,
     predicted: np.ndarray,
     out: Smoothed,
+    steps: np.ndarray | None,
 ) -> None:
     """Filter forwards, and then go back by the modified Bryson-Frazier recursion.
 
@@ -182,10 +273,15 @@ def _smooth(
     The lengths of `axes` and `measured` are D and the width of `direction`. As lengths of tuples
     they are known when the kernel is compiled, so that its loops unroll.
     """
-    n, d, m, h = len(time_s), len(axes), 2 * len(axes), len(measured)
+    n, d, h = len(time_s), len(axes), len(measured)
+    m = 2 * d if steps is None else 2 * d + N_WHEEL
+    if steps is not None:
+        slope = np.empty((n, 4, N_WHEEL))
     is_fresh, now, cross = np.empty(n, np.bool_), np.zeros((1, m + 1, m)), np.empty(m)
     for k in range(n):
         step = transition(time_s[k] - time_s[max(k - 1, 0)], decay_hz)
+        if steps is not None:
+            drive(d, m, now[0], process_noise[k], steps[k], slope[k])
         propagate(d, m, now, 0, process_noise[k], step)
         is_fresh[k] = k == 0 or not now[0, 1, 0] < 100 * start[0, 0]
         for j in range(m * is_fresh[k]):
@@ -244,3 +340,6 @@ def _smooth(
         for i in range(d):
             for j in range(m):
                 later[1 + d + i, j] = f_pv * later[1 + i, j] + f_vv * later[1 + d + i, j]
+        if steps is not None:
+            _apply_slope_back(d, later, slope[k])
+            _apply_slope_back(d, later[1:].T, slope[k])

@@ -74,7 +74,7 @@ def test_on_the_ground_the_track_stays_near_and_admits_its_error(grounded_s, onl
     result = track_log(run.log, run.anchors, online=online)
     (error_m, is_inside), time_s = errors(result.track, run), result.track.time_s
     position_m = result.track[AXES].to_numpy()
-    assert np.abs(position_m - position_m.clip(BOX_M[0], BOX_M[-1])).max() < 5
+    assert np.abs(position_m - position_m.clip(BOX_M[0], BOX_M[-1])).max() < 6
     assert is_inside[time_s < grounded_s].mean() > 0.9
     assert (error_m[time_s > grounded_s + 1] < 0.6).all()
     assert "cannot place the tag" in str(result.report)

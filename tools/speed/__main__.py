@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 from tools.speed.harness import compare, grow
 
 TOPICS = ("toa", "identification", "tracking", "logtrack", "devices", "simulate", "montecarlo")
-TOPICS += ("benchmark", "waits")
+TOPICS += ("robots", "benchmark", "waits")
 
 
 def print_table(rows: list[dict[str, str]]) -> None:

@@ -27,6 +27,8 @@ FLAGS = {
     "format": "--format",
     "height_m": "--height",
     "near_m": "--near",
+    "odometry": "--odometry",
+    "odometry_topic": "--odometry-topic",
     "online": "--online",
     "rate_hz": "--rate",
     "side": "--side",
@@ -67,6 +69,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--tag", metavar="ID", help="follow only this tag of a log of several")
     add_file("--survey", "anchor, range_m, true_range_m: ranges of known length, to calibrate on")
+    add_file("--odometry", "time_s, speed_m_s, turn_rad_s of a wheeled robot, or a ROS bag")
+    parser.add_argument("--odometry-topic", metavar="NAME", help="if that bag has several")
     add_file("--truth", "time_s, x_m, y_m: scores the track, and never changes it")
     parser.add_argument("--online", action="store_true", help="use only the past at each time")
     parser.add_argument(
@@ -97,6 +101,10 @@ def run(arguments: argparse.Namespace) -> int:
     anchors = logs.read_anchors(arguments.anchors, columns) if arguments.anchors else None
     options = _options(arguments, columns)
     truth = logs.read_truth(arguments.truth, columns) if arguments.truth else None
+    if arguments.odometry:
+        options["odometry"] = logs.read_odometry(
+            arguments.odometry, columns, topic=arguments.odometry_topic
+        )
     log = logs.read_log(
         arguments.log,
         columns,
@@ -121,9 +129,9 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _track_stream(arguments: argparse.Namespace) -> int:
     """Write each fix as soon as its line arrives, and the report when the input ends."""
-    if len(arguments.log) > 1 or arguments.truth or arguments.plot:
+    if len(arguments.log) > 1 or arguments.truth or arguments.plot or arguments.odometry:
         raise ValueError(
-            "standard input goes without other logs, --truth and --plot: save it first"
+            "standard input goes without other logs, --odometry, --truth and --plot: save it first"
         )
     arrivals = Arrivals()  # before the imports, which take seconds
 
@@ -200,5 +208,5 @@ def _point(text: str) -> tuple[float, float]:
 
 def _check_outputs(arguments: argparse.Namespace) -> None:
     logs = [Path("/dev/stdin") if path == _PIPE else path for path in arguments.log]
-    inputs = [*logs, arguments.anchors, arguments.survey, arguments.truth]
+    inputs = [*logs, arguments.anchors, arguments.survey, arguments.truth, arguments.odometry]
     files.check_outputs(None if arguments.out == _PIPE else arguments.out, arguments.plot, inputs)

@@ -187,7 +187,7 @@ class LiveTracker:
     def _new_rows(self) -> Iterator[pd.DataFrame]:
         if self._rows:
             (stamps, tags, fixes), self._rows = zip(*self._rows, strict=True), []
-            time_s, *belief = map(np.array, zip(*fixes, strict=True))
+            time_s, *belief, _ = map(np.array, zip(*fixes, strict=True))
             is_tagged = self._only_tag is None and roles_of(self._log).tags
             yield pd.DataFrame(
                 {"time_s": stamps, **fix_columns(*belief), "elapsed_s": time_s - self._start_s}

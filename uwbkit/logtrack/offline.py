@@ -20,10 +20,20 @@ from uwbkit.logtrack import steps
 from uwbkit.logtrack.binned_ranges import BinnedRanges, bin_log, join_bins
 from uwbkit.logtrack.calibration import LEAST_ROUNDS, calibrate
 from uwbkit.logtrack.loss import OUTLIER_SD, loss
+from uwbkit.logtrack.odometry import Odometry, motion_of
+from uwbkit.logtrack.online import follow
 from uwbkit.logtrack.range_model import Calibration
 from uwbkit.logtrack.ranges import Ranges
 from uwbkit.logtrack.screening import Piece
-from uwbkit.logtrack.smoother import Fit, allow_for_correlation, first_fit, refine, smooth
+from uwbkit.logtrack.smoother import (
+    DECAY_S,
+    Fit,
+    allow_for_correlation,
+    first_fit,
+    fit_about,
+    refine,
+    smooth,
+)
 from uwbkit.logtrack.solution import Solution, last_of_each_time
 from uwbkit.logtrack.steps import Step
 from uwbkit.logtrack.uncertainty import BIAS_ROUNDS, ErrorBudget, bias_covariances
@@ -45,6 +55,11 @@ _FAR_BLOCKAGE_GAIN = -0.5
 _SETTLED_M = 0.05
 # After a larger change, the first fixes may have been misled, so the smoother starts afresh.
 _RESTART_M = 0.3
+# With odometry, the process noise starts at this share of what the ranges alone needed.
+_UNEXPLAINED = 0.1
+# Odometry that usually leaves more than this (m^2/s^3) does not rule out a mirror image.
+_DRIVEN_NOISE = 2e-3
+_START_ROUND_S = 0.5  # more rounds would only slow the online filter that gives the first track
 
 
 class _Trial(NamedTuple):
@@ -79,6 +94,11 @@ def smooth_log(
     now = [_start(log, calibration, known_steps.get(k)) for k, log in enumerate(logs)]
     n_rounds = sum(len(trial.log) / trial.log.round_length for trial in now)
     can_calibrate = n_rounds >= LEAST_ROUNDS and not calibration.listed.is_tdoa
+    # With odometry, calibration comes first, or the smoother would take the ranges' bias for slip.
+    n_passes = 0 if can_calibrate else _PASSES
+    now = [
+        _driven(trial, piece.odometry, n_passes) for trial, piece in zip(now, pieces, strict=True)
+    ]
     for _ in range(_MAX_CALIBRATIONS if can_calibrate else 0):
         bins = [
             calibration.with_bias(bin_log(t.log, t.fit.position_m, t.fit.noise_m, shift=k / _GRIDS))
@@ -126,6 +146,35 @@ def _start(raw: Ranges, calibration: Calibration, known: Step | None) -> _Trial:
     if not known and (step := steps.largest_edge(best.unblocked)):
         best = _better(best, attempt(best.blockage_m, step), _STEP_GAIN)
     return best
+
+
+def _driven(trial: _Trial, odometry: Odometry | None, n_passes: int) -> _Trial:
+    """The trial with odometry as its motion model, if there is any."""
+    if not odometry:
+        return trial
+    unblocked, log = (replace(each, odometry=odometry) for each in (trial.unblocked, trial.log))
+    slower = replace(trial.fit, process_noise=_UNEXPLAINED * trial.fit.process_noise)
+    fit = refine(log, _fresh_fit(log, slower), n_passes)
+    return trial._replace(unblocked=unblocked, log=log, fit=fit)
+
+
+def _fresh_fit(log: Ranges, before: Fit) -> Fit:
+    """A start from nothing. With odometry it is the online filter's track, as fixes may be few.
+
+    The process noise stays as it was `before`, so no slip is taken for outliers at first.
+    """
+    if not log.odometry:
+        return first_fit(log)
+    few = log.thinned(1, _START_ROUND_S)
+    found_m = follow(few, log.odometry).position_m
+    if not (is_found := np.isfinite(found_m[:, 0])).any():
+        return before
+    position_m = interpolate(log.time_s, few.time_s[is_found], found_m[is_found])
+    return replace(
+        fit_about(log, position_m, before.is_wild & log.site.is_tdoa),
+        process_noise=before.process_noise,
+        inflation=before.inflation,
+    )
 
 
 def _better(old: _Trial, new: _Trial, least_gain: float) -> _Trial:
@@ -178,7 +227,9 @@ def _refit(before: _Trial, calibration: Calibration) -> _Trial:
         moved_m = float(np.quantile(np.abs(residual_m - fit.residual_m), 0.9))
         # Loosen first, or the ranges that were just moved would be taken for outliers.
         loose = replace(fit, noise_m=np.hypot(fit.noise_m, moved_m))
-        after = refine(stepped, first_fit(stepped) if moved_m > _RESTART_M else loose, _PASSES)
+        after = refine(
+            stepped, _fresh_fit(stepped, fit) if moved_m > _RESTART_M else loose, _PASSES
+        )
         moved_m = max(moved_m, np.abs(more_m).max())
         return before._replace(log=stepped, fit=after, step=step, moved_m=moved_m)
 
@@ -198,7 +249,14 @@ def _solution(trial: _Trial, piece: Piece, calibration: Calibration) -> Solution
     """The final track at every time of the piece, with the covariance due to bias added."""
     log, fit, time_s = trial.log, trial.fit, piece.stamps.index.to_numpy()
     fit = refine(log, allow_for_correlation(log, fit), _PASSES)
-    fit.process_noise[log.after_gap] *= _GAP_FACTOR
+    if log.odometry and log.wheel_steps is not None:
+        # If both fall silent, the robot may go any way at its usual speed: var(v) = q T / 2.
+        blind = log.after_gap[log.wheel_steps["is_known"][log.after_gap] == 0]
+        fit.process_noise[blind] += (
+            2 * np.quantile(log.wheel_steps["speed_m_s"] ** 2, 0.9) / DECAY_S
+        )
+    else:
+        fit.process_noise[log.after_gap] *= _GAP_FACTOR
     d, padded, idle_s = log.site.n_axes, piece.padded, piece.idle_s
     # A time with no usable range enters the last pass as a range with no weight.
     whole = Ranges(
@@ -208,6 +266,7 @@ def _solution(trial: _Trial, piece: Piece, calibration: Calibration) -> Solution
         log.site,
         nlos=padded(log.nlos, 0.0),
         delay_m=log.delay_m,
+        odometry=log.odometry,
     )
     next_noise = fit.process_noise.take(np.searchsorted(log.time_s, idle_s), mode="clip")
     whole_fit = replace(
@@ -219,9 +278,16 @@ def _solution(trial: _Trial, piece: Piece, calibration: Calibration) -> Solution
     smoothed, rows = smooth(whole, whole_fit)[0], last_of_each_time(whole.time_s)
     length = BIAS_ROUNDS * log.round_length
     middle = np.minimum(np.arange(0, len(log), length) + length // 2, len(log) - 1)
+    is_driven = bool(log.odometry and np.median(fit.process_noise) < _DRIVEN_NOISE)
     known = calibration.covariance, calibration.local_bias_m, calibration.hidden_m
     budget = ErrorBudget(
-        log.site.anchor_m, log.site.rise_m, log.site.plane, fit.noise_m, *known, log.tag
+        log.site.anchor_m,
+        log.site.rise_m,
+        log.site.plane,
+        fit.noise_m,
+        *known,
+        log.tag,
+        is_driven,
     )
     bias_m2 = bias_covariances(
         (0,) * d, fit.position_m[middle], log.anchor, fit.residual_m, log.nlos_m2, length, budget
@@ -232,10 +298,17 @@ def _solution(trial: _Trial, piece: Piece, calibration: Calibration) -> Solution
     if is_unused.any():  # there the track coasts, and must not leave the space that it was seen in
         seen_m = fit.position_m[~is_unused]
         position_m = position_m.clip(seen_m.min(axis=0), seen_m.max(axis=0))
+    velocity_m_s, wheels, heading_rad = (
+        smoothed.state[rows, d : 2 * d],
+        smoothed.state[rows, 2 * d :],
+        None,
+    )
+    if whole.wheel_steps is not None:
+        velocity_m_s, heading_rad = motion_of(wheels, whole.wheel_steps[rows], velocity_m_s)
     return Solution(
         time_s=time_s,
         position_m=log.site.drawn_in(position_m, covariance_m2),
-        velocity_m_s=smoothed.state[rows, d:],
+        velocity_m_s=velocity_m_s,
         covariance_m2=covariance_m2,
         residual_m=fit.residual_m,
         rejected=(np.abs(fit.surprise) > OUTLIER_SD) | is_unused,
@@ -243,4 +316,7 @@ def _solution(trial: _Trial, piece: Piece, calibration: Calibration) -> Solution
         process_noise=float(np.median(fit.process_noise)),
         step=trial.step,
         blocked=np.flatnonzero(trial.blockage_m),
+        heading_rad=heading_rad,
+        is_slipping=bool(log.odometry) and not is_driven,
+        wheels=wheels if log.odometry else None,
     )

@@ -14,13 +14,17 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from uwbkit.kalman import N_WHEEL, WHEEL_SD
 from uwbkit.logtrack import model_selection
 from uwbkit.logtrack import online_kernel as kernel
 from uwbkit.logtrack.binned_ranges import BinnedRanges, bin_log, join_bins, learn_survey
 from uwbkit.logtrack.calibration import LEAST_ROUNDS, calibrate
+from uwbkit.logtrack.clock import Clock
 from uwbkit.logtrack.fixes import LEAST_TOLERANCE_M, Fixes, find_fixes, misfit_of
 from uwbkit.logtrack.loss import CAUCHY_WIDTH, OUTLIER_SD, SKEW, loss
 from uwbkit.logtrack.measurement import DELAY, FADE, OFFSET
+from uwbkit.logtrack.odometry import Odometry, motion_of
+from uwbkit.logtrack.odometry_checks import check_odometry, read_wheels
 from uwbkit.logtrack.online_kernel import NLOS, RANGE, RESIDUAL, STATE, SURPRISE, TIME
 from uwbkit.logtrack.range_model import Calibration, uncalibrated
 from uwbkit.logtrack.ranges import LONGEST_RANGE_M, Ranges, probabilities
@@ -40,6 +44,9 @@ _MOST_SPARE = 1  # anchors beyond those that a fix needs: more outvote a blunder
 # If a fresh fix is further than this from the filters, the remembered track is unfit to calibrate
 # on.
 _DIVERGED_M = 1.0
+_NEVER_S = -1e15  # the time of a row that stands in for odometry which has not begun
+_WHEEL_ROWS = 2048  # of live odometry, remembered for its checks
+_N_CHECKED = 5000  # ranges, after which the odometry is no longer checked
 _RESTART_S = 100.0  # stands for the time lost when the clock goes back
 # If a bin reads long by more than _EXCESS_M, this fraction of the excess is added to its sd.
 _EXCESS_M, _EXCESS_SHARE = 1.0, 0.5
@@ -47,19 +54,23 @@ _START_NOISE_M, _START_SPEED_M_S = 0.15, 2.0  # before anything has been learned
 
 
 class Fix(NamedTuple):
-    """The belief after one range: position (D,), velocity (D,), covariance (D, D) with bias."""
+    """The belief after one range: position (D,), velocity (D,), covariance (D, D) with bias.
+
+    The heading is anticlockwise from the x axis, and NaN without odometry.
+    """
 
     time_s: float
     position_m: np.ndarray
     velocity_m_s: np.ndarray
     covariance_m2: np.ndarray
+    heading_rad: float = math.nan
 
 
 class FixSeries(NamedTuple):
     """The fields of `Fix` for n ranges, NaN before the first fix, and each range's misfit.
 
     `residual_m` (n,) is the calibrated range less its prediction, and `surprise` (n,) the same in
-    standard deviations.
+    standard deviations. With odometry, `wheels` (n, 5) holds the states of `uwbkit.kalman.drive`.
     """
 
     position_m: np.ndarray
@@ -67,6 +78,8 @@ class FixSeries(NamedTuple):
     covariance_m2: np.ndarray
     residual_m: np.ndarray
     surprise: np.ndarray
+    heading_rad: np.ndarray | None = None
+    wheels: np.ndarray | None = None
 
 
 class OnlineTracker:
@@ -84,6 +97,9 @@ class OnlineTracker:
     tdoa
         Whether the measurements are differences. Each `anchor` is then a pair of ids, and each
         `range_m` the distance to the first minus that to the second.
+    odometry
+        True if `update_odometry` will bring wheel odometry. Or a recorded table of ``time_s,
+        speed_m_s, turn_rad_s``, of which each update uses the rows up to its own time.
 
     Attributes
     ----------
@@ -103,22 +119,39 @@ class OnlineTracker:
         survey: pd.DataFrame | None = None,
         theta: float = 0.0,
         tdoa: bool = False,
+        odometry: pd.DataFrame | bool = False,
     ) -> None:
         site = online_site(anchors, height_m, hint_of(side, near_m))
         start = uncalibrated(site := site.paired() if tdoa else site)
         surveyed = [] if survey is None else [learn_survey(survey, site, site.names).bins]
-        self._set_up(calibrate(surveyed[0], start) if surveyed else start, surveyed, theta)
+        wheels = (
+            Odometry(np.array([_NEVER_S]), np.zeros(1), np.zeros(1)) if odometry is True else None
+        )
+        if isinstance(odometry, pd.DataFrame):
+            wheels = read_wheels(odometry, Clock(0))[0]
+        self._set_up(calibrate(surveyed[0], start) if surveyed else start, surveyed, theta, wheels)
+        self._is_checked = False
 
     @classmethod
     def from_calibration(
-        cls, start: Calibration, surveyed: list[BinnedRanges], theta: float
+        cls,
+        start: Calibration,
+        surveyed: list[BinnedRanges],
+        theta: float,
+        odometry: Odometry | None = None,
     ) -> "OnlineTracker":
         """A tracker for a site that has been checked already."""
         tracker = cls.__new__(cls)
-        tracker._set_up(start, surveyed, theta)
+        tracker._set_up(start, surveyed, theta, odometry)
         return tracker
 
-    def _set_up(self, start: Calibration, surveyed: list[BinnedRanges], theta: float) -> None:
+    def _set_up(
+        self,
+        start: Calibration,
+        surveyed: list[BinnedRanges],
+        theta: float,
+        odometry: Odometry | None,
+    ) -> None:
         if not 0 <= theta < 1:
             raise ValueError(f"`theta` must be at least 0 and below 1, not {theta}")
         self.site: Site = start.listed
@@ -126,14 +159,17 @@ class OnlineTracker:
         self._start, self._surveyed, self._has_diverged = start, surveyed, False
         self._index: dict[object, int] = {}
         d, n_anchors, n_filters = self.site.n_axes, len(self.site.names), len(kernel.PROCESS_NOISES)
+        self._odometry, self._is_checked, m = odometry, True, 2 * d + N_WHEEL * bool(odometry)
         self._d, self._round = d, min(n_anchors, _LONGEST_ROUND)
         self._round *= _TDOA_ROUNDS if self.site.is_tdoa else 1
-        self._rows = np.empty((_CAPACITY, STATE + 2 * d + d * d))
-        self._beliefs = self._rows[:, STATE:].reshape(_CAPACITY, 2 + d, d)  # a view
+        self._rows = np.empty((_CAPACITY, STATE + m + d * d))
+        self._beliefs = self._rows[:, STATE : STATE + (2 + d) * d].reshape(
+            _CAPACITY, 2 + d, d
+        )  # a view
         self._anchor = np.empty(_CAPACITY, np.intp)
-        self._bank = np.zeros((n_filters + 1, 2 * d + 1, 2 * d))
-        self._filters = np.full((3, n_filters), 1 / n_filters)
-        self._links = np.zeros(len(self.site.ends), kernel.LINK)
+        self._bank = np.zeros((n_filters + 1, m + 1, m))
+        self._filters = np.full((7, max(n_filters, m)), 1 / n_filters)
+        self._links = np.zeros(len(self.site.ends) + 1, kernel.LINK)  # the last is the link -1
         self._links["last_m"] = self._links["nlos"] = np.nan
         self._statuses = np.zeros(1, kernel.STATUS)
         self._status = status = self._statuses[0]  # a view
@@ -154,7 +190,8 @@ class OnlineTracker:
     @property
     def process_noise(self) -> float:
         """The process noise, in m^2/s^3, that has lately predicted best."""
-        return float(kernel.PROCESS_NOISES[self._filters[kernel.SHARE].argmax()])
+        noises = kernel.SLIP_NOISES if self._odometry else kernel.PROCESS_NOISES
+        return float(noises[self._filters[kernel.SHARE, : len(noises)].argmax()])
 
     @property
     def surprise(self) -> float:
@@ -181,16 +218,48 @@ class OnlineTracker:
             raise _disorder(time_s, self._last_s)
         if not 0 <= nlos_probability <= 1:
             nlos_probability = float(probabilities([nlos_probability])[0])
+        if self._odometry:
+            return self._fix_after(time_s, a, range_m, nlos_probability)
         self._last_s = time_s
         if self._waiting is not None and not self._try_to_start(time_s, a, range_m):
             return None
         k = self._n_rows
         is_lost = kernel.take_one(
-            float(time_s), a, float(range_m), float(nlos_probability), k, *self._memory
+            float(time_s), a, float(range_m), float(nlos_probability), None, k, *self._memory
         )
         belief = self._beliefs[k].copy()
         self._advance(1, is_lost)
         return Fix(time_s, self.site.drawn_in(belief[0], belief[2:]), belief[1], belief[2:])
+
+    def update_odometry(self, time_s: float, speed_m_s: float, turn_rad_s: float) -> Fix | None:
+        """Take the mean speed and the mean turn rate, anticlockwise, since the call before.
+
+        Returns the fix at that time, or None if there is none yet, or if a later range has come
+        already. A row with NaN is skipped.
+        """
+        if not (old := self._odometry):
+            raise ValueError("to use odometry, create the tracker with odometry=True")
+        if not math.isfinite(time_s + speed_m_s + turn_rad_s):
+            return None
+        end = np.searchsorted(old.time_s, time_s)
+        kept = slice(max(end - _WHEEL_ROWS, int(old.time_s[0] == _NEVER_S)), end)
+        rows = np.array([old.time_s[kept], old.speed_m_s[kept], old.turn_rad_s[kept]])
+        self._odometry = Odometry(*np.column_stack([rows, [time_s, speed_m_s, turn_rad_s]]))
+        return self._fix_after(time_s, -1, math.nan, 0.0) if time_s >= self._last_s else None
+
+    def _fix_after(self, time_s: float, a: int, range_m: float, nlos: float) -> Fix | None:
+        """`update_links` on one row."""
+        times_s, ranges_m, chances = np.array([[time_s], [range_m], [nlos]], float)
+        fixes = self.update_links(times_s, np.array([a], np.intp), ranges_m, chances)
+        assert fixes.heading_rad is not None
+        fix = Fix(
+            time_s,
+            fixes.position_m[0],
+            fixes.velocity_m_s[0],
+            fixes.covariance_m2[0],
+            float(fixes.heading_rad[0]),
+        )
+        return None if self._waiting is not None else fix
 
     def update_many(
         self,
@@ -215,23 +284,31 @@ class OnlineTracker:
         for k in np.flatnonzero(~(np.isfinite(times_s) & (times_s >= earlier_s)))[:1]:
             raise _disorder(times_s[k], earlier_s[k])
         out, done, d = np.full((len(times_s), self._rows.shape[1]), np.nan), 0, self._d
+        before_s = max(self._last_s, _NEVER_S)
+        steps = self._odometry.steps(times_s, before_s, is_causal=True) if self._odometry else None
         while done < len(out):
             first, count = self._n_rows, 1
             if self._waiting is None or self._try_to_start(
                 times_s[done], indices[done], ranges_m[done]
             ):
-                due = slice(done, done + min(self._calibrate_at - self._n_taken, _CAPACITY - first))
+                due, n_due = (
+                    slice(done, None),
+                    min(self._calibrate_at - self._n_taken, _CAPACITY - first),
+                )
                 n_calm = self._calm_until - self._n_taken - 1
-                batch = times_s[due], indices[due], ranges_m[due], nlos[due]
-                count, is_lost = kernel.take_many(*batch, first, n_calm, *self._memory)
-                out[done : done + count] = self._rows[first : first + count]
-                self._advance(count, is_lost)
+                batch: tuple = times_s[due], indices[due], ranges_m[due], nlos[due]
+                batch += (None if steps is None else steps[due], out[due], first, n_due, n_calm)
+                count, n_ranges, is_lost = kernel.take_many(*batch, *self._memory)
+                self._advance(n_ranges, is_lost)
             done += count
             self._last_s = float(times_s[done - 1])
-        beliefs = out[:, STATE:].reshape(-1, 2 + d, d)
+        beliefs = out[:, STATE : STATE + (2 + d) * d].reshape(-1, 2 + d, d)
         misfits = out[:, RESIDUAL], out[:, SURPRISE]
         position_m = self.site.drawn_in(beliefs[:, 0], beliefs[:, 2:])
-        return FixSeries(position_m, beliefs[:, 1], beliefs[:, 2:], *misfits)
+        if steps is None:
+            return FixSeries(position_m, beliefs[:, 1], beliefs[:, 2:], *misfits)
+        velocity_m_s, heading_rad = motion_of(wheels := out[:, -N_WHEEL:], steps, beliefs[:, 1])
+        return FixSeries(position_m, velocity_m_s, beliefs[:, 2:], *misfits, heading_rad, wheels)
 
     def _indices(self, anchor: ArrayLike | list[object]) -> np.ndarray:
         ends = [ids for _, ids in pd.DataFrame(anchor).items()] or [pd.Series()]
@@ -287,7 +364,8 @@ class OnlineTracker:
         self._bank[:] = 0
         self._bank[:, 0, :d] = position_m
         self._bank[:, 1 : 1 + d, :d] = np.linalg.inv(information)
-        self._bank[:, 1 + d :, d:] = _START_SPEED_M_S**2 * np.eye(d)
+        sd = np.r_[[_START_SPEED_M_S] * d, WHEEL_SD if self._odometry else []]
+        self._bank[:, 1 + d :, d:] = np.diag(sd**2)
         self._status["rejected"] = self._status["mirrored"] = 0.0
         self._links["last_s"] = -np.inf
 
@@ -320,6 +398,19 @@ class OnlineTracker:
         """Calibrate on the remembered ranges, about the places at which the filters had the tag."""
         self._calibrate_at = self._n_taken + min(self._n_taken // 2, _CAPACITY)
         ranges, rows = self._remembered(_CAPACITY)
+        if (
+            (wheels := self._odometry)
+            and not self._is_checked
+            and len(ranges)
+            and len(wheels.time_s) > 1
+        ):
+            self._is_checked = self._n_taken > _N_CHECKED
+            # Recorded odometry may yet begin, and a clock that has restarted compares with nothing.
+            if (
+                not 0 < wheels.time_s[0] - ranges.time_s[-1] < 3600
+                and (np.diff(ranges.time_s) >= 0).all()
+            ):
+                check_odometry(ranges, wheels)
         if len(ranges) < LEAST_ROUNDS or self.site.is_tdoa:
             return
         d, before = self._d, self.calibration
@@ -387,7 +478,7 @@ class OnlineTracker:
     def _adopt(self, calibration: Calibration) -> None:
         """Put a calibration to use, and gather the arguments of every call to the kernel."""
         self.calibration, site = calibration, calibration.site
-        self._links["offset_m"], status = calibration.offset_m[site.ends[:, 0]], self._status
+        self._links["offset_m"][:-1], status = calibration.offset_m[site.ends[:, 0]], self._status
         status["scale"], status["fade_m"] = calibration.scale, calibration.mean[FADE]
         status["delay_m"] = calibration.mean[DELAY]
         status["local_bias_m"], status["hidden_m"] = calibration.local_bias_m, calibration.hidden_m
@@ -395,6 +486,12 @@ class OnlineTracker:
             *((0,) * self._d, self._rows, self._anchor, self._bank, self._filters, self._statuses),
             *(self._links, site.anchor_m, site.rise_m, site.plane, calibration.covariance),
         )
+
+
+def follow(ranges: Ranges, odometry: Odometry) -> FixSeries:
+    """A new tracker's fixes of screened ranges, with odometry."""
+    tracker = OnlineTracker.from_calibration(uncalibrated(ranges.site), [], 0.0, odometry)
+    return tracker.update_links(ranges.time_s, ranges.anchor, ranges.range_m, 0 * ranges.nlos)
 
 
 def _fix_of(ranges: Ranges, tolerance_m: float = _START_NOISE_M) -> Fixes:

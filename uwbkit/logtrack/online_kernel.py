@@ -17,7 +17,7 @@ import numpy as np
 
 from uwbkit.compiling import compiled, inlined
 from uwbkit.geometry import depth_behind
-from uwbkit.kalman import project, propagate, transition, update
+from uwbkit.kalman import N_WHEEL, drive, project, propagate, transition, update
 from uwbkit.logtrack.loss import (
     CAUCHY_WIDTH,
     IGNORED_SD,
@@ -32,8 +32,10 @@ from uwbkit.logtrack.range_model import USUAL_LOCAL_BIAS_M
 from uwbkit.logtrack.ranges import LONGEST_RANGE_M, NOISE_FLOOR_M, nlos_m2
 from uwbkit.logtrack.uncertainty import BIAS_ROUNDS, ErrorBudget, bias_covariance
 
-# In m^2/s^3, from a creeping trolley to a sprinter. There must be at least 2D of them: see SHARE.
+# In m^2/s^3, from a creeping trolley to a sprinter.
 PROCESS_NOISES = np.geomspace(1e-3, 30.0, 6)
+# The same for what odometry leaves: from sound wheels to spinning ones. These switch less often.
+SLIP_NOISES, _SLIP_MODE_S = np.geomspace(1e-6, 3.0, 6), 300.0
 # The mean time between switches of the model, and the cap on a switch's probability in one step.
 _MODE_S, _MOST_SWITCH = 30.0, 0.2
 # A link's errors are correlated over about this time. So in the filters' probabilities, a range
@@ -49,7 +51,7 @@ _NEAR_LIMIT_M = 0.3
 _LONGEST_STEP_S = 100.0  # by then the tag may be anywhere
 
 # The columns of a row of the history: a range and its innovation, and from STATE on the position
-# (D), velocity (D) and covariance (D * D).
+# (D), velocity (D) and covariance (D * D). The states that odometry adds come last.
 TIME, RANGE, NLOS, RESIDUAL, SURPRISE, STATE = range(6)
 # What the filter remembers of each anchor: the calibration's offset, the last range with its time
 # and how often it has repeated, and the last NLOS probability with its smoothed log odds.
@@ -71,8 +73,8 @@ _SCALARS = (
 )
 # The filter's other state. The first D * D entries of `bias_m2` are the covariance due to bias.
 STATUS = np.dtype([*((name, float) for name in _SCALARS), ("bias_m2", float, 9)])
-# Row 0 of `filters` holds the filters' probabilities. The other two rows are scratch space for
-# P H^T and H.
+# Row 0 of `filters` holds the filters' probabilities. The other rows are scratch space for P H^T,
+# for H, and for the four rows of odometry's slope.
 SHARE = 0
 
 
@@ -82,6 +84,7 @@ def take_one(
     a: int,
     range_m: float,
     nlos: float,
+    wheel_step: Any,
     k: int,
     axes: tuple[int, ...],
     rows: np.ndarray,
@@ -101,8 +104,12 @@ def take_one(
     and then their mixture. `statuses` holds the one STATUS record, since numba is slow to take a
     bare record from Python. `links` has a LINK record for each anchor. The next three are the
     site's, and `covariance` is the calibration's. For an unusable range, the filters only predict.
+    So they do for the link -1, which marks a time of the odometry. Without odometry, `wheel_step`
+    is None, and numba then compiles none of its code.
     """
-    d, m, n_filters = len(axes), 2 * len(axes), len(PROCESS_NOISES)
+    d, n_filters = len(axes), len(PROCESS_NOISES)
+    m = 2 * d if wheel_step is None else 2 * d + N_WHEEL
+    is_driven = False if wheel_step is None else wheel_step.is_known > 0
     status, link = statuses[0], links[a]
     dt, status.now_s = min(time_s - status.now_s, _LONGEST_STEP_S), time_s
     is_tdoa = is_difference(d, anchor_m)
@@ -123,7 +130,7 @@ def take_one(
     range_m = distance_of(range_m, status.scale, status.fade_m)
     noise_m2 = status.noise_m**2 + nlos_m2(nlos, status.delay_m)
     cross_covariance, direction = filters[1], filters[2]
-    switch, lead = min(dt / _MODE_S, _MOST_SWITCH), 0.0
+    switch, lead = min(dt / (_SLIP_MODE_S if is_driven else _MODE_S), _MOST_SWITCH), 0.0
     step = transition(dt, status.decay_hz)
     worth = min(max((time_s - link.last_s) / _CORRELATED_S, _LEAST_WORTH), 1.0)
     link.last_s = time_s
@@ -131,7 +138,10 @@ def take_one(
         if dt > 0:
             filters[SHARE, f] += switch * (1 / n_filters - filters[SHARE, f])
             _moment_match(m, bank, f, n_filters, switch / n_filters / filters[SHARE, f])
-            propagate(d, m, bank, f, PROCESS_NOISES[f], step)
+            q = SLIP_NOISES[f] if is_driven else PROCESS_NOISES[f]
+            if wheel_step is not None:
+                drive(d, m, bank[f], q, wheel_step, filters[3:])
+            propagate(d, m, bank, f, q, step)
         if not is_usable:
             continue
         distance_m = predict_measurement(d, bank[f, 0], anchor_m, a, direction)
@@ -171,7 +181,7 @@ def take_one(
             bank[f, 0, i] = min(max(bank[f, 0, i], plane[2, i]), plane[3, i])
     _blend(m, bank, filters)
     for i in range(m):
-        rows[k, STATE + i] = bank[n_filters, 0, i]
+        rows[k, STATE + i + d * d * (i >= 2 * d)] = bank[n_filters, 0, i]
     status.is_far = 0.0
     for i in range(d * is_tdoa):
         at_m = rows[k, STATE + i] = min(max(rows[k, STATE + i], plane[2, i]), plane[3, i])
@@ -193,6 +203,7 @@ def take_one(
                 status.local_bias_m,
                 status.hidden_m,
                 0,
+                is_driven,
             )
             residual_m, here_m = rows[recent, RESIDUAL].copy(), bank[n_filters, 0]
             blocked_m2 = nlos_m2(rows[recent, NLOS].copy(), status.delay_m)
@@ -203,7 +214,7 @@ def take_one(
                 status.bias_m2[i] = bias_m2[i // d, i % d]
         status.age += 1
     for i in range(d * d):
-        rows[k, STATE + m + i] = bank[n_filters, 1 + i // d, i % d] + status.bias_m2[i]
+        rows[k, STATE + 2 * d + i] = bank[n_filters, 1 + i // d, i % d] + status.bias_m2[i]
     return is_usable and (status.rejected > _LOST_SHARE or status.is_far > 0)
 
 
@@ -213,19 +224,29 @@ def take_many(
     anchor: np.ndarray,
     range_m: np.ndarray,
     nlos: np.ndarray,
+    wheel_steps: np.ndarray | None,
+    out: np.ndarray,
     first: int,
+    n_due: int,
     n_calm: int,
     *memory: Any,
-) -> tuple[int, bool]:
-    """Call `take_one` on each range. Returns how many were taken, and whether the tag may be lost.
+) -> tuple[int, int, bool]:
+    """Call `take_one` on each row, and copy its result to `out`.
 
-    It stops early at a range after which the tag may be lost, unless that is among the first
-    `n_calm`.
+    It stops after `n_due` ranges, or at one after which the tag may be lost, unless that is among
+    the first `n_calm`. It returns the rows taken, the ranges among them, and whether the tag may be
+    lost. A time of the odometry is no range, and leaves nothing in the history.
     """
+    n, rows = 0, memory[1]
     for k in range(len(time_s)):
-        if take_one(time_s[k], anchor[k], range_m[k], nlos[k], first + k, *memory) and k >= n_calm:
-            return k + 1, True
-    return len(time_s), False
+        step = None if wheel_steps is None else wheel_steps[k]
+        is_lost = take_one(time_s[k], anchor[k], range_m[k], nlos[k], step, first + n, *memory)
+        for j in range(out.shape[1]):
+            out[k, j] = rows[first + n, j]
+        n += anchor[k] >= 0
+        if n == n_due or (is_lost and n > n_calm):
+            return k + 1, n, is_lost and n > n_calm
+    return len(time_s), n, False
 
 
 @inlined
@@ -299,7 +320,7 @@ def _reflect(d: int, flat: np.ndarray, first: int, step: int, normal: np.ndarray
 @compiled
 def _mirror(d: int, belief: np.ndarray, normal: np.ndarray, depth_m: float) -> None:
     """Reflect the mean and covariance of a filter that is `depth_m` behind the anchors' plane."""
-    m = 2 * d
+    m = belief.shape[1]
     for half in (0, d):
         for row in range(1 - half // d, m + 1):
             _reflect(d, belief.reshape(-1), row * m + half, 1, normal)

@@ -21,8 +21,10 @@ from uwbkit.logtrack.hypotheses import Hypothesis
 from uwbkit.logtrack.loss import MAD_TO_SD, OUTLIER_SD
 from uwbkit.logtrack.measurement import OFFSET, SCALE
 from uwbkit.logtrack.model_selection import diagnose, reconsider, sd_of_level_m
+from uwbkit.logtrack.odometry import Odometry
+from uwbkit.logtrack.odometry_checks import WRONG_SIGN, check_odometry, read_wheels
 from uwbkit.logtrack.offline import smooth_log
-from uwbkit.logtrack.online import OnlineTracker
+from uwbkit.logtrack.online import OnlineTracker, follow
 from uwbkit.logtrack.range_model import Calibration, uncalibrated
 from uwbkit.logtrack.ranges import Ranges
 from uwbkit.logtrack.report import Report, make_report
@@ -77,6 +79,7 @@ def track_log(
     tag: object = None,
     survey: pd.DataFrame | None = None,
     truth: pd.DataFrame | None = None,
+    odometry: pd.DataFrame | None = None,
     online: bool = False,
     theta: float = 0.0,
 ) -> TrackResult:
@@ -110,6 +113,10 @@ def track_log(
         ``anchor, range_m, true_range_m``: ranges of known length, to calibrate on.
     truth
         ``time_s, x_m, y_m``. It adds a score to the report, and never changes the track.
+    odometry
+        ``time_s, speed_m_s, turn_rad_s`` of a wheeled robot, on the log's clock. Each is the mean
+        since the row before, and a turn is positive anticlockwise. The track then has
+        ``heading_rad``, and a row at each time of either table.
     online
         Use only the past at each time, through `OnlineTracker`.
     theta
@@ -144,7 +151,20 @@ def track_log(
     start = uncalibrated(longest.site, max(len(screened.tags), 1))
     start = calibrate(learned.bins, start) if learned else start
     sample = replace(start.applied_to(longest), site=longest.site)
-    diagnosis = diagnose(sample, unit, hint)
+    diagnosis, delay_s = diagnose(sample, unit, hint), 0.0
+    if odometry is not None:
+        if screened.tags or screened.restarts_s or scatter:
+            raise ValueError(
+                "`odometry` needs one tag (choose it with `tag`), a clock that does not restart, "
+                "and no survey whose errors are so wide that they need the particle filter"
+            )
+        wheels, stamps = read_wheels(as_written(odometry, "m", time_unit), screened.clock)
+        placed = diagnosis.hypotheses[0].start(start).applied_to(longest)
+        delay_s = _checked_delay_s(placed, wheels) * (not online)
+        piece = screened.pieces[0].with_odometry(
+            replace(wheels, time_s=wheels.time_s + delay_s), stamps
+        )
+        screened = replace(screened, pieces=[piece])
 
     method = "online robust filter" if online else "robust smoother"
     if scatter:
@@ -188,13 +208,31 @@ def track_log(
         solutions,
         calibration,
         method=method,
+        delay_s=delay_s,
         n_surveyed=learned.n_ranges if learned else 0,
         unheard=sorted(set(listed.names) - set(longest.site.names)),
         score=None if truth is None else _score(screened, track, as_written(truth, "m", time_unit)),
-        columns=column_notes({"log": log, "anchors": anchors, "survey": survey, "truth": truth}),
+        columns=column_notes(
+            {"log": log, "anchors": anchors, "survey": survey, "truth": truth, "odometry": odometry}
+        ),
     )
     fitted = {"anchor": site.names, "x_m": site.position_m[:, 0], "y_m": site.position_m[:, 1]}
     return TrackResult(track, ranges, pd.DataFrame(fitted), report)
+
+
+def _checked_delay_s(ranges: Ranges, wheels: Odometry) -> float:
+    """`check_odometry`. If fixes cannot judge the sign, the sign that predicts ranges best does."""
+    if (delay_s := check_odometry(ranges, wheels)) is not None:
+        return delay_s
+    few = ranges.thinned(1, 0.5).select(slice(2000))
+    given_m, flipped_m = (
+        np.abs(follow(few, replace(wheels, turn_rad_s=sign * wheels.turn_rad_s)).residual_m)
+        for sign in (1, -1)
+    )
+    lead = np.nan_to_num(np.sign(given_m - flipped_m))
+    if lead.sum() > 5 * np.sqrt(len(few)):  # a sign test, strict because errors come in runs
+        raise ValueError(f"the odometry's {WRONG_SIGN}")
+    return 0.0
 
 
 def _track_table(log: ScreenedLog, piece: Piece, solution: Solution) -> pd.DataFrame:
@@ -203,6 +241,7 @@ def _track_table(log: ScreenedLog, piece: Piece, solution: Solution) -> pd.DataF
     return pd.DataFrame(
         {"time_s": stamps.reset_index(drop=True)}
         | fix_columns(solution.position_m, solution.velocity_m_s, solution.covariance_m2)
+        | ({} if solution.heading_rad is None else {"heading_rad": solution.heading_rad})
         | {"elapsed_s": solution.time_s - log.start_s}
         | ({"tag": log.tags[piece.ranges.tag]} if log.tags else {})
     )
@@ -256,7 +295,9 @@ def filter_log(
     start = start.of_anchors(np.arange(len(start.listed.names)))
     for piece in log.pieces:
         if piece.ranges.tag not in trackers:
-            trackers[piece.ranges.tag] = OnlineTracker.from_calibration(start, surveyed, theta)
+            trackers[piece.ranges.tag] = OnlineTracker.from_calibration(
+                start, surveyed, theta, piece.odometry
+            )
         solutions.append(_filter_piece(piece, trackers[piece.ranges.tag]))
     if not any(len(solution.time_s) for solution in solutions):
         raise ValueError("the online filter never heard enough anchors to start: track offline")
@@ -270,7 +311,10 @@ def _filter_piece(piece: Piece, tracker: OnlineTracker) -> Solution:
     range_m = piece.padded(ranges.range_m, np.nan)
     tracker.restart()
     fixes = tracker.update_links(
-        time_s, piece.padded(ranges.anchor, 0), range_m, piece.padded(ranges.nlos, 0)
+        time_s,
+        piece.padded(ranges.anchor, -1 if piece.odometry else 0),
+        range_m,
+        piece.padded(ranges.nlos, 0),
     )
     rows, usable = last_of_each_time(time_s), ~np.isnan(range_m)
     rows = rows[~np.isnan(fixes.position_m[rows, 0])]
@@ -287,6 +331,8 @@ def _filter_piece(piece: Piece, tracker: OnlineTracker) -> Solution:
         rejected=np.abs(surprise) > OUTLIER_SD,
         noise_m=tracker.noise_m * np.fmax(excess, 1),
         process_noise=tracker.process_noise,
+        heading_rad=None if fixes.heading_rad is None else fixes.heading_rad[rows],
+        wheels=None if fixes.wheels is None else fixes.wheels[rows],
         restarts_s=tuple(tracker.restarts_s[n_lost:]),
         step=None
         if ranges.site.is_tdoa

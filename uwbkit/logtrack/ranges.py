@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from uwbkit.compiling import compiled
 from uwbkit.io.schema import NO_PROBABILITY
 from uwbkit.logtrack.loss import robust_sd
+from uwbkit.logtrack.odometry import Odometry
 from uwbkit.logtrack.site import Site
 
 NOISE_FLOOR_M = 0.002  # no UWB radio does better, and exact ranges must not divide by zero
@@ -29,7 +30,7 @@ class Ranges:
 
     They come from one tag, on a clock that runs on. `tag` numbers that tag among the log's.
     `nlos` is the probability that each is blocked, or zero, and `delay_m` what calibration has
-    taken out of a blocked one.
+    taken out of a blocked one. With `odometry`, the smoother uses it as its motion model.
     """
 
     time_s: np.ndarray
@@ -39,6 +40,7 @@ class Ranges:
     tag: int = 0
     nlos: np.ndarray = field(default_factory=lambda: np.zeros(1))
     delay_m: float = 0.0
+    odometry: Odometry | None = None
 
     def __post_init__(self) -> None:
         if len(self.nlos) != len(self):
@@ -51,6 +53,11 @@ class Ranges:
         """Some of the ranges."""
         names = "time_s", "anchor", "range_m", "nlos"
         return replace(self, **{name: getattr(self, name)[rows] for name in names})
+
+    def thinned(self, n_rounds: int, every_s: float) -> Self:
+        """Runs of this many rounds, about `every_s` apart, or all the ranges if they are fewer."""
+        run = np.arange(len(self)) // (n_rounds * self.round_length)
+        return self.select(run % max(int(every_s / n_rounds / self.round_s), 1) == 0)
 
     def minus(self, bias_m: np.ndarray | float) -> Self:
         """The ranges with a bias subtracted."""
@@ -65,6 +72,11 @@ class Ranges:
     def nlos_m2(self) -> np.ndarray:
         """What each range's chance of being blocked adds to its variance."""
         return nlos_m2(self.nlos, self.delay_m)
+
+    @cached_property
+    def wheel_steps(self) -> np.ndarray | None:
+        """What the odometry says of the step that leads to each range."""
+        return self.odometry.steps(self.time_s, self.time_s[0]) if self.odometry else None
 
     @cached_property
     def by_anchor(self) -> list[np.ndarray]:

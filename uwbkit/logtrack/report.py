@@ -15,7 +15,7 @@ from uwbkit.logtrack.model_selection import Diagnosis
 from uwbkit.logtrack.range_model import Calibration
 from uwbkit.logtrack.ranges import Ranges
 from uwbkit.logtrack.scoring import Score
-from uwbkit.logtrack.screening import BLIND, ScreenedLog
+from uwbkit.logtrack.screening import BLIND, Piece, ScreenedLog
 from uwbkit.logtrack.site import Site
 from uwbkit.logtrack.solution import Solution
 from uwbkit.logtrack.steps import NOTABLE_M
@@ -39,6 +39,7 @@ class Report:
     residual_m, noise_m, moved_m``. `declined` names the terms that the geometry cannot show.
     `swaps` holds the pair of ids that was found swapped, and then any pair that fits as well.
     `source` says which format `read_log` found, and `columns` how other names and units were read.
+    `odometry` says what was learned about it.
     """
 
     method: str
@@ -59,6 +60,7 @@ class Report:
     score: Score | None
     source: str = ""
     columns: str = ""
+    odometry: str = ""
 
     def __str__(self) -> str:
         longest = sorted(self.gaps_s, key=lambda gap: gap[0] - gap[1])
@@ -73,6 +75,7 @@ class Report:
             f"Gaps         {gaps or 'none'}",
             f"Geometry     median dilution of precision: HDOP {self.hdop:.2f}{vertical}",
             f"Calibration  {self.calibration}",
+            *([f"Odometry     {self.odometry}"] if self.odometry else []),
             "",
             self.anchors.assign(anchor=self.anchors["anchor"].map(_printable)).to_string(
                 index=False, float_format="{:z.3f}".format
@@ -101,12 +104,13 @@ def make_report(
     calibration: Calibration,
     *,
     method: str,
+    delay_s: float,
     n_surveyed: int,
     unheard: list[str],
     score: Score | None,
     columns: str,
 ) -> Report:
-    """Gather the report."""
+    """Gather the report. `delay_s` was added to the odometry's times before tracking."""
     logs = [piece.ranges for piece in log.pieces]
     longest = max(range(len(logs)), key=lambda k: len(solutions[k].time_s))
     anchors = _anchor_table(logs, solutions, solutions[longest].noise_m, calibration)
@@ -151,7 +155,14 @@ def make_report(
         swaps=diagnosis.swaps,
         warnings=[
             *log_warnings(log, unheard),
-            *setup_warnings(diagnosis, calibration, anchors, hdop, blind_share, has_walls),
+            *setup_warnings(
+                diagnosis,
+                calibration,
+                anchors,
+                hdop,
+                0.0 if log.pieces[0].odometry else blind_share,
+                has_walls,
+            ),
             *(
                 (f"tag {log.tags[ranges.tag]!r}: " if log.tags else "") + warning
                 for ranges, solution in zip(logs, solutions, strict=True)
@@ -161,6 +172,19 @@ def make_report(
         score=score,
         source=log.source,
         columns=columns,
+        odometry=_odometry_text(log.pieces[0], solutions[0], delay_s),
+    )
+
+
+def _odometry_text(piece: Piece, solution: Solution, delay_s: float) -> str:
+    """How much of the log the odometry covers, and the last estimates of its errors."""
+    if not piece.odometry or solution.wheels is None:
+        return ""
+    share = np.isfinite(piece.odometry.at(piece.ranges.time_s).stretch).mean()
+    bias_rad_s, scale, left_s = solution.wheels[-1, 2:]
+    return (
+        f"at {share:.0%} of the ranges: turn rate's bias {bias_rad_s:+z.4f} rad/s and scale "
+        f"{1 / (1 + scale) - 1:+z.1%}, stamps {delay_s + left_s:z.2f} s early"
     )
 
 
@@ -365,6 +389,11 @@ def piece_warnings(ranges: Ranges, solution: Solution, start_s: float) -> Iterat
                 f"for {is_lost.mean():.0%} of the track the differences cannot place the tag, as "
                 "on the ground or far outside the anchors. The uncertainty is large there."
             )
+    if solution.is_slipping:
+        yield (
+            "for most of the log the odometry is missing or disagrees with the ranges, so it helps "
+            "little. Check its clock, its units and the wheels' grip."
+        )
     if solution.blocked.size:
         blocked = [names[a] for a in np.unique(ranges.anchor[solution.blocked])]
         yield (

@@ -13,10 +13,11 @@ import numpy as np
 import pandas as pd
 from scipy import ndimage
 
-from uwbkit.io.schema import TIME, as_written
+from uwbkit.io.schema import EPOCH_S, TIME, as_written
 from uwbkit.io.tables import name_key
 from uwbkit.logtrack.clock import Clock, TimeUnit, follow_clock
 from uwbkit.logtrack.fixes import windows
+from uwbkit.logtrack.odometry import Odometry
 from uwbkit.logtrack.ranges import LONGEST_RANGE_M, Ranges, probabilities
 from uwbkit.logtrack.site import Hint, Site, check_layout
 from uwbkit.logtrack.tables import LongForm, anchor_id, long_form, quoted
@@ -48,16 +49,33 @@ class Piece:
     """One tag's ranges between two restarts of its clock.
 
     `stamps` holds the log's own stamp for each distinct time, with or without a usable range, and
-    is indexed by that time on the ranges' clock.
+    is indexed by that time on the ranges' clock. The times of the `odometry` are among them.
     """
 
     ranges: Ranges
     stamps: pd.Series
+    odometry: Odometry | None = None
 
     @cached_property
     def idle_s(self) -> np.ndarray:
         """The times that have no usable range, but get a row of the track."""
         return np.setdiff1d(self.stamps.index, self.ranges.time_s)
+
+    def with_odometry(self, odometry: Odometry, stamps: pd.Series) -> "Piece":
+        """The piece with odometry, and with a row for each of its `stamps`, in the log's form."""
+        own, start_s = self.stamps, self.stamps.index[0]
+        first, is_date = own.iloc[0], own.dtype.kind == "M"
+        # Dates and counts since 1970, in any unit, can stand for the same times.
+        if is_date or stamps.dtype.kind == "M":
+            is_alike = own.dtype == stamps.dtype
+        else:
+            is_alike = first < EPOCH_S[0] or 0.5 < stamps.iloc[0] / first < 2
+        if not is_alike:
+            per_s = (own.iloc[-1] - first) / max(own.index[-1] - start_s, 1e-9)
+            lapse = pd.Series(stamps.index - start_s, stamps.index) * per_s
+            stamps = first + (lapse if is_date else lapse.astype(own.dtype))
+        stamps = pd.concat([own, stamps])
+        return Piece(self.ranges, stamps[~stamps.index.duplicated()].sort_index(), odometry)
 
     def padded(self, values: np.ndarray, idle: np.ndarray | float) -> np.ndarray:
         """One value for each range, with `idle` put in at the idle times."""

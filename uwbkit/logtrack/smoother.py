@@ -29,6 +29,9 @@ DECAY_S = 5.0
 # The degrees of freedom behind each local process noise, which make it accurate to about 25%.
 _FREEDOM_PER_ESTIMATE = 40.0
 _LOCAL_RATIO = (1e-2, 10.0)  # how far a local process noise may stray from the whole log's
+# With odometry: the time that one local process noise covers, the degrees of freedom that its prior
+# is worth, and its limits in m^2/s^3.
+_SLIP_S, _SLIP_PRIOR, _SLIP_LIMITS = 1.0, 0.1, (1e-8, 30.0)
 _LEAST_RANGES_FOR_OWN_NOISE = 30
 # An anchor's noise is capped at the larger of this multiple of the pooled noise and this length. An
 # anchor that is worse is faulty, and its ranges must count as outliers.
@@ -65,6 +68,11 @@ def first_fit(ranges: Ranges) -> Fit:
     """The starting point: rough fixes joined by straight lines, with generous noise levels."""
     chain = rough_track(ranges)
     position_m = interpolate(ranges.time_s, chain.time_s, chain.position_m)
+    return fit_about(ranges, position_m, chain.is_wild)
+
+
+def fit_about(ranges: Ranges, position_m: np.ndarray, is_wild: np.ndarray) -> Fit:
+    """A fit that starts from a rough track (n, D)."""
     residual_m = ranges.residual_m(position_m)
     noise_m = max(2 * robust_sd(residual_m), _USUAL_NOISE_M)  # a fix hides part of the noise
     # Start with a high process noise, which lets the track stray by one sd of the noise in each
@@ -74,9 +82,9 @@ def first_fit(ranges: Ranges) -> Fit:
         position_m=position_m,
         residual_m=residual_m,
         surprise=residual_m / noise_m,
-        weight=weight(residual_m / noise_m) * ~(chain.is_wild & ranges.site.is_tdoa),
+        weight=weight(residual_m / noise_m) * ~(is_wild & ranges.site.is_tdoa),
         noise_m=np.full(len(ranges.site.ends), noise_m),
-        is_wild=chain.is_wild,
+        is_wild=is_wild,
         process_noise=np.full(len(ranges), process_noise),
     )
 
@@ -124,6 +132,7 @@ def smooth(ranges: Ranges, fit: Fit) -> tuple[Smoothed, np.ndarray]:
         start_sd_m,
         speed_sd_m_s=start_sd_m / ranges.round_s / 3,
         decay_hz=1 / DECAY_S,
+        steps=ranges.wheel_steps,
     )
     position_m = smoothed.state[:, : site.n_axes]
     position_m[:] = on_side(position_m + site.centre_m, site.plane).clip(*site.box_m)
@@ -216,6 +225,8 @@ def _revised_process_noise(ranges: Ranges, current: np.ndarray, smoothed: Smooth
     freedom, spent = np.maximum(smoothed.freedom, 0), smoothed.effort * current
     if freedom.sum() < 1e-3:
         return current
+    if ranges.odometry:
+        return _slip_noise(ranges, current, spent, freedom)
     overall = max(spent.sum() / freedom.sum(), 1e-12 * NOISE_FLOOR_M**2 / ranges.round_s**3)
     n_parts = 4
     part = (np.cumsum(freedom) * (n_parts / _FREEDOM_PER_ESTIMATE)).astype(np.intp)
@@ -225,3 +236,19 @@ def _revised_process_noise(ranges: Ranges, current: np.ndarray, smoothed: Smooth
     )
     local = (spent_near + 1e-9 * overall) / (freedom_near + 1e-9)
     return np.clip(local, _LOCAL_RATIO[0] * overall, _LOCAL_RATIO[1] * overall)[part]
+
+
+def _slip_noise(
+    ranges: Ranges, current: np.ndarray, spent: np.ndarray, freedom: np.ndarray
+) -> np.ndarray:
+    """The same step with odometry, where q is tiny until a wheel slips or the odometry is silent.
+
+    Slips are short, so every second gets its own q. The prior is the log's median, and is weak.
+    """
+    part = ((ranges.time_s - ranges.time_s[0]) / max(_SLIP_S, ranges.round_s)).astype(np.intp)
+    part = np.diff(part, prepend=0).clip(max=5).cumsum()  # a long silence needs no memory
+    spent_near, freedom_near = (
+        ndimage.gaussian_filter1d(np.bincount(part, values), 1.0) for values in (spent, freedom)
+    )
+    local = (spent_near + _SLIP_PRIOR * np.median(current)) / (freedom_near + _SLIP_PRIOR)
+    return local.clip(*_SLIP_LIMITS)[part]

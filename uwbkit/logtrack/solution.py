@@ -16,7 +16,9 @@ class Solution:
     `covariance_m2` (T, D, D) includes bias. `residual_m` and `rejected` have one entry for each
     usable range; the residual is NaN before the first fix. `noise_m` is (A,). `restarts_s` holds
     the times at which a causal filter lost the tag and found it again. The smoother has taken out
-    the `step`, and the delay of the rows that were `blocked`.
+    the `step`, and the delay of the rows that were `blocked`. With odometry, there are also
+    `heading_rad` (T,), and in `wheels` (T, 5) the states that it adds. The smoother
+    says that it `is_slipping` if the odometry explains little of the movement.
     """
 
     time_s: np.ndarray
@@ -30,6 +32,9 @@ class Solution:
     restarts_s: tuple[float, ...] = ()
     step: Step | None = None
     blocked: np.ndarray = field(default_factory=lambda: np.empty(0, int))
+    heading_rad: np.ndarray | None = None
+    wheels: np.ndarray | None = None
+    is_slipping: bool = False
 
     def widened(self, rival: "Solution") -> "Solution":
         """This track, with a covariance that also covers a rival track which fits as well.

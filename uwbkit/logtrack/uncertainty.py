@@ -45,6 +45,9 @@ _N_SETS = 12
 _PRUNED = 9.0
 # The prior sd of the track's error, and the size at which residuals are clipped.
 _FAR_M = 3.0
+# With odometry: that prior sd, and the share of a window's information that earlier places lend to
+# the direction that it cannot see.
+_DRIVEN_M, _DRIVEN_SHARE = 0.3, 0.05
 # An antenna's bias of b * sin(elevation) is exactly what a tag that is b higher would measure, so
 # no log can show it. Against the truth of five measured runs in 3-D, b is from 0.03 to 0.15 m.
 _ELEVATION_BIAS_M = 0.15
@@ -55,6 +58,7 @@ class ErrorBudget(NamedTuple):
 
     The first three are those of the `Site`, and `noise_m` (A,) is each anchor's noise sd.
     The next three are those of the `Calibration`, in which the tag has the number `tag`.
+    The track `is_driven` if odometry ties it to the places from which it came.
     """
 
     anchor_m: np.ndarray
@@ -65,6 +69,7 @@ class ErrorBudget(NamedTuple):
     local_bias_m: float
     hidden_m: float
     tag: int
+    is_driven: bool
 
 
 @compiled
@@ -128,8 +133,11 @@ def bias_covariance(
             out_m = 3 * abs(position_m[i] - (low_m + high_m) / 2) - (high_m - low_m)
             total_m2[i, i] += bias_m2 - budget.local_bias_m**2 + max(out_m, 0) ** 2
         return total_m2, 0.0
-    mirrored = _add_mirror(d, total_m2, position_m, heard, budget, mirrored)
-    _add_blocked(d, total_m2, direction, misfit_m, variance_m2)
+    if not budget.is_driven:  # a mirror image would turn the other way
+        mirrored = _add_mirror(d, total_m2, position_m, heard, budget, mirrored)
+    _add_blocked(
+        d, total_m2, direction, misfit_m, variance_m2, _DRIVEN_M if budget.is_driven else _FAR_M
+    )
     return total_m2, mirrored
 
 
@@ -236,7 +244,7 @@ def _add_calibration(
     inverse, gain = np.zeros((d, d)), np.empty(d)
     for k in range(len(heard)):
         for i in range(d):
-            inverse[i, i] += 1e-5 * precision[k]
+            inverse[i, i] += (_DRIVEN_SHARE if budget.is_driven else 1e-5) * precision[k]
             for j in range(d):
                 inverse[i, j] += precision[k] * direction[k, i] * direction[k, j]
     invert(d, inverse)
@@ -277,6 +285,7 @@ def _add_blocked(
     direction: np.ndarray,
     misfit_m: np.ndarray,
     variance_m2: np.ndarray,
+    prior_m: float,
 ) -> None:
     """Add the mean squared error that links which are blocked just now may be causing.
 
@@ -289,7 +298,7 @@ def _add_blocked(
     log_odds, grown_odds = np.zeros(_N_SETS), np.empty(_N_SETS)
     cross_covariance, n_sets, clear, best = np.empty(d), 1, 0, 0.0
     for i in range(d):
-        bank[0, 1 + i, i] = _FAR_M**2
+        bank[0, 1 + i, i] = prior_m**2
     for k in range(len(misfit_m)):
         n_grown, best, was_clear, clear = 0, -np.inf, clear, -1
         for f in range(n_sets):
