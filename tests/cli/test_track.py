@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from tests.io.test_robots import write_bag
-from tests.logtrack import room
+from tests.logtrack import robots, room
 from uwbkit.cli import main
 from uwbkit.io.schema import MAX_RANGES
 from uwbkit.logtrack import score_track
@@ -44,6 +44,36 @@ def test_a_bag_gives_the_track_of_its_table(folder, capsys):
     pd.testing.assert_frame_equal(
         pd.read_csv("track.csv").iloc[:, 1:], from_table.iloc[:, 1:], atol=1e-4
     )
+
+
+def test_differences_are_tracked_from_a_file_and_from_a_bag(folder):
+    run = robots.fly(duration_s=8)
+    run.anchors.to_csv("anchors.csv", index=False)
+    run.log.to_csv("log.csv", index=False)
+    write_bag(folder / "flight", {"uwb": run.log.astype({"anchor": str, "other_anchor": str})})
+    for source in ("log.csv", "flight"):
+        assert main(["track", source, *COMMAND[2:6], "--plot", "track.png"]) == 0
+        assert (
+            score_track(pd.read_csv("track.csv").assign(time_s=run.truth.time_s), run.truth).rmse_m
+            < 0.1
+        )
+
+
+def test_odometry_is_taken_from_a_file_or_from_the_logs_own_bag(folder, capsys):
+    run, command = robots.drive(duration_s=40), COMMAND[2:6]
+    for name in ("log", "anchors", "odometry"):
+        getattr(run, name).to_csv(f"{name}.csv", index=False)
+    assert (
+        main(["track", "log.csv", *command, "--odometry", "odometry.csv", "--plot", "a.png"]) == 0
+    )
+    assert "Odometry     at 100% of the ranges" in capsys.readouterr().out
+    expected = pd.read_csv("track.csv")
+    write_bag(folder / "run", {"uwb": run.log.astype({"anchor": str}), "wheels": run.odometry})
+    names = ["--column", "speed_m_s=speed_m_s", "--column", "turn_rad_s=turn_rad_s"]
+    assert main(["track", "run", *command, "--topic", "uwb", "--odometry", "run", *names]) == 0
+    assert (pd.read_csv("track.csv").heading_rad - expected.heading_rad).abs().median() < 0.01
+    assert main(["track", "log.csv", *command, "--odometry", "track.csv"]) == 2
+    assert "already a file of this run" in capsys.readouterr().err
 
 
 def test_the_example_gives_a_track_a_report_and_a_picture(folder, capsys):

@@ -153,5 +153,5 @@ def test_anchors_at_one_height_need_a_height_or_a_side():
 
 @pytest.mark.parametrize(("tdoa", "anchor"), [(True, 0), (False, (0, 1)), (True, (2, 2))])
 def test_an_update_needs_as_many_anchors_as_its_measurement_has(tdoa, anchor):
-    with pytest.raises(ValueError, match="a difference two|A difference has a pair"):
+    with pytest.raises(ValueError, match=r"a difference two|A difference has a pair"):
         OnlineTracker(fly().anchors, tdoa=tdoa).update(0.0, anchor, 1.0)

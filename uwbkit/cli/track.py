@@ -4,12 +4,13 @@ import argparse
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
 from uwbkit.cli import files, with_flags
 from uwbkit.cli.pipes import Arrivals, until_closed
+from uwbkit.progress import waiting
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -101,26 +102,23 @@ def run(arguments: argparse.Namespace) -> int:
     anchors = logs.read_anchors(arguments.anchors, columns) if arguments.anchors else None
     options = _options(arguments, columns)
     truth = logs.read_truth(arguments.truth, columns) if arguments.truth else None
-    if arguments.odometry:
-        options["odometry"] = logs.read_odometry(
-            arguments.odometry, columns, topic=arguments.odometry_topic
-        )
-    log = logs.read_log(
-        arguments.log,
-        columns,
-        format=arguments.format,
-        rate_hz=arguments.rate,
-        topic=arguments.topic,
-    )
+    reading = {"format": arguments.format, "rate_hz": arguments.rate, "topic": arguments.topic}
+    with waiting("reading the log"):
+        log = logs.read_log(arguments.log, columns, **reading)
+        if path := arguments.odometry:
+            options["odometry"] = logs.read_odometry(path, columns, topic=arguments.odometry_topic)
     anchors = logs.anchors_in(log) if anchors is None else anchors
-    result = track_log(log, anchors, truth=truth, online=arguments.online, **options)
+    with waiting(f"tracking {len(log):,} rows; a first run also compiles"):
+        result = track_log(log, anchors, truth=truth, online=arguments.online, **options)
 
     def draw() -> Any:
         from uwbkit.plots.logs import plot_result
 
         return plot_result(result, truth)
 
-    with files.with_picture(arguments.plot, draw), until_closed():
+    # A pipe's reader sets the pace of writing, and may be showing the rows.
+    writing = nullcontext() if arguments.out == _PIPE else waiting("writing the results")
+    with writing, files.with_picture(arguments.plot, draw), until_closed():
         write_table(_rounded(result.track), sys.stdout if arguments.out == _PIPE else arguments.out)
     with until_closed():
         print(result.report, file=sys.stderr if arguments.out == _PIPE else sys.stdout)

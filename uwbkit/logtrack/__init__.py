@@ -2,16 +2,17 @@
 
 docs/estimator.md gives the equations. The modules are in five groups, in reading order:
 
-    inputs     tables, clock, site, ranges, screening
+    inputs     tables, clock, site, ranges, screening, odometry
     model      measurement, loss, mixture_prior, range_model, binned_ranges
     solvers    fixes, smoother, calibration, steps, uncertainty, solution, offline
-    faults     hypotheses, model_selection
+    faults     hypotheses, model_selection, odometry_checks
     drivers    online_kernel, online, pipeline, live, report, scoring
 
 Shapes use n for ranges, A for anchors, D for the coordinates that are estimated (2 or 3), T for
 distinct times and W for windows. These terms are used throughout:
 
 - A round is one range from each anchor that the tag asks in turn.
+- A link is what one measurement is made on: an anchor, or for differences (TDOA) a pair of them.
 - A fix is a position computed from a few rounds alone, with no motion model.
 - A surprise is a residual divided by its standard deviation (sd).
 - A term is one parameter of the range model, such as an anchor's offset.

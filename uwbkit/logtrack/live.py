@@ -7,6 +7,7 @@ track. Only the steps that must look ahead are missing.
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -24,6 +25,7 @@ from uwbkit.logtrack.report import MANY_REJECTED, anchor_faults, range_lines
 from uwbkit.logtrack.screening import INCOMPLETE, NotRangesError, Unit, tick_unit, units_per_metre
 from uwbkit.logtrack.solution import fix_columns
 from uwbkit.logtrack.tables import long_form, quoted
+from uwbkit.progress import waiting
 
 MAX_TAGS = 128  # followed at once: each takes up to 3 MB
 _SILENT_S = 5.0  # a tag unheard for this long gives its place to a new one, if that is needed
@@ -83,7 +85,8 @@ class LiveTracker:
                 self._is_tdoa = True
                 self._set_anchors(self._anchors)
             if self._is_listed or self._has_layout(log):
-                self._take(self._log)
+                with nullcontext() if self.is_checked else waiting("compiling, on a first run"):
+                    self._take(self._log)
             yield from self._new_rows()
         for tag in sorted(self._tags.values(), key=lambda tag: -len(tag.sample)):
             self._close(tag)

@@ -21,7 +21,6 @@ from uwbkit.logtrack.binned_ranges import BinnedRanges, bin_log, join_bins
 from uwbkit.logtrack.calibration import LEAST_ROUNDS, calibrate
 from uwbkit.logtrack.loss import OUTLIER_SD, loss
 from uwbkit.logtrack.odometry import Odometry, motion_of
-from uwbkit.logtrack.online import follow
 from uwbkit.logtrack.range_model import Calibration
 from uwbkit.logtrack.ranges import Ranges
 from uwbkit.logtrack.screening import Piece
@@ -59,7 +58,6 @@ _RESTART_M = 0.3
 _UNEXPLAINED = 0.1
 # Odometry that usually leaves more than this (m^2/s^3) does not rule out a mirror image.
 _DRIVEN_NOISE = 2e-3
-_START_ROUND_S = 0.5  # more rounds would only slow the online filter that gives the first track
 
 
 class _Trial(NamedTuple):
@@ -85,20 +83,21 @@ def smooth_log(
     calibration: Calibration,
     surveyed: Sequence[BinnedRanges],
     known_steps: Mapping[int, Step | None],
+    guess_m: np.ndarray | None = None,
 ) -> tuple[list[Solution], Calibration]:
     """Each piece's track, and the calibration that they share, starting from `calibration`.
 
-    `surveyed` bins join every calibration. `known_steps` maps a piece's number to its step.
+    `surveyed` bins join every calibration. `known_steps` maps a piece's number to its step. A
+    piece with odometry is the only one, and needs `guess_m` (n, D), a rough track to start from.
     """
     logs = [_with_smoothed_nlos(piece.ranges) for piece in pieces]
     now = [_start(log, calibration, known_steps.get(k)) for k, log in enumerate(logs)]
     n_rounds = sum(len(trial.log) / trial.log.round_length for trial in now)
     can_calibrate = n_rounds >= LEAST_ROUNDS and not calibration.listed.is_tdoa
-    # With odometry, calibration comes first, or the smoother would take the ranges' bias for slip.
-    n_passes = 0 if can_calibrate else _PASSES
-    now = [
-        _driven(trial, piece.odometry, n_passes) for trial, piece in zip(now, pieces, strict=True)
-    ]
+    if guess_m is not None:
+        # Calibration comes first if it can, or the smoother would take the ranges' bias for slip.
+        first = _driven(now[0], pieces[0].odometry, guess_m)
+        now = [first._replace(fit=refine(first.log, first.fit, 0 if can_calibrate else _PASSES))]
     for _ in range(_MAX_CALIBRATIONS if can_calibrate else 0):
         bins = [
             calibration.with_bias(bin_log(t.log, t.fit.position_m, t.fit.noise_m, shift=k / _GRIDS))
@@ -148,33 +147,13 @@ def _start(raw: Ranges, calibration: Calibration, known: Step | None) -> _Trial:
     return best
 
 
-def _driven(trial: _Trial, odometry: Odometry | None, n_passes: int) -> _Trial:
-    """The trial with odometry as its motion model, if there is any."""
-    if not odometry:
-        return trial
+def _driven(trial: _Trial, odometry: Odometry | None, guess_m: np.ndarray) -> _Trial:
+    """The trial with odometry as its motion model, and with a first fit about `guess_m` (n, D)."""
     unblocked, log = (replace(each, odometry=odometry) for each in (trial.unblocked, trial.log))
-    slower = replace(trial.fit, process_noise=_UNEXPLAINED * trial.fit.process_noise)
-    fit = refine(log, _fresh_fit(log, slower), n_passes)
+    fit = fit_about(log, guess_m, trial.fit.is_wild & log.site.is_tdoa)
+    process_noise = _UNEXPLAINED * trial.fit.process_noise
+    fit = replace(fit, process_noise=process_noise, inflation=trial.fit.inflation)
     return trial._replace(unblocked=unblocked, log=log, fit=fit)
-
-
-def _fresh_fit(log: Ranges, before: Fit) -> Fit:
-    """A start from nothing. With odometry it is the online filter's track, as fixes may be few.
-
-    The process noise stays as it was `before`, so no slip is taken for outliers at first.
-    """
-    if not log.odometry:
-        return first_fit(log)
-    few = log.thinned(1, _START_ROUND_S)
-    found_m = follow(few, log.odometry).position_m
-    if not (is_found := np.isfinite(found_m[:, 0])).any():
-        return before
-    position_m = interpolate(log.time_s, few.time_s[is_found], found_m[is_found])
-    return replace(
-        fit_about(log, position_m, before.is_wild & log.site.is_tdoa),
-        process_noise=before.process_noise,
-        inflation=before.inflation,
-    )
 
 
 def _better(old: _Trial, new: _Trial, least_gain: float) -> _Trial:
@@ -227,9 +206,8 @@ def _refit(before: _Trial, calibration: Calibration) -> _Trial:
         moved_m = float(np.quantile(np.abs(residual_m - fit.residual_m), 0.9))
         # Loosen first, or the ranges that were just moved would be taken for outliers.
         loose = replace(fit, noise_m=np.hypot(fit.noise_m, moved_m))
-        after = refine(
-            stepped, _fresh_fit(stepped, fit) if moved_m > _RESTART_M else loose, _PASSES
-        )
+        is_misled = moved_m > _RESTART_M and not log.odometry
+        after = refine(stepped, first_fit(stepped) if is_misled else loose, _PASSES)
         moved_m = max(moved_m, np.abs(more_m).max())
         return before._replace(log=stepped, fit=after, step=step, moved_m=moved_m)
 

@@ -8,7 +8,7 @@ remembered ranges and looks for a blunder, each time that the count of ranges ha
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -310,7 +310,7 @@ class OnlineTracker:
         velocity_m_s, heading_rad = motion_of(wheels := out[:, -N_WHEEL:], steps, beliefs[:, 1])
         return FixSeries(position_m, velocity_m_s, beliefs[:, 2:], *misfits, heading_rad, wheels)
 
-    def _indices(self, anchor: ArrayLike | list[object]) -> np.ndarray:
+    def _indices(self, anchor: Any) -> np.ndarray:
         ends = [ids for _, ids in pd.DataFrame(anchor).items()] or [pd.Series()]
         if len(ends[0]) and len(ends) != self.site.ends.shape[1]:
             raise ValueError("a range has one anchor. A difference has a pair, and needs `tdoa`")

@@ -31,12 +31,14 @@ from uwbkit.logtrack.report import Report, make_report
 from uwbkit.logtrack.scoring import Score, score_track
 from uwbkit.logtrack.screening import Piece, ScreenedLog, Unit, screen_log
 from uwbkit.logtrack.site import Side, Site, hint_of, is_level_plane, read_site
+from uwbkit.logtrack.smoother import first_fit
 from uwbkit.logtrack.solution import Solution, fix_columns, last_of_each_time
 from uwbkit.logtrack.steps import find_step
 from uwbkit.logtrack.tables import columns_of, numbers
 from uwbkit.metrics import interpolate
 from uwbkit.tracking import track_particles
 
+_START_ROUND_S = 0.5  # with odometry, more rounds add nothing to a first track but time
 _PARTICLE_SEED = 0  # the same log always gives the same track
 
 
@@ -180,7 +182,8 @@ def track_log(
             solutions, fitted = filter_log(screened, first, surveyed, theta)
         else:
             steps = {screened.longest: hypothesis.step}
-            solutions, fitted = smooth_log(screened.pieces, first, surveyed, steps)
+            guess_m = _guess_m(first.applied_to(longest), screened.pieces[0].odometry)
+            solutions, fitted = smooth_log(screened.pieces, first, surveyed, steps, guess_m)
         return solutions, hypothesis.end(fitted)
 
     solutions, calibration = solve(diagnosis.hypotheses[0])
@@ -220,11 +223,22 @@ def track_log(
     return TrackResult(track, ranges, pd.DataFrame(fitted), report)
 
 
+def _guess_m(ranges: Ranges, wheels: Odometry | None) -> np.ndarray | None:
+    """With odometry, the smoother starts from the online filter's track, since fixes may be few."""
+    if not wheels:
+        return None
+    few = ranges.thinned(1, _START_ROUND_S)
+    found_m = follow(few, wheels).position_m
+    if not (is_found := np.isfinite(found_m[:, 0])).any():
+        return first_fit(ranges).position_m
+    return interpolate(ranges.time_s, few.time_s[is_found], found_m[is_found])
+
+
 def _checked_delay_s(ranges: Ranges, wheels: Odometry) -> float:
     """`check_odometry`. If fixes cannot judge the sign, the sign that predicts ranges best does."""
     if (delay_s := check_odometry(ranges, wheels)) is not None:
         return delay_s
-    few = ranges.thinned(1, 0.5).select(slice(2000))
+    few = ranges.thinned(1, _START_ROUND_S).select(slice(2000))
     given_m, flipped_m = (
         np.abs(follow(few, replace(wheels, turn_rad_s=sign * wheels.turn_rad_s)).residual_m)
         for sign in (1, -1)

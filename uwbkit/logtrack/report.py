@@ -199,8 +199,8 @@ def _anchor_table(
         [1, -1][: ends.shape[1]],
     )
     rejected = np.concatenate([solution.rejected for solution in solutions]).repeat(len(sign))
-    residual_m = np.concatenate([solution.residual_m for solution in solutions])
-    residual_m = pd.Series(np.outer(residual_m, sign).ravel())
+    each_m = np.concatenate([solution.residual_m for solution in solutions])
+    residual_m = pd.Series(np.outer(each_m, sign).ravel())
     return pd.DataFrame(
         {
             "anchor": names,
