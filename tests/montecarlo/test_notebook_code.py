@@ -154,6 +154,8 @@ def test_a_result_keeps_the_notebooks_class_and_the_class_its_globals(jobs, monk
     "cell",
     [
         "import numpy as np\ndef work(): return np.random.normal()",
+        "import numpy as np\ndef work(): return np.random.default_rng().normal()",
+        "from numpy.random import default_rng\ndef work(): return default_rng().normal()",
         "from numpy.random import normal\ndef work(): return normal()",
         "import numpy as np\nrng = np.random.default_rng(0)\ndef work(): return rng.normal()",
         "from random import random\ndef work(): return random()",

@@ -115,7 +115,7 @@ class Chapter(Generic[Settings]):
             write_table(rows, self._path("tables", f"claims_{listed[0].notebook}.csv"))
         if changed:
             names = ", ".join(f"`{name}`" for name in changed)
-            self.say(f"**No verdicts:** this run departs from the paper's settings in {names}.")
+            self.say(f"**No verdicts:** this run departs from the default settings in {names}.")
         self.say(ledger.markdown(listed, evidence, repaired, as_published=not changed))
 
     def preview(self, panel: Panel) -> None:

@@ -31,6 +31,7 @@ _KNOWN_PACKAGES = (HASHED_PACKAGES | sys.stdlib_module_names | {"cloudpickle"}) 
 # A call advances a generator, and a stored result would leave it where it was.
 _GENERATORS = (np.random.Generator, np.random.RandomState, np.random.BitGenerator)
 _GLOBAL_DRAWS = {name for name in dir(np.random.RandomState) if not name.startswith("_")}
+_SEEDED_BY_THE_SYSTEM = ("default_rng", "RandomState", "SeedSequence")  # if they are given no seed
 _ATOMS = {type(None), bool, int, float, complex, str, bytes}
 # Python's own notes on a class. They hold lines or addresses, or appear only after some use.
 _CLASS_NOTES = {"__dict__", "__weakref__", "__doc__", "__firstlineno__", "__slotnames__"}
@@ -170,9 +171,11 @@ def _function_parts(function: FunctionType) -> Any:
 def _global_names(code: CodeType) -> set[str]:
     """The globals that this code, or code defined inside it, reads."""
     names = set()
-    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+    steps = [s for s in dis.get_instructions(code) if s.opname not in ("EXTENDED_ARG", "PUSH_NULL")]
     for before, step in pairwise(steps):
         _require(step.opname != "STORE_GLOBAL")
+        if step.opname in ("PRECALL", "CALL") and step.arg == 0:  # a call with no argument
+            _require(before.argval not in _SEEDED_BY_THE_SYSTEM)
         if step.opname in ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS"):
             names.add(step.argval)
         elif step.opname == "IMPORT_NAME":

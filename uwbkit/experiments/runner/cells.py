@@ -4,12 +4,12 @@ This is a backward slice by reaching definitions. A statement writes a name if i
 
 - binds it, which also ends the need for earlier writers, unless a loop or branch may skip it;
 - assigns to its item or attribute, or calls a method on it and uses no result;
-- passes it to a function and uses no result;
+- passes it to a function and uses no result, or to a notebook's function that changes an argument;
+- calls one of its methods that both change it and return something, such as ``pop`` or ``fit``;
 - reads it, and it is a random generator or a global that some function changes.
 
 A function reads its globals where it is used, and not where it is defined. A change to an
-imported module, as in ``plt.rcParams.update(...)``, counts for every later cell. A function that
-both changes its argument and returns a result that is used is not seen.
+imported module, as in ``plt.rcParams.update(...)``, counts for every later cell.
 """
 
 import ast
@@ -28,6 +28,7 @@ _FIGURE_CALL = re.compile(r"""(?m)^[^#\n]*chapter\.figure\(\s*["'](.+?)["']""")
 _DEFINITIONS = (ast.FunctionDef, ast.ClassDef)
 _BINDINGS = (ast.Assign, ast.Import, ast.ImportFrom, *_DEFINITIONS)
 _BLOCKS = (ast.For, ast.While, ast.If, ast.With, ast.Try)
+_CHANGING_METHODS = {"pop", "popitem", "setdefault", "fit", "fit_predict", "fit_transform"}
 
 
 def needed_cells(notebook: NotebookNode, index: int) -> list[int]:
@@ -61,6 +62,7 @@ class _Flow:
         self.always: set[int] = set()
         self._imported: set[str] = set()
         self._changed_by_use = {"rng"}
+        self._changing_functions: set[str] = set()
         self._aliases: dict[str, set[str]] = defaultdict(set)
         self._sources: _Sources = defaultdict(set)
 
@@ -101,8 +103,10 @@ class _Flow:
         late = {symbol.get_name() for symbol in _inner_globals(scope)}
         read = {symbol.get_name() for symbol in scope.get_symbols() if symbol.is_referenced()}
         late |= set(re.findall(r"@(\w+)", text))  # pandas reads these in query("x > @lowest")
-        changed = _changed_in_place(statement)
+        changed = _changed_in_place(statement, self._changing_functions)
         if isinstance(statement, _DEFINITIONS):
+            if changed & {node.arg for node in ast.walk(statement) if isinstance(node, ast.arg)}:
+                self._changing_functions.add(statement.name)
             rebound = {s.get_name() for s in _inner_globals(scope) if s.is_declared_global()}
             self._changed_by_use |= ((changed & late) | rebound) - self._imported
             changed = set()
@@ -154,8 +158,8 @@ def _inner_globals(scope: symtable.SymbolTable) -> list[symtable.Symbol]:
     ]
 
 
-def _changed_in_place(statement: ast.stmt) -> set[str]:
-    names = set()
+def _changed_in_place(statement: ast.stmt, changing_functions: set[str]) -> set[str]:
+    names: set[str] = set()
     for node in ast.walk(statement):
         if isinstance(node, ast.Attribute | ast.Subscript) and not isinstance(node.ctx, ast.Load):
             names |= _root(node)
@@ -166,9 +170,20 @@ def _changed_in_place(statement: ast.stmt) -> set[str]:
             if not isinstance(call.func, ast.Name):
                 names |= _root(call)
             elif call.func.id not in ("print", "display"):  # why else drop the result?
-                arguments = [*call.args, *(keyword.value for keyword in call.keywords)]
-                names = names.union(*map(_root, arguments))
+                names = names.union(*map(_root, _arguments(call)))
+        elif isinstance(node, ast.Call):
+            owners = []
+            if isinstance(node.func, ast.Attribute) and node.func.attr in _CHANGING_METHODS:
+                owners = [node.func.value]
+            elif ast.unparse(node.func) in changing_functions:
+                owners = _arguments(node)
+            # What a call has just made, as in `SVR().fit(...)`, belongs to no variable.
+            names = names.union(*(_root(o) for o in owners if not isinstance(o, ast.Call)))
     return names - {"chapter"}
+
+
+def _arguments(call: ast.Call) -> list[ast.expr]:
+    return [*call.args, *(keyword.value for keyword in call.keywords)]
 
 
 def _root(node: ast.expr) -> set[str]:
