@@ -146,7 +146,13 @@ def test_the_row_numbers_of_a_log_are_not_taken_for_ids(first_row):
 
 @pytest.mark.parametrize(
     ("ids", "labels"),
-    [("ABCD", "ABCE"), ("ABCD", "ABCC"), (range(4), "ABCD"), ([2, 1, 0, 3], range(4))],
+    [
+        ("ABCD", "ABCE"),
+        ("ABCD", "ABCC"),
+        (range(4), "ABCD"),
+        ([2, 1, 0, 3], range(4)),
+        ([1, 2, 3, 5], [1, 3, 5, 7]),
+    ],
 )
 def test_labels_that_leave_the_pairing_open_are_refused(ids, labels):
     with pytest.raises(ValueError, match="range_m is labelled"):
@@ -215,7 +221,8 @@ def test_many_anchors_that_share_their_errors_do_not_shrink_the_ellipse(rng):
 
 
 def test_a_mirror_image_is_nan_until_bounds_settle_it():
-    assert np.isnan(posterior_position(ROOM, EXACT, LOS).mean_m).all()
+    with pytest.warns(NoFixWarning, match="1 of 1 fixes .* mirror image"):
+        assert np.isnan(posterior_position(ROOM, EXACT, LOS).mean_m).all()
     found = posterior_position(ROOM, EXACT, LOS, bounds_m=[[0, 0, 0], [6, 5, 2.5]])
     np.testing.assert_allclose(found.mean_m, [2, 1.5, 1], atol=0.02)
 

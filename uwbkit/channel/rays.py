@@ -12,10 +12,11 @@ _CLUSTER_LENGTH_DECAYS = 10  # the committee's listing cuts a cluster here, 43 d
 
 @dataclass(frozen=True)
 class Rays:
-    """An impulse response.
+    """An impulse response: each ray's delay, in ascending order, and its complex gain.
 
-    `delay_s` is sorted and starts at 0, and the complex `gain` has unit energy. In CM2, CM6 and
-    CM9 the first ray itself is late, by `first_ray_delay_s`.
+    From the channel models, `delay_s` starts at 0 and `gain` has unit energy. In CM2, CM6 and CM9
+    the first ray itself is late, by `first_ray_delay_s`. The site simulator keeps true delays and
+    path losses.
     """
 
     delay_s: np.ndarray

@@ -82,7 +82,8 @@ def in_anchor_order(values: ArrayLike, anchor_m: ArrayLike, name: str) -> ArrayL
         pd.api.types.is_integer_dtype(labels)
         and len(labels) == len(known)
         and (labels.name is None or labels.name != ids.name)
-        and (labels.is_monotonic_increasing or not is_known.any())
+        # Labels with gaps, of which some are ids, are more likely ids with a mistake.
+        and ((np.diff(labels) == 1).all() or not is_known.any())
     )
     if may_be_rows and not is_known.all():
         return values

@@ -47,6 +47,7 @@ _OTHER_UNITS_M = {"feet": 0.3048, "centimetres": 0.01, "millimetres": 0.001}
 # Links that leave a tag in like directions cross the same obstacles. On `factory`, their errors
 # correlate by about 0.2 up to 20 degrees apart, and not at all beyond 30.
 _NEIGHBOUR_CORRELATION, _NEIGHBOUR_RAD = 0.25, np.radians(25)
+_MIRROR_FAULT = "the tag's mirror image in the anchors fits too: give height_m, or bounds_m"
 
 
 class NoFixWarning(UserWarning):
@@ -95,8 +96,8 @@ def posterior_position(
         The lowest and highest corner of the box that the tag is in. Anchors in or near one line
         or plane leave a mirror image, and the fix is NaN unless the ranges or this box rule it out.
     side_odds
-        The odds that a fix needs for its side of such anchors. With 1 every fix answers, and its
-        mean may lie between the two sides.
+        The odds that a fix needs for its side of such anchors. With 1 any odds will do, and the
+        mean may lie between the two sides. Anchors exactly in one plane still need `bounds_m`.
     """
     checked_odds(side_odds)
     fixes = Fixes.checked(anchor_m, range_m, 1.0, height_m)
@@ -119,7 +120,8 @@ def posterior_position(
 
     mean = np.full((len(is_heard), n_solved), np.nan)
     covariance = np.full((*mean.shape, n_solved), np.nan)
-    faults: Counter[str] = Counter()
+    is_flat = ~is_solvable & (is_heard.sum(axis=1) > n_solved)  # enough anchors, yet no solution
+    faults = Counter([_MIRROR_FAULT] * int(is_flat.sum()))
     index = 0
     with waiting(lambda: f"posterior positions, {index:,} of {len(mean):,} done"):
         for index in np.flatnonzero(is_solvable).tolist():
@@ -180,7 +182,7 @@ def _best_fit(fix: "_Fix", side_odds: float) -> tuple[np.ndarray, np.ndarray] | 
     if best:
         fit = fix.widened(_WIDENINGS[best]).fit()
     if fix.mirror_probability(fit) * (1 + side_odds) > 1:
-        return "the tag's mirror image in the anchors fits too: give height_m, or bounds_m"
+        return _MIRROR_FAULT
     about_mean_m2 = [
         rival.covariance_m2 + np.outer(gap_m := rival.mean_m - fit.mean_m, gap_m)
         for rival in rivals

@@ -41,6 +41,9 @@ def estimate_toa(
 ) -> float:
     """Seconds from the end of the guard to the start of the first pulse, or NaN if none is found.
 
+    With `pulse`, the start is that pulse's first sample. Without it, the start is the rise of the
+    received pulse's main lobe, which can be some nanoseconds later.
+
     Parameters
     ----------
     frames
