@@ -191,7 +191,7 @@ def _factory(links: Notebook) -> list[str]:
         "Mean position error, measured factory, all anchors",
         f"{error_m['least squares']} m, least squares",
         f"{error_m['Cauchy loss']} m, Cauchy loss, with no survey",
-        f"{error_m['error law with NLOS probability']} m, with a survey and the chip's "
+        f"{error_m['error distribution with NLOS probability']} m, with a survey and the chip's "
         f"diagnostics: {_outcome((0, 0), _ends(lead))}",
     ]
 

@@ -40,6 +40,7 @@ LOOKS: dict[str, Look] = {
     "game, published": {**look(REPAIRED, ":"), "marker": ""},
     "clipped filter": look(ORANGE),
     "particle filter, recovery off": look(PURPLE),
+    "particle filter, this page": look(SKY),
     "turn-rate particle filter": look(BEST, "--"),
 }
 LOOKS |= {"theta 0": look(ORANGE), "theta 0.5": look(SKY)}
