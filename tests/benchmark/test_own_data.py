@@ -122,6 +122,23 @@ def test_incomplete_rows_are_counted_and_each_file_is_a_case():
     assert "2 of 120 rows were left out" in result.to_latex()
 
 
+def test_a_feature_that_was_saved_as_text_is_named_in_the_result():
+    table = features().assign(nlos=lambda rows: rows.nlos.map({True: "NLOS", False: "LOS"}))
+    table.assign(power=table.power.astype(str) + " dBm").to_csv("hall.csv")
+    notes = benchmark.run("nlos-measured", data="hall.csv", **NLOS).record["notes"]
+    assert notes == [
+        "hall: these columns hold text, and were not used: power.",
+        "hall: the features are rise.",
+    ]
+
+
+def test_a_group_in_two_letter_cases_is_refused_and_not_split():
+    table = features()
+    table["group"] = np.where(table.index % 2, "Link ", "link ") + table.group.astype(str)
+    with pytest.raises(ValueError, match="'Link 0' also occurs in another letter case"):
+        benchmark.run("nlos-measured", data=table, **NLOS)
+
+
 def test_an_uncalibrated_antenna_delay_is_not_taken_for_another_unit():
     tables = {"plain": features(), "delayed": features().eval("range_m = range_m + 155")}
     scores = benchmark.run("error-measured", data=tables, **ERROR).scores

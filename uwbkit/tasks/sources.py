@@ -17,7 +17,9 @@ from uwbkit import datasets
 from uwbkit.datasets.factory import DIAGNOSTICS
 from uwbkit.datasets.registry import data_root, dataset, registry
 from uwbkit.io.labelled import read_labelled
-from uwbkit.io.schema import Columns
+from uwbkit.io.link_columns import ABOUT_A_LINK, link_spelling
+from uwbkit.io.schema import Columns, header_pattern
+from uwbkit.io.tables import read_header
 from uwbkit.montecarlo import run_tasks
 from uwbkit.recordings import Captures, Run
 from uwbkit.simulate.rooms import simulate_room
@@ -91,12 +93,25 @@ class Source:
                 raise self.refusal("this folder has no captures.csv: name the table in it")
         links, listed = read_labelled(given, data.columns, data.lead_taps)
         self.hash_files([given, *listed] if isinstance(given, Path) else listed)
+        if isinstance(given, Path) and isinstance(links, pd.DataFrame):
+            self._note_text_columns(given, data.columns)
         return links
 
+    def _note_text_columns(self, path: Path, columns: Columns) -> None:
+        """Cells such as "-80 dBm" are text, so a column that was meant as a feature may be lost."""
+        header = read_header(path, header_pattern(ABOUT_A_LINK, columns))
+        if unused := header.worded - {"", *link_spelling(header, columns).values()}:
+            self.note(f"these columns hold text, and were not used: {', '.join(sorted(unused))}")
+
     def check_groups(self, group: np.ndarray) -> None:
-        """Refuse too few groups for an interval. The groups are the trials."""
-        n_groups = len(pd.unique(group))
-        if n_groups < MIN_GROUPS:
+        """Refuse a group under two spellings, and too few groups. The groups are the trials."""
+        names = pd.Index(pd.unique(group)).dropna().astype(str)
+        for name in names[names.str.casefold().duplicated()]:
+            raise self.refusal(
+                f"the group {name!r} also occurs in another letter case, which would put it in "
+                "both training and test: spell it one way, or rename it if it is another group"
+            )
+        if (n_groups := len(names)) < MIN_GROUPS:
             raise self.refusal(
                 f"there are too few groups with complete rows, {n_groups}, for a score and its "
                 f"interval: give {MIN_GROUPS} or more, or make each link a group"
