@@ -9,6 +9,7 @@ from uwbkit.benchmark.running import task_type
 PAGE = Path(__file__).parents[1] / "docs/benchmark.md"
 _START = "<!-- `make refresh` writes the rest of this page. -->\n"
 _SECTION = re.compile(r"\n### (\S+)\n(?:(?!\n### ).)*", re.DOTALL)
+_NOT_SCORED = "\n### {task}\n\nNot scored yet: run `make data`, and then `make refresh ARGS=09`.\n"
 
 
 def section(task: str) -> str:
@@ -27,9 +28,10 @@ def section(task: str) -> str:
 
 
 def rewrite() -> None:
-    """Score every task again. One whose data are absent keeps its section."""
+    """Score every task again. One whose data are absent keeps its section, if it has one."""
     manual, start, old = PAGE.read_text(encoding="utf-8").partition(_START)
-    kept = {found[1]: found[0] for found in _SECTION.finditer(old)}
+    kept = {task: _NOT_SCORED.format(task=task) for task in benchmark.TASKS}
+    kept |= {found[1]: found[0] for found in _SECTION.finditer(old)}
     sections = [
         section(task) if all(map(datasets.is_present, task_type(task).datasets)) else kept[task]
         for task in benchmark.TASKS
