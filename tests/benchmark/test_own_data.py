@@ -279,6 +279,12 @@ def test_a_list_gives_logs_their_labels_and_groups(rng):
     with pytest.raises(ValueError, match="a table that lists each link's log"):
         benchmark.run("nlos-measured", data="logs/0.log")
 
+    pd.read_csv("logs/links.csv").assign(channel=5).to_csv("logs/links.csv", index=False)
+    with pytest.raises(ValueError, match="may be a list of CIR files or a table of features"):
+        read_labelled(Path("logs/links.csv"))
+    moved = Path("logs/links.csv").rename("links.csv")  # its names are now only notes
+    assert "channel" in read_labelled(moved)[0]
+
 
 def test_a_window_too_short_for_a_guard_is_refused(rng):
     table = as_table(made_up_captures(rng, 8, 100, 20)).assign(group=range(8), true_range_m=3.0)

@@ -174,7 +174,7 @@ def roc(curves: pd.DataFrame, leads: pd.DataFrame, title: str) -> Figure:
     looks = looks_for(curves["method"])
     _draw_roc(whole, curves, "los_accepted", looks, title=title, ylim=(0, 1.01))
     _draw_roc(gap, leads, "lead", looks, title="Where they differ")
-    gap.set(xlim=(0, 0.35), ylabel="height above LS-SVM's curve")
+    gap.set(xlim=(0, 0.35), ylabel="lead over LS-SVM")
     for axes in whole, gap:
         axes.axvline(CROSSOVER, color=TRUTH, lw=0.8, label="where the paper's figure 2 crosses")
     legend_below(figure)

@@ -42,11 +42,17 @@ def read_labelled(
         and name_key(name) not in about
         and not _ROW_NUMBERS.fullmatch(name_key(name))
     ]
+    files = header.find((columns or {}).get(FILE, FILE))
+    if features and files and _names_a_file(header, files, columns):
+        raise ValueError(
+            f"{header.path.name} may be a list of CIR files or a table of features: delete the "
+            f"column {files!r} to use the features, or the columns {features} to use the files"
+        )
     if features:
         if twice := {name for name in features if header.names.count(name) > 1}:
             raise ValueError(f"{header.path.name} has two columns named {min(twice)!r}: keep one")
         return read_link_rows(header, columns, features).dropna(axis="columns", how="all"), []
-    if files := header.find((columns or {}).get(FILE, FILE)):
+    if files:
         return _listed_captures(header, files, columns, lead_taps)
     raise ValueError(
         f"{header.path.name} has no CIR and no numeric feature: add the columns CIR0, CIR1, ..., "
@@ -65,6 +71,11 @@ def _header_of(source: Path | pd.DataFrame, expected: re.Pattern[str]) -> Header
             f"a table that lists each link's log, with the columns {FILE}, nlos and true_range_m"
         )
     return read_header(source, expected)
+
+
+def _names_a_file(header: Header, files: str, columns: Columns) -> bool:
+    names = read_link_rows(header, columns, text=[files])[files].dropna().head(1)
+    return any((header.path.parent / name).is_file() for name in names)
 
 
 def _listed_captures(
