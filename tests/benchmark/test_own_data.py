@@ -363,6 +363,7 @@ def test_a_wide_log_with_dates_scores_like_the_long_one(walk):
         ({"log": lambda t: t.eval("time_s = time_s + 1.7e9")}, r"ends at 5\.9\d* s.* from -1\.7e"),
         ({"log": lambda t: t.eval("range_m = range_m * 100")}, "each column's unit"),
         ({"truth": lambda t: t * [1, 1000, 1000, 1000]}, "each column's unit"),
+        (dict.fromkeys(["log", "truth"], lambda t: t.eval("time_s = time_s * 1000")), "time_ms"),
         ({"log": lambda t: t.assign(tag=t.index % 2)}, "several tags"),
         ({"log": lambda t: pd.concat([t, t])}, "clock goes back"),
         ({"anchors": lambda t: t[1:]}, "has ranges to 'A1'"),
@@ -372,6 +373,12 @@ def test_a_wide_log_with_dates_scores_like_the_long_one(walk):
 def test_an_unfit_run_is_refused(walk, changes, advice):
     with pytest.raises(ValueError, match=advice):
         benchmark.run("track-measured", data=walk, test=copy_of(walk, **changes))
+
+
+def test_a_truth_in_other_axes_is_pointed_out(walk):
+    turned = copy_of(walk, truth=lambda truth: truth.assign(x_m=truth.y_m, y_m=truth.x_m))
+    result = benchmark.run("track-measured", data={"a": walk, "b": turned}, built_in="fixed EKF")
+    assert [note[0] for note in result.record["notes"] if "disagree with" in note] == ["b"]
 
 
 def test_a_tracker_that_never_answers_is_last_even_on_a_standing_tag(walk):

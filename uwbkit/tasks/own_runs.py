@@ -19,6 +19,8 @@ from uwbkit.tasks.tracks import N_STRETCHES, scored_times_s
 
 _FILES = ("log.csv", "anchors.csv", "truth.csv")
 _LEVEL_SD_M = 0.1  # a tag whose true height varies less is tracked at its median height
+_SLOWEST_ROUND_S = 5.0  # a log that seems slower counts its time in a smaller unit
+_MOST_SCATTER_M = 1.0  # even through walls, most range errors lie closer together than this
 
 
 def own_run(source: Source, data: Data) -> Run:
@@ -39,7 +41,13 @@ def own_run(source: Source, data: Data) -> Run:
         )
     has_heights = run.height_m is not None or run.truth.filter(["z_m"]).notna().any(axis=None)
     in_2d = replace(run, anchors=run.anchors[[ANCHOR, *AXES[:2]]])
-    source.check_units(survey_of(run if has_heights else in_2d))
+    source.check_units(survey := survey_of(run if has_heights else in_2d))
+    error_m = survey[RANGE] - survey["true_range_m"]
+    if (scatter_m := (error_m - error_m.median()).abs().median()) > _MOST_SCATTER_M:
+        source.note(
+            f"the ranges disagree with the truth by typically {scatter_m:.1f} m, so the scores may "
+            "be wrong. Check that the truth has the log's clock and the anchors' axes"
+        )
     if n_covered < 0.99 * len(time_s):
         source.note(f"the truth covers {n_covered / len(time_s):.0%} of the log's times")
     if "z_m" in run.anchors:
@@ -88,6 +96,13 @@ def _tidy(run: Run) -> Run:
     names = np.array(site.names, object)
     log = pd.DataFrame({TIME: time_s, ANCHOR: names[table.anchor], RANGE: table.range_m})
     log = log.assign(**{NLOS: table.nlos[table.row]}) if table.nlos.any() else log
+    log = log[is_whole].sort_values(TIME, kind="stable", ignore_index=True)
+    round_s = log.groupby(ANCHOR)[TIME].diff().median()
+    if round_s >= _SLOWEST_ROUND_S and not clock.is_absolute(table.stamps):
+        raise ValueError(
+            f"read as seconds, the times put {round_s:.3g} s between rounds of the anchors: put "
+            "their unit in the column's name, as in time_ms. If the log is that slow, give dates"
+        )
     anchors = pd.DataFrame({ANCHOR: names} | dict(zip(AXES, site.position_m.T, strict=False)))
 
     def timed(given: pd.DataFrame, what: str, *columns: Sequence[str]) -> pd.DataFrame:
@@ -98,7 +113,6 @@ def _tidy(run: Run) -> Run:
     truth = timed(run.truth, "truth", [TIME, *AXES[:2]], AXES[2:])
     odometry = None if run.odometry is None else timed(run.odometry, "odometry", ODOMETRY)
     first_s, last_s = (each - clock.origin_s for each in run.scored_s)
-    log = log[is_whole].sort_values(TIME, kind="stable", ignore_index=True)
     return Run(log, anchors, truth, run.height_m, (first_s, last_s), odometry)
 
 
