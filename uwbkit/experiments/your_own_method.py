@@ -1,5 +1,9 @@
 """Notebook 09: a method of your own, beside the built-in ones."""
 
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import AfterValidator
 from pydantic.dataclasses import dataclass
 
 from uwbkit.experiments.user_input import InputFile
@@ -13,6 +17,7 @@ class Settings:
     seed: Seed = 0
     n_trials: TrialCount = 10
     table_file: InputFile | None = None
+    export_folder: Annotated[Path, AfterValidator(Path.expanduser)] | None = None
 
 
 QUICK = {"n_trials": 2}
