@@ -105,8 +105,9 @@ def test_the_sampler_agrees_with_a_sum_over_every_state(seed):
 
 def covariance_m2(site, budget, residual_m):
     anchor = np.tile(np.arange(len(site.names)), 4)
+    noise_m = np.full(len(site.names), 0.01)
     budget = uncertainty.ErrorBudget(
-        site.anchor_m, site.rise_m, site.plane, np.full(len(site.names), 0.01), *budget, 0
+        site.anchor_m, site.rise_m, site.plane, noise_m, *budget, tag=0, is_driven=False
     )
     return uncertainty.bias_covariances(
         (0, 0), np.zeros((1, 2)), anchor, np.tile(residual_m, 4), 0.0 * anchor, len(anchor), budget

@@ -48,7 +48,7 @@ def run(arguments: argparse.Namespace) -> int:
         with waiting("reading the walk"):
             tables.append(logs.read_log(walks, columns, **options))
     rough = layouts.read_rough(arguments.anchors, columns) if arguments.anchors else None
-    with waiting("finding the anchors"):
+    with waiting("finding the anchors; a first run also compiles"):
         found = find_anchors(
             tables,
             rough,

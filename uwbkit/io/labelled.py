@@ -94,7 +94,8 @@ def _listed_captures(
         captures, name = read_cirs(path, columns=columns, lead_taps=lead_taps), row.pop(files)
         about: dict = {"is_nlos" if key == LABEL else key: value for key, value in row.items()}
         about.setdefault(GROUP, name)
-        parts.append(replace(captures, **{k: np.full(len(captures), v) for k, v in about.items()}))
+        repeated: dict = {key: np.full(len(captures), value) for key, value in about.items()}
+        parts.append(replace(captures, **repeated))
     try:
         return Captures.join(parts), paths
     except ValueError:

@@ -34,8 +34,8 @@ from uwbkit.logtrack.uncertainty import BIAS_ROUNDS, ErrorBudget, bias_covarianc
 
 # In m^2/s^3, from a creeping trolley to a sprinter.
 PROCESS_NOISES = np.geomspace(1e-3, 30.0, 6)
-# The same for what odometry leaves: from sound wheels to spinning ones. These switch less often.
-SLIP_NOISES, _SLIP_MODE_S = np.geomspace(1e-6, 3.0, 6), 300.0
+# The same for the movement that odometry leaves unexplained: from sound wheels to spinning ones.
+SLIP_NOISES = np.geomspace(1e-6, 3.0, 6)
 # The mean time between switches of the model, and the cap on a switch's probability in one step.
 _MODE_S, _MOST_SWITCH = 30.0, 0.2
 # A link's errors are correlated over about this time. So in the filters' probabilities, a range
@@ -130,7 +130,7 @@ def take_one(
     range_m = distance_of(range_m, status.scale, status.fade_m)
     noise_m2 = status.noise_m**2 + nlos_m2(nlos, status.delay_m)
     cross_covariance, direction = filters[1], filters[2]
-    switch, lead = min(dt / (_SLIP_MODE_S if is_driven else _MODE_S), _MOST_SWITCH), 0.0
+    switch, lead = min(dt / _MODE_S, _MOST_SWITCH), 0.0
     step = transition(dt, status.decay_hz)
     worth = min(max((time_s - link.last_s) / _CORRELATED_S, _LEAST_WORTH), 1.0)
     link.last_s = time_s
