@@ -93,18 +93,16 @@ def drive(d: int, m: int, belief: np.ndarray, q: float, step: Any, slope: np.nda
     ahead = complex(x[w], x[w + 1])
     half = np.exp(0.5j * (step.turn_rad * (1 + x[w + 3]) - x[w + 2] * lapse_s))
     move_m, turn = (step.move_m - x[w + 4] * step.change_m_s) * half, half * half
-    left_m, left, late_m_s = (
-        0.5j * ahead * move_m,
-        1j * ahead * turn,
-        ahead * half * step.change_m_s,
-    )
+    # The derivatives of p and of c in the turn, and that of p in minus the delay.
+    left_m, left = 0.5j * ahead * move_m, 1j * ahead * turn
+    late_m_s = ahead * half * step.change_m_s
     of_p = move_m, 1j * move_m, -left_m * lapse_s, left_m * step.turn_rad, -late_m_s
     of_c = turn - 1, 1j * (turn - 1), -left * lapse_s, left * step.turn_rad, 0j
     for j in range(N_WHEEL):
         slope[0, j], slope[1, j] = of_p[j].real, of_p[j].imag
         slope[2, j], slope[3, j] = of_c[j].real, of_c[j].imag
     x[0], x[1] = x[0] + (ahead * move_m).real, x[1] + (ahead * move_m).imag
-    x[w], x[w + 1] = left.imag, -left.real
+    x[w], x[w + 1] = left.imag, -left.real  # c exp(i turn), which is left / i
     _apply_slope(d, m, belief[1:], slope)
     _apply_slope(d, m, belief[1:].T, slope)
     # The heading's noise lies across c. Where c is itself unknown, it lies in every direction.

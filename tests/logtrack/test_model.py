@@ -107,7 +107,7 @@ def covariance_m2(site, budget, residual_m):
     anchor = np.tile(np.arange(len(site.names)), 4)
     noise_m = np.full(len(site.names), 0.01)
     budget = uncertainty.ErrorBudget(
-        site.anchor_m, site.rise_m, site.plane, noise_m, *budget, tag=0, is_driven=False
+        site.anchor_m, site.rise_m, site.limits, noise_m, *budget, tag=0, is_driven=False
     )
     return uncertainty.bias_covariances(
         (0, 0), np.zeros((1, 2)), anchor, np.tile(residual_m, 4), 0.0 * anchor, len(anchor), budget

@@ -85,18 +85,16 @@ def calibrate(
         own, normal = normal[:-1, :-1], normal + now.evidence
         n_sweeps = max(n_draws // (4 if steps_left else 1) // len(now.prior.kind), 10)
         posterior = mixture_posterior(normal[:-1, :-1], normal[:-1, -1], now.prior, n_sweeps)
-        # One minus each bin's leverage on its cell's position: the degrees of freedom that it has
-        # left.
+        # A bin's remaining degrees of freedom: one minus its leverage on its cell's position.
         free = 1 - precision * np.einsum("gi,gij,gj->g", direction, cell_m2[bins.cell], direction)
         log_evidence = posterior.log_evidence - normal[-1, -1] / 2
         log_evidence += free @ np.log(precision) / (2 * n_copies)
+        of_moves = posterior.probability[now.prior.kind == model.MOVE]
         now = replace(
             now,
             mean=posterior.mean,
             covariance=posterior.covariance,
-            misplaced=posterior.probability[now.prior.kind == model.MOVE, model.FAULTY :].sum(
-                axis=1
-            ),
+            misplaced=of_moves[:, model.FAULTY :].sum(axis=1),
             log_evidence=float(log_evidence),
         )
         # Residuals from two misplaced anchors can be taken for a large local bias, which then hides
@@ -116,10 +114,8 @@ def calibrate(
         place_m, (least_m, local_bias_m) = moved_m, found_m
         if steps_left and 2 * least_m < local_bias_m:
             local_bias_m = least_m
-    now, typical_m = (
-        replace(now, local_bias_m=local_bias_m, skew=skew),
-        float(np.median(distance_m)),
-    )
+    now = replace(now, local_bias_m=local_bias_m, skew=skew)
+    typical_m = float(np.median(distance_m))
     hidden_m = _hidden_m(now, typical_m, float(np.mean(noise_m2 - bins.variance_m2)))
     # Among the anchors, `hidden_m` is enough to cover a rotation. From outside it is not.
     if typical_m > now.listed.span_m > 0:

@@ -128,7 +128,7 @@ def candidate_fixes(
     # A difference does not say how far its anchors are.
     away_m = np.full(len(ranges), ranges.typical_m) if site.is_tdoa else range_m
     return _solve_windows(
-        axes, site.anchor_m, anchor, range_m, away_m, bounds, bearings, tolerance_m, site.plane
+        axes, site.anchor_m, anchor, range_m, away_m, bounds, bearings, tolerance_m, site.limits
     )
 
 
@@ -166,7 +166,7 @@ def _solve_windows(
     bounds: np.ndarray,
     bearings: np.ndarray,
     tolerances_m: np.ndarray,
-    plane: np.ndarray,
+    limits: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Local minima (W, S, D) of each window's mean loss, from S starts, and that loss (W, S).
 
@@ -219,9 +219,9 @@ def _solve_windows(
                 step_share = min(1, (away_m[second] + tolerance_m) / np.sqrt(step_m2))
                 for i in range(d):
                     x[i] += step_share * direction[i]
-                depth_m = depth_behind(d, x, plane)
+                depth_m = depth_behind(d, x, limits)
                 for i in range(d):
-                    x[i] = min(max(x[i] + 2 * depth_m * plane[1, i], plane[2, i]), plane[3, i])
+                    x[i] = min(max(x[i] + 2 * depth_m * limits[1, i], limits[2, i]), limits[3, i])
                 if width_m == tolerance_m and step_m2 < (0.02 * tolerance_m) ** 2:
                     break
                 width_m = max(tolerance_m, width_m * shrink)

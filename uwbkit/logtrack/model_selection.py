@@ -299,9 +299,8 @@ def reconsider(
         # hypotheses are also compared with the uncalibrated start.
         if smoothed.blocked.size:
             used.append(diagnosis.hypotheses[0].start(uncalibrated(ranges.site)))
-        if max(disagreement_m(each, smoothed.step, ranked) for each in used) > least_blunder_m(
-            ranges
-        ):
+        apart_m = max(disagreement_m(each, smoothed.step, ranked) for each in used)
+        if apart_m > least_blunder_m(ranges):
             other = _diagnosis_of([each.hypothesis for each in ranked])
             return _with_side(ranges, other, hint, ranked[0].calibration.site)
     was_thin, is_thin = (flatness(each.position_m).is_thin for each in (ranges.site, fitted.site))
@@ -329,9 +328,8 @@ def _read_differences(sample: Sample) -> list[Hypothesis]:
         find_fixes(replace(sample.ranges, range_m=each_m), sample.bounds, sample.tolerance_m)
         for each_m in (sample.ranges.range_m, -sample.ranges.range_m)
     )
-    is_near = (np.abs(site.beyond_m(np.array([given.position_m, flipped.position_m]))) < 1).all(
-        (0, 2)
-    )
+    beyond_m = site.beyond_m(np.array([given.position_m, flipped.position_m]))
+    is_near = (np.abs(beyond_m) < 1).all(axis=(0, 2))
     if is_near.sum() < _N_WINDOWS / 4 or not ranges.has_moved:
         return [Hypothesis(site)]
     lead = np.sign(given.misfit_m - flipped.misfit_m)[is_near]

@@ -108,28 +108,30 @@ def _matches(ranges: Ranges, odometry: Odometry) -> dict[str, _Match]:
     )
     is_gap = lapse_s[np.searchsorted(chain.time_s, fix_s)] > _N_TICKS * tick_s
     fix_m = np.interp(fix_s, chain.time_s, chain.position_m[:, :2] @ [1, 1j])
-    seen, is_seen = _signature(fix_m, np.where(is_gap, np.nan, is_gap.cumsum()))
+    of_fixes, has_fixes = _signature(fix_m, np.where(is_gap, np.nan, is_gap.cumsum()))
     delay_s = fix_s[0] - wheel_s[0] + tick_s * np.arange(1 - len(wheel_s), len(fix_s))
     found = {}
     for factor, problem in _READINGS.items():
         poses = replace(odometry, turn_rad_s=factor * odometry.turn_rad_s).at(wheel_s)
-        driven, is_driven = _signature(poses.position_m, poses.stretch)
+        of_wheels, has_wheels = _signature(poses.position_m, poses.stretch)
         pairs = (
-            (seen, driven),
-            (abs(seen) ** 2, is_driven),
-            (is_seen, abs(driven) ** 2),
-            (is_seen, is_driven),
+            (of_fixes, of_wheels),
+            (abs(of_fixes) ** 2, has_wheels),
+            (has_fixes, abs(of_wheels) ** 2),
+            (has_fixes, has_wheels),
         )
         # For every delay at once: the sums of a least-squares fit of one signature to the other.
-        both, seen_m2, driven_m2, count = (
+        product_m2, fixes_m2, wheels_m2, count = (
             signal.correlate(*each, method="fft").real.clip(1e-6) for each in pairs
         )
-        misfit = np.where(count > _LEAST_MOVES * _N_TICKS, 1 - both**2 / (seen_m2 * driven_m2), 1)
-        misfit[np.minimum(seen_m2, driven_m2) < 1e-3 * count] = 1  # nothing moves
+        misfit = np.where(
+            count > _LEAST_MOVES * _N_TICKS, 1 - product_m2**2 / (fixes_m2 * wheels_m2), 1
+        )
+        misfit[np.minimum(fixes_m2, wheels_m2) < 1e-3 * count] = 1  # nothing moves
         near = np.where(np.abs(delay_s) <= LONGEST_DELAY_S, misfit, 1)
         k = near.argmin()
         found[f"'s {problem}" if problem else ""] = _Match(
-            near[k], delay_s[k] * (near[k] < 1), both[k] / driven_m2[k]
+            near[k], delay_s[k] * (near[k] < 1), product_m2[k] / wheels_m2[k]
         )
         if not problem:
             k = np.where(count > count.max() / 2, misfit, 1).argmin()

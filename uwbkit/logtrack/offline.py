@@ -96,7 +96,7 @@ def smooth_log(
     can_calibrate = n_rounds >= LEAST_ROUNDS and not calibration.listed.is_tdoa
     if guess_m is not None:
         # Calibration comes first if it can, or the smoother would take the ranges' bias for slip.
-        first = _driven(now[0], pieces[0].odometry, guess_m)
+        first = _with_odometry(now[0], pieces[0].odometry, guess_m)
         now = [first._replace(fit=refine(first.log, first.fit, 0 if can_calibrate else _PASSES))]
     for _ in range(_MAX_CALIBRATIONS if can_calibrate else 0):
         bins = [
@@ -147,7 +147,7 @@ def _start(raw: Ranges, calibration: Calibration, known: Step | None) -> _Trial:
     return best
 
 
-def _driven(trial: _Trial, odometry: Odometry | None, guess_m: np.ndarray) -> _Trial:
+def _with_odometry(trial: _Trial, odometry: Odometry | None, guess_m: np.ndarray) -> _Trial:
     """The trial with odometry as its motion model, and with a first fit about `guess_m` (n, D)."""
     unblocked, log = (replace(each, odometry=odometry) for each in (trial.unblocked, trial.log))
     fit = fit_about(log, guess_m, trial.fit.is_wild & log.site.is_tdoa)
@@ -254,6 +254,7 @@ def _solution(trial: _Trial, piece: Piece, calibration: Calibration) -> Solution
         process_noise=padded(fit.process_noise, next_noise),
     )
     smoothed, rows = smooth(whole, whole_fit)[0], last_of_each_time(whole.time_s)
+    # The covariance due to bias is computed in the middle of each window, and interpolated.
     length = BIAS_ROUNDS * log.round_length
     middle = np.minimum(np.arange(0, len(log), length) + length // 2, len(log) - 1)
     is_driven = bool(log.odometry and np.median(fit.process_noise) < _DRIVEN_NOISE)
@@ -261,7 +262,7 @@ def _solution(trial: _Trial, piece: Piece, calibration: Calibration) -> Solution
     budget = ErrorBudget(
         log.site.anchor_m,
         log.site.rise_m,
-        log.site.plane,
+        log.site.limits,
         fit.noise_m,
         *known,
         log.tag,
@@ -276,16 +277,13 @@ def _solution(trial: _Trial, piece: Piece, calibration: Calibration) -> Solution
     if is_unused.any():  # there the track coasts, and must not leave the space that it was seen in
         seen_m = fit.position_m[~is_unused]
         position_m = position_m.clip(seen_m.min(axis=0), seen_m.max(axis=0))
-    velocity_m_s, wheels, heading_rad = (
-        smoothed.state[rows, d : 2 * d],
-        smoothed.state[rows, 2 * d :],
-        None,
-    )
+    velocity_m_s, wheels = smoothed.state[rows, d : 2 * d], smoothed.state[rows, 2 * d :]
+    heading_rad = None
     if whole.wheel_steps is not None:
         velocity_m_s, heading_rad = motion_of(wheels, whole.wheel_steps[rows], velocity_m_s)
     return Solution(
         time_s=time_s,
-        position_m=log.site.drawn_in(position_m, covariance_m2),
+        position_m=log.site.with_site_prior(position_m, covariance_m2),
         velocity_m_s=velocity_m_s,
         covariance_m2=covariance_m2,
         residual_m=fit.residual_m,

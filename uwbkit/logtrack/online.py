@@ -41,12 +41,12 @@ _TDOA_ROUNDS = 3
 _NOISE_STEP, _TDOA_NOISE_STEP = 0.01, 0.001
 _MOST_CALIBRATED = 24  # anchors, the last heard: more would hold up an update
 _MOST_SPARE = 1  # anchors beyond those that a fix needs: more outvote a blunder
-# If a fresh fix is further than this from the filters, the remembered track is unfit to calibrate
-# on.
+# A fresh fix this far from the filters shows that the remembered track is unfit to calibrate on.
 _DIVERGED_M = 1.0
 _NEVER_S = -1e15  # the time of a row that stands in for odometry which has not begun
 _WHEEL_ROWS = 2048  # of live odometry, remembered for its checks
 _N_CHECKED = 5000  # ranges, after which the odometry is no longer checked
+_LATEST_START_S = 3600.0  # odometry that begins later than this is on another clock
 _RESTART_S = 100.0  # stands for the time lost when the clock goes back
 # If a bin reads long by more than _EXCESS_M, this fraction of the excess is added to its sd.
 _EXCESS_M, _EXCESS_SHARE = 1.0, 0.5
@@ -130,7 +130,7 @@ class OnlineTracker:
         if isinstance(odometry, pd.DataFrame):
             wheels = read_wheels(odometry, Clock(0))[0]
         self._set_up(calibrate(surveyed[0], start) if surveyed else start, surveyed, theta, wheels)
-        self._is_checked = False
+        self._is_odometry_checked = False
 
     @classmethod
     def from_calibration(
@@ -159,13 +159,16 @@ class OnlineTracker:
         self._start, self._surveyed, self._has_diverged = start, surveyed, False
         self._index: dict[object, int] = {}
         d, n_anchors, n_filters = self.site.n_axes, len(self.site.names), len(kernel.PROCESS_NOISES)
-        self._odometry, self._is_checked, m = odometry, True, 2 * d + N_WHEEL * bool(odometry)
+        self._odometry, self._is_odometry_checked, m = (
+            odometry,
+            True,
+            2 * d + N_WHEEL * bool(odometry),
+        )
         self._d, self._round = d, min(n_anchors, _LONGEST_ROUND)
         self._round *= _TDOA_ROUNDS if self.site.is_tdoa else 1
         self._rows = np.empty((_CAPACITY, STATE + m + d * d))
-        self._beliefs = self._rows[:, STATE : STATE + (2 + d) * d].reshape(
-            _CAPACITY, 2 + d, d
-        )  # a view
+        # A view of each row's position, velocity and covariance.
+        self._beliefs = self._rows[:, STATE : STATE + (2 + d) * d].reshape(_CAPACITY, 2 + d, d)
         self._anchor = np.empty(_CAPACITY, np.intp)
         self._bank = np.zeros((n_filters + 1, m + 1, m))
         self._filters = np.full((7, max(n_filters, m)), 1 / n_filters)
@@ -177,7 +180,7 @@ class OnlineTracker:
         status["noise_m"], status["tick_m"] = _START_NOISE_M, np.inf
         status["decay_hz"], status["skew"] = 1 / DECAY_S, 1.0 if self.site.is_tdoa else SKEW
         status["noise_step"] = _TDOA_NOISE_STEP if self.site.is_tdoa else _NOISE_STEP
-        self._n_rows = self._n_taken = self._calm_until = 0
+        self._n_rows = self._n_taken = self._recover_from = 0
         self._calibrate_at = LEAST_ROUNDS * self._round
         self._adopt(start)
         self.restart()
@@ -201,6 +204,7 @@ class OnlineTracker:
     def restart(self) -> None:
         """Forget the time and the tag's place, as after a reboot, and keep the calibration."""
         self._last_s = -math.inf
+        # Each link's latest time and range until the first fix, and None from then on.
         self._waiting: dict[int, tuple[float, float]] | None = {}
 
     def update(
@@ -225,11 +229,17 @@ class OnlineTracker:
             return None
         k = self._n_rows
         is_lost = kernel.take_one(
-            float(time_s), a, float(range_m), float(nlos_probability), None, k, *self._memory
+            float(time_s),
+            a,
+            float(range_m),
+            float(nlos_probability),
+            None,
+            k,
+            *self._kernel_arguments,
         )
         belief = self._beliefs[k].copy()
         self._advance(1, is_lost)
-        return Fix(time_s, self.site.drawn_in(belief[0], belief[2:]), belief[1], belief[2:])
+        return Fix(time_s, self.site.with_site_prior(belief[0], belief[2:]), belief[1], belief[2:])
 
     def update_odometry(self, time_s: float, speed_m_s: float, turn_rad_s: float) -> Fix | None:
         """Take the mean speed and the mean turn rate, anticlockwise, since the call before.
@@ -291,20 +301,25 @@ class OnlineTracker:
             if self._waiting is None or self._try_to_start(
                 times_s[done], indices[done], ranges_m[done]
             ):
-                due, n_due = (
-                    slice(done, None),
-                    min(self._calibrate_at - self._n_taken, _CAPACITY - first),
-                )
-                n_calm = self._calm_until - self._n_taken - 1
+                # The kernel runs until a calibration is due, or the history is full.
+                due = slice(done, None)
+                n_due = min(self._calibrate_at - self._n_taken, _CAPACITY - first)
+                n_unchecked = self._recover_from - self._n_taken - 1
                 batch: tuple = times_s[due], indices[due], ranges_m[due], nlos[due]
-                batch += (None if steps is None else steps[due], out[due], first, n_due, n_calm)
-                count, n_ranges, is_lost = kernel.take_many(*batch, *self._memory)
+                batch += (
+                    None if steps is None else steps[due],
+                    out[due],
+                    first,
+                    n_due,
+                    n_unchecked,
+                )
+                count, n_ranges, is_lost = kernel.take_many(*batch, *self._kernel_arguments)
                 self._advance(n_ranges, is_lost)
             done += count
             self._last_s = float(times_s[done - 1])
         beliefs = out[:, STATE : STATE + (2 + d) * d].reshape(-1, 2 + d, d)
         misfits = out[:, RESIDUAL], out[:, SURPRISE]
-        position_m = self.site.drawn_in(beliefs[:, 0], beliefs[:, 2:])
+        position_m = self.site.with_site_prior(beliefs[:, 0], beliefs[:, 2:])
         if steps is None:
             return FixSeries(position_m, beliefs[:, 1], beliefs[:, 2:], *misfits)
         velocity_m_s, heading_rad = motion_of(wheels := out[:, -N_WHEEL:], steps, beliefs[:, 1])
@@ -325,8 +340,8 @@ class OnlineTracker:
         self._n_taken += count
         if self._n_taken >= self._calibrate_at:
             self._calibrate()
-        if is_lost and self._n_taken >= self._calm_until:
-            self._check()
+        if is_lost and self._n_taken >= self._recover_from:
+            self._recover()
         if self._n_rows == _CAPACITY:
             # Thin by runs of rows: every other row could be every other anchor.
             keep = np.arange(_CAPACITY)[::-1] // (8 * self._round) % 2 == 0
@@ -352,11 +367,11 @@ class OnlineTracker:
             return False
         times_s, ranges_m = np.array(list(self._waiting.values())).T
         ranges = self.calibration.applied_to(Ranges(times_s, anchor, ranges_m, self.site))
-        self._place(ranges, _fix_of(ranges).position_m[0])
+        self._reset_to(ranges, _fix_of(ranges).position_m[0])
         self._waiting, self._status["now_s"], self._status["age"] = None, time_s, 0
         return True
 
-    def _place(self, ranges: Ranges, position_m: np.ndarray) -> None:
+    def _reset_to(self, ranges: Ranges, position_m: np.ndarray) -> None:
         """Reset every filter to this position, at rest, with the covariance of one round."""
         d, heard = self._d, np.unique(ranges.anchor)
         direction = ranges.site.predict(np.tile(position_m, (len(heard), 1)), heard)[1]
@@ -369,14 +384,13 @@ class OnlineTracker:
         self._status["rejected"] = self._status["mirrored"] = 0.0
         self._links["last_s"] = -np.inf
 
-    def _check(self) -> None:
+    def _recover(self) -> None:
         """Reset the filters to a fresh fix of the last two rounds, if that fits much better."""
-        self._calm_until = self._n_taken + self._round
+        self._recover_from = self._n_taken + self._round
         age = int(self._status["age"])
         ranges, rows = self._remembered(min(2 * self._round, age))
         is_settled = age > 3 * LEAST_ROUNDS * self._round
-        # If only one link reads long, it is blocked, even if a jump of the tag would also explain
-        # it.
+        # A lone link that reads long is blocked, even if a jump of the tag would explain it too.
         is_off = np.abs(rows[:, SURPRISE]) > OUTLIER_SD
         is_off &= ~np.isin(ranges.anchor, ranges.anchor[~is_off])  # a lone outlier does not count
         is_blocked = len(set(ranges.anchor[is_off])) == 1 and (rows[is_off, SURPRISE] > 0).all()
@@ -391,26 +405,25 @@ class OnlineTracker:
             moved_m = math.dist(fix.position_m[0], self._bank[-1, 0, : self._d])
             if is_settled and moved_m > 10 * tolerance_m:
                 self.restarts_s.append(float(self._status["now_s"]))
-            self._place(ranges, fix.position_m[0])
-            self._calm_until += 2 * self._round
+            self._reset_to(ranges, fix.position_m[0])
+            self._recover_from += 2 * self._round
+
+    def _check_odometry(self, ranges: Ranges) -> None:
+        """Refuse odometry that disagrees with the remembered ranges, early in the log."""
+        wheels = self._odometry
+        if self._is_odometry_checked or not wheels or len(wheels.time_s) < 2 or not len(ranges):
+            return
+        self._is_odometry_checked = self._n_taken > _N_CHECKED
+        # Recorded odometry may yet begin, and a clock that has restarted compares with nothing.
+        is_to_come = 0 < wheels.time_s[0] - ranges.time_s[-1] < _LATEST_START_S
+        if not is_to_come and (np.diff(ranges.time_s) >= 0).all():
+            check_odometry(ranges, wheels)
 
     def _calibrate(self) -> None:
         """Calibrate on the remembered ranges, about the places at which the filters had the tag."""
         self._calibrate_at = self._n_taken + min(self._n_taken // 2, _CAPACITY)
         ranges, rows = self._remembered(_CAPACITY)
-        if (
-            (wheels := self._odometry)
-            and not self._is_checked
-            and len(ranges)
-            and len(wheels.time_s) > 1
-        ):
-            self._is_checked = self._n_taken > _N_CHECKED
-            # Recorded odometry may yet begin, and a clock that has restarted compares with nothing.
-            if (
-                not 0 < wheels.time_s[0] - ranges.time_s[-1] < 3600
-                and (np.diff(ranges.time_s) >= 0).all()
-            ):
-                check_odometry(ranges, wheels)
+        self._check_odometry(ranges)
         if len(ranges) < LEAST_ROUNDS or self.site.is_tdoa:
             return
         d, before = self._d, self.calibration
@@ -433,9 +446,9 @@ class OnlineTracker:
         )
         self._adopt(part.embedded_in(self.site, anchors))
         if len(anchors) <= self.site.n_needed + _MOST_SPARE + ranges.is_afar:
-            self._reconsider(ranges, rows)
+            self._look_for_blunder(ranges, rows)
 
-    def _reconsider(self, ranges: Ranges, rows: np.ndarray) -> None:
+    def _look_for_blunder(self, ranges: Ranges, rows: np.ndarray) -> None:
         """Rank the fault hypotheses, and restart from the best if it contradicts the calibration.
 
         In a weak layout, or if the restart moves the tag far, the remembered track is wrong. The
@@ -473,7 +486,7 @@ class OnlineTracker:
         if self.site.can_fix(ranges.anchor):
             fix_m = _fix_of(ranges).position_m[0]
             self._has_diverged |= math.dist(fix_m, self._bank[-1, 0, : self._d]) > _DIVERGED_M
-            self._place(ranges, fix_m)
+            self._reset_to(ranges, fix_m)
 
     def _adopt(self, calibration: Calibration) -> None:
         """Put a calibration to use, and gather the arguments of every call to the kernel."""
@@ -482,9 +495,9 @@ class OnlineTracker:
         status["scale"], status["fade_m"] = calibration.scale, calibration.mean[FADE]
         status["delay_m"] = calibration.mean[DELAY]
         status["local_bias_m"], status["hidden_m"] = calibration.local_bias_m, calibration.hidden_m
-        self._memory = (
+        self._kernel_arguments = (
             *((0,) * self._d, self._rows, self._anchor, self._bank, self._filters, self._statuses),
-            *(self._links, site.anchor_m, site.rise_m, site.plane, calibration.covariance),
+            *(self._links, site.anchor_m, site.rise_m, site.limits, calibration.covariance),
         )
 
 

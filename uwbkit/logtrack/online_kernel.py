@@ -95,7 +95,7 @@ def take_one(
     links: np.ndarray,
     anchor_m: np.ndarray,
     rise_m: np.ndarray,
-    plane: np.ndarray,
+    limits: np.ndarray,
     covariance: np.ndarray,
 ) -> bool:
     """Filter one range into row `k` of the history, and return whether the tag may be lost.
@@ -118,6 +118,7 @@ def take_one(
     )
     rows[k, TIME], rows[k, RANGE], anchor[k] = time_s, range_m if is_usable else np.nan, a
     rows[k, RESIDUAL] = rows[k, SURPRISE] = np.nan
+    # Calibrate the range.
     if not _nlos_is_correlated(status, link, nlos):
         nlos = 0.0
     if nlos > 0:
@@ -129,8 +130,9 @@ def take_one(
     rows[k, NLOS], range_m = nlos, range_m - link.offset_m - status.delay_m * nlos
     range_m = distance_of(range_m, status.scale, status.fade_m)
     noise_m2 = status.noise_m**2 + nlos_m2(nlos, status.delay_m)
+    # Mix, predict and update each filter: steps 1 to 3 above.
     cross_covariance, direction = filters[1], filters[2]
-    switch, lead = min(dt / _MODE_S, _MOST_SWITCH), 0.0
+    switch, best_share = min(dt / _MODE_S, _MOST_SWITCH), 0.0
     step = transition(dt, status.decay_hz)
     worth = min(max((time_s - link.last_s) / _CORRELATED_S, _LEAST_WORTH), 1.0)
     link.last_s = time_s
@@ -155,15 +157,15 @@ def take_one(
             across_m2 += bank[f, 1 + i, i]
         bend_m2 = 0.0 if is_tdoa else across_m2 * min(across_m2 / distance_m**2 / 2, 1)
         total_m2 = predicted_m2 + noise_m2 + _CURVATURE_SHARE * bend_m2
-        if filters[SHARE, f] > lead:
-            lead, rows[k, RESIDUAL] = filters[SHARE, f], innovation_m
+        if filters[SHARE, f] > best_share:
+            best_share, rows[k, RESIDUAL] = filters[SHARE, f], innovation_m
             rows[k, SURPRISE] = innovation_m / np.sqrt(total_m2)
         # The noise is learned from the surprise above, but the update also allows for local bias.
         # That is the usual one, since a faulty anchor would raise the fitted one and be accepted.
         total_m2 += USUAL_LOCAL_BIAS_M**2
         surprise = innovation_m / np.sqrt(total_m2)
-        # The likelihood is a Student-t density. The surprise is capped, because outliers come in
-        # runs and a filter must gain nothing by bending towards them.
+        # The likelihood is a Student-t density with six degrees of freedom. The surprise is capped,
+        # because outliers come in runs and a filter must gain nothing by bending towards them.
         misfit = 1 + min(surprise**2, OUTLIER_SD**2) / CAUCHY_WIDTH**2
         filters[SHARE, f] *= np.exp(-worth / 2 * np.log(total_m2 * misfit**7))
         robust_weight = min(weight(skewed(surprise, status.skew)) / MEAN_WEIGHT, 1.0)
@@ -174,18 +176,19 @@ def take_one(
             theta = min(status.theta, error_m2 / predicted_m2)  # see feasible_theta
             gain = 1 / (error_m2 + (1 - theta) * predicted_m2)
             update(m, bank, f, cross_covariance, gain * innovation_m, gain * (1 - theta))
-            depth_m = depth_behind(d, bank[f, 0], plane)
+            depth_m = depth_behind(d, bank[f, 0], limits)
             if depth_m > 0:
-                _mirror(d, bank[f], plane[1], depth_m)
-        for i in range(d * is_tdoa):
-            bank[f, 0, i] = min(max(bank[f, 0, i], plane[2, i]), plane[3, i])
+                _mirror(d, bank[f], limits[1], depth_m)
+        for i in range(d * is_tdoa):  # only differences are confined to the site's box
+            bank[f, 0, i] = min(max(bank[f, 0, i], limits[2, i]), limits[3, i])
+    # Write the mixture into the history, with the covariance due to bias.
     _blend(m, bank, filters)
     for i in range(m):
         rows[k, STATE + i + d * d * (i >= 2 * d)] = bank[n_filters, 0, i]
     status.is_far = 0.0
     for i in range(d * is_tdoa):
-        at_m = rows[k, STATE + i] = min(max(rows[k, STATE + i], plane[2, i]), plane[3, i])
-        status.is_far += min(at_m - plane[2, i], plane[3, i] - at_m) < _NEAR_LIMIT_M
+        at_m = rows[k, STATE + i] = min(max(rows[k, STATE + i], limits[2, i]), limits[3, i])
+        status.is_far += min(at_m - limits[2, i], limits[3, i] - at_m) < _NEAR_LIMIT_M
     if is_usable:
         if not status.is_far:
             _learn_noise(status, abs(rows[k, SURPRISE]), status.noise_m**2 / noise_m2)
@@ -197,7 +200,7 @@ def take_one(
             budget = ErrorBudget(
                 anchor_m,
                 rise_m,
-                plane,
+                limits,
                 noise_m,
                 covariance,
                 status.local_bias_m,
@@ -228,24 +231,24 @@ def take_many(
     out: np.ndarray,
     first: int,
     n_due: int,
-    n_calm: int,
-    *memory: Any,
+    n_unchecked: int,
+    *arguments: Any,
 ) -> tuple[int, int, bool]:
     """Call `take_one` on each row, and copy its result to `out`.
 
     It stops after `n_due` ranges, or at one after which the tag may be lost, unless that is among
-    the first `n_calm`. It returns the rows taken, the ranges among them, and whether the tag may be
-    lost. A time of the odometry is no range, and leaves nothing in the history.
+    the first `n_unchecked`. It returns the rows taken, the ranges among them, and whether the tag
+    may be lost. A time of the odometry is no range, and leaves nothing in the history.
     """
-    n, rows = 0, memory[1]
+    n, rows = 0, arguments[1]
     for k in range(len(time_s)):
         step = None if wheel_steps is None else wheel_steps[k]
-        is_lost = take_one(time_s[k], anchor[k], range_m[k], nlos[k], step, first + n, *memory)
+        is_lost = take_one(time_s[k], anchor[k], range_m[k], nlos[k], step, first + n, *arguments)
         for j in range(out.shape[1]):
             out[k, j] = rows[first + n, j]
         n += anchor[k] >= 0
-        if n == n_due or (is_lost and n > n_calm):
-            return k + 1, n, is_lost and n > n_calm
+        if n == n_due or (is_lost and n > n_unchecked):
+            return k + 1, n, is_lost and n > n_unchecked
     return len(time_s), n, False
 
 

@@ -3,6 +3,9 @@
 `track_log` screens the log, diagnoses gross faults, and runs one of three estimators: the smoother,
 the online filter or the particle filter. It runs that estimator again for each rival hypothesis,
 and widens the ellipses to cover the rivals' tracks.
+
+Differences (TDOA) take the same path, with a pair of anchors in the place of each anchor. Odometry
+is checked against the log, and then becomes the input of the estimator's motion model.
 """
 
 from collections.abc import Sequence
@@ -131,13 +134,14 @@ def track_log(
     """
     if theta and not online:
         raise ValueError("the game filter is causal: give `theta` together with `online`")
-    listed, hint, level = read_site(anchors, height_m), hint_of(side, near_m), {}
+    listed, hint, level_columns = read_site(anchors, height_m), hint_of(side, near_m), {}
     if roles_of(log).is_tdoa:
         listed = listed.paired()
     elif hint is None and is_level_plane(listed):
+        # With no side given, the tag must be level with the anchors, and is tracked in 2-D.
         below = screen_log(log, listed, "below", unit, time_unit, tag).pieces
         sd_z_m = max(sd_of_level_m(piece.ranges) for piece in below)
-        level = {"z_m": listed.centre_m[2], "sd_z_m": sd_z_m, "vz_m_s": 0.0}
+        level_columns = {"z_m": listed.centre_m[2], "sd_z_m": sd_z_m, "vz_m_s": 0.0}
         listed = read_site(anchors, listed.centre_m[2])
     screened = screen_log(log, listed, hint, unit, time_unit, tag)
     if truth is not None and screened.tags:
@@ -150,6 +154,7 @@ def track_log(
             "the survey's errors are so wide that the particle filter must track this log, and "
             "that has no game option: leave out `theta`"
         )
+    # Faults are diagnosed on the longest piece, corrected by the survey if there is one.
     start = uncalibrated(longest.site, max(len(screened.tags), 1))
     start = calibrate(learned.bins, start) if learned else start
     sample = replace(start.applied_to(longest), site=longest.site)
@@ -161,8 +166,8 @@ def track_log(
                 "and no survey whose errors are so wide that they need the particle filter"
             )
         wheels, stamps = read_wheels(as_written(odometry, "m", time_unit), screened.clock)
-        placed = diagnosis.hypotheses[0].start(start).applied_to(longest)
-        delay_s = _checked_delay_s(placed, wheels) * (not online)
+        calibrated = diagnosis.hypotheses[0].start(start).applied_to(longest)
+        delay_s = _checked_delay_s(calibrated, wheels) * (not online)  # it needs the whole log
         piece = screened.pieces[0].with_odometry(
             replace(wheels, time_s=wheels.time_s + delay_s), stamps
         )
@@ -182,7 +187,7 @@ def track_log(
             solutions, fitted = filter_log(screened, first, surveyed, theta)
         else:
             steps = {screened.longest: hypothesis.step}
-            guess_m = _guess_m(first.applied_to(longest), screened.pieces[0].odometry)
+            guess_m = _starting_track_m(first.applied_to(longest), screened.pieces[0].odometry)
             solutions, fitted = smooth_log(screened.pieces, first, surveyed, steps, guess_m)
         return solutions, hypothesis.end(fitted)
 
@@ -201,7 +206,7 @@ def track_log(
     calibration = replace(calibration, has_rivals=calibration.has_rivals or diagnosis.has_rivals)
     parts = list(zip(screened.pieces, solutions, strict=True))
     track = pd.concat([_track_table(screened, *part) for part in parts], ignore_index=True)
-    for name, value in level.items():
+    for name, value in level_columns.items():
         track.insert(list(track).index(name.replace("z", "y")) + 1, name, value)
     site = calibration.site
     ranges = pd.concat([_range_table(screened, site, *part) for part in parts], ignore_index=True)
@@ -223,7 +228,7 @@ def track_log(
     return TrackResult(track, ranges, pd.DataFrame(fitted), report)
 
 
-def _guess_m(ranges: Ranges, wheels: Odometry | None) -> np.ndarray | None:
+def _starting_track_m(ranges: Ranges, wheels: Odometry | None) -> np.ndarray | None:
     """With odometry, the smoother starts from the online filter's track, since fixes may be few."""
     if not wheels:
         return None
@@ -377,9 +382,9 @@ def _particles(ranges: Ranges, law: ErrorLaw) -> Solution:
         law,
         np.random.default_rng(_PARTICLE_SEED),
         height_m=0.0 if flat else None,
-        side_m=None if site.side is None else site.plane.sum(axis=0),
+        side_m=None if site.side is None else site.limits.sum(axis=0),
     )
-    position_m = on_side(track.position_m, site.plane)
+    position_m = on_side(track.position_m, site.limits)
     at_range_m = position_m[np.searchsorted(track.time_s, ranges.time_s)]
     distance_m = site.distance_m(at_range_m, ranges.anchor)
     residual_m = ranges.range_m - distance_m - law.mean_error_m(distance_m)

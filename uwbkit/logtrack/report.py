@@ -116,6 +116,8 @@ def make_report(
     anchors = _anchor_table(logs, solutions, solutions[longest].noise_m, calibration)
     rejected = sum(int(solution.rejected.sum()) for solution in solutions)
     hdop, vdop, blind_share = _dilution(logs[longest], solutions[longest], calibration.site)
+    if log.pieces[0].odometry:  # it carries the track while too few anchors are heard
+        blind_share = 0.0
     gaps_s = [
         (float(ranges.time_s[k - 1]) - log.start_s, float(ranges.time_s[k]) - log.start_s)
         for ranges in logs
@@ -155,14 +157,7 @@ def make_report(
         swaps=diagnosis.swaps,
         warnings=[
             *log_warnings(log, unheard),
-            *setup_warnings(
-                diagnosis,
-                calibration,
-                anchors,
-                hdop,
-                0.0 if log.pieces[0].odometry else blind_share,
-                has_walls,
-            ),
+            *setup_warnings(diagnosis, calibration, anchors, hdop, blind_share, has_walls),
             *(
                 (f"tag {log.tags[ranges.tag]!r}: " if log.tags else "") + warning
                 for ranges, solution in zip(logs, solutions, strict=True)
@@ -194,10 +189,8 @@ def _anchor_table(
     """The rows of `Report.anchors`."""
     names, ends = calibration.listed.names, calibration.listed.ends
     # A difference counts for both its anchors, and for the second with the opposite sign.
-    anchor, sign = (
-        ends[np.concatenate([ranges.anchor for ranges in logs])].ravel(),
-        [1, -1][: ends.shape[1]],
-    )
+    anchor = ends[np.concatenate([ranges.anchor for ranges in logs])].ravel()
+    sign = [1, -1][: ends.shape[1]]
     rejected = np.concatenate([solution.rejected for solution in solutions]).repeat(len(sign))
     each_m = np.concatenate([solution.residual_m for solution in solutions])
     residual_m = pd.Series(np.outer(each_m, sign).ravel())

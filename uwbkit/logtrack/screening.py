@@ -308,10 +308,8 @@ def _heard(site: Site, side: Hint, anchor: np.ndarray) -> tuple[Site, np.ndarray
     if site.is_tdoa:
         links = np.unique(anchor)
         links = links[np.lexsort(place[site.ends[links]].T[::-1])]
-        kept, place = (
-            replace(kept, pairs=place[site.ends[links]]),
-            np.zeros(len(site.ends), np.intp),
-        )
+        kept = replace(kept, pairs=place[site.ends[links]])
+        place = np.zeros(len(site.ends), np.intp)
         place[links] = np.arange(len(links))
     return kept, place
 

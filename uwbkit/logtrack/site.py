@@ -74,7 +74,7 @@ class Site:
         low_m, high_m = self.box_m
         return position_m - position_m.clip((2 * low_m + high_m) / 3, (low_m + 2 * high_m) / 3)
 
-    def drawn_in(self, position_m: np.ndarray, covariance_m2: np.ndarray) -> np.ndarray:
+    def with_site_prior(self, position_m: np.ndarray, covariance_m2: np.ndarray) -> np.ndarray:
         """Positions (..., D) from differences, under a weak prior that the tag is near the anchors.
 
         The prior is flat in the middle third of `box_m`, whose half-size is s, and Gaussian with
@@ -130,10 +130,11 @@ class Site:
         return np.array([self.position_m.min(0) - margin_m, self.position_m.max(0) + margin_m])
 
     @cached_property
-    def plane(self) -> np.ndarray:
+    def limits(self) -> np.ndarray:
         """The limits of a position (4, D): a point of the anchors' plane, `side`, and `box_m`.
 
-        The second row is zero if any side will do.
+        Rows 0 and 1 are the plane that `uwbkit.geometry.on_side` takes, and row 1 is zero if any
+        side will do. Rows 2 and 3 are the box's corners. One array is cheap to pass to a kernel.
         """
         side = np.zeros(self.n_axes) if self.side is None else self.side
         return np.array([self.centre_m, side, *self.box_m])
@@ -144,7 +145,7 @@ class Site:
         return predict_measurements(position_m, self.anchor_m, anchor)
 
     def distance_m(self, position_m: np.ndarray, anchor: np.ndarray) -> np.ndarray:
-        """Distance (n,) from each position (n, D) to its `anchor` (n,)."""
+        """The range (n,) from each position (n, D) on its link. For TDOA, the difference."""
         return self.predict(position_m, anchor)[0]
 
     def only(self, anchors: np.ndarray) -> "Site":

@@ -135,7 +135,7 @@ def smooth(ranges: Ranges, fit: Fit) -> tuple[Smoothed, np.ndarray]:
         steps=ranges.wheel_steps,
     )
     position_m = smoothed.state[:, : site.n_axes]
-    position_m[:] = on_side(position_m + site.centre_m, site.plane).clip(*site.box_m)
+    position_m[:] = on_side(position_m + site.centre_m, site.limits).clip(*site.box_m)
     return smoothed, direction
 
 
@@ -151,9 +151,10 @@ def _precision(ranges: Ranges, fit: Fit) -> np.ndarray:
 def _one_pass(ranges: Ranges, fit: Fit) -> Fit:
     """Smooth once, and then re-estimate the weights, the range noise and the process noise.
 
-    With u a range's direction, P the smoothed covariance and w its precision, its leverage is h = w
-    u^T P u. Its leave-one-out residual is then residual / (1 - h), with the variance sd^2 + u^T P u
-    / (1 - h).
+    With u a range's direction, P the smoothed covariance and w its precision:
+
+        leverage h = w u^T P u
+        leave-one-out residual = residual / (1 - h),  with the variance sd^2 + u^T P u / (1 - h)
     """
     smoothed, direction = smooth(ranges, fit)
     position_m = smoothed.state[:, : ranges.site.n_axes].copy()
@@ -161,8 +162,7 @@ def _one_pass(ranges: Ranges, fit: Fit) -> Fit:
     spread_m2 = np.einsum("nde,nd,ne->n", smoothed.covariance_m2, direction, direction).clip(0)
     redundancy = np.maximum(1 - spread_m2 * _precision(ranges, fit), 1e-3)  # one less the leverage
     variance_m2 = _variance_m2(ranges, fit.noise_m)
-    # Where no fix fitted, the track's own variance is left out, or it would readmit the wild
-    # ranges.
+    # Where no fix fitted, the track's own variance is left out: it would readmit the wild ranges.
     left_out_m2 = variance_m2 + ~fit.is_wild * spread_m2 / redundancy / fit.inflation
     error_m = residual_m / redundancy * np.sqrt(variance_m2 / left_out_m2)
     is_used = ~(fit.is_wild & ranges.site.is_tdoa)

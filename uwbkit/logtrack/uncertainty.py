@@ -58,12 +58,12 @@ class ErrorBudget(NamedTuple):
 
     The first three are those of the `Site`, and `noise_m` (A,) is each anchor's noise sd.
     The next three are those of the `Calibration`, in which the tag has the number `tag`.
-    The track `is_driven` if odometry ties it to the places from which it came.
+    The track `is_driven` if it has odometry that does not slip, and so has no mirror image.
     """
 
     anchor_m: np.ndarray
     rise_m: np.ndarray
-    plane: np.ndarray
+    limits: np.ndarray
     noise_m: np.ndarray
     covariance: np.ndarray
     local_bias_m: float
@@ -128,7 +128,7 @@ def bias_covariance(
     _add_calibration(d, total_m2, heard, distance_m, direction, precision, local_m2, budget)
     if is_tdoa:
         for i in range(d):
-            low_m, high_m = budget.plane[2, i], budget.plane[3, i]
+            low_m, high_m = budget.limits[2, i], budget.limits[3, i]
             # Zero in the inner two thirds of the box, and half its size at its faces.
             out_m = 3 * abs(position_m[i] - (low_m + high_m) / 2) - (high_m - low_m)
             total_m2[i, i] += bias_m2 - budget.local_bias_m**2 + max(out_m, 0) ** 2
@@ -159,7 +159,7 @@ def _add_mirror(
     """
     rows_m, anchor_m = np.zeros((len(heard) + 1, d)), budget.anchor_m
     for i in range(d):
-        rows_m[0, i] = budget.plane[1, i]  # a known side is as good as an anchor off the plane
+        rows_m[0, i] = budget.limits[1, i]  # a known side is as good as an anchor off the plane
         for k in range(1, len(heard) + 1):
             end_m = anchor_m[heard[k], i] if k < len(heard) else position_m[i]
             rows_m[k, i] = end_m - anchor_m[heard[0], i]
