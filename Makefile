@@ -40,7 +40,7 @@ test-wheel: $(READY) ## Install the wheel in a new environment, and use it there
 test-lowest: $(READY) ## Run the quick notebooks on the oldest libraries that pyproject.toml allows
 	$(BIN)/uv venv --quiet --clear --python .venv .venv/lowest
 	$(BIN)/uv pip install --quiet --python .venv/lowest --resolution lowest-direct \
-		--only-binary :all: --editable .
+		--only-binary :all: --no-binary uwbkit --editable '.[ros]'
 	.venv/lowest/bin/uwbkit reproduce --quick --out .venv/lowest/results $(ARGS)
 
 lab: $(READY) ## Open the notebooks in JupyterLab

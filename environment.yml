@@ -34,4 +34,4 @@ dependencies:
   - pip
   - pip:
       - skops>=0.14  # conda-forge stops at 0.13
-      - --editable .
+      - --editable .[ros]

@@ -131,7 +131,8 @@ def _first_path() -> list[str]:
     )
     return [
         "Timing RMSE on Yin's simulated links, less each method's constant delay",
-        f"{printed_cm[0]:.0f} to {printed_cm[-1]:.0f} cm as printed (with its delay), "
+        f"{printed_cm[0]:.0f} to {printed_cm[-1]:.0f} cm as printed, by channel model and with its "
+        "delay left in; "
         f"{cm['entropy']} cm corrected",
         f"{cm[rival]} cm, {LOOKS[rival]['label']}",
         f"{cm['auto-no-pulse']} cm with `auto`: "
@@ -144,7 +145,7 @@ def _measured_first_path(links: Notebook) -> list[str]:
     found = links.by_method("change_m")
     rival = _least(found, THRESHOLDS, "mae_m")
     return [
-        "Mean range error from repeated frames, measured apartment",
+        "Mean absolute range error from repeated frames, measured apartment",
         f"{found['entropy-printed']['mae_m']} m as printed, {found['entropy']['mae_m']} m "
         f"corrected; the chip has {found['chip']['mae_m']} m",
         f"{found[rival]['mae_m']} m, {LOOKS[rival]['label']}, tuned on the other links",
@@ -157,7 +158,7 @@ def _nlos() -> list[str]:
     found = Notebook("04").by_method("lead", "AUC")
     rival, ours = found["weighted LS-SVM"], found["logistic"]
     return [
-        "NLOS identification from 30 blocked links, AUC, simulated",
+        "NLOS identification, trained on 30 blocked links, simulated; AUC, higher is better",
         f"{found['MIBC']['auc']}, MIBC, tuned",
         f"{rival['auc']}, weighted LS-SVM, tuned",
         # A higher AUC is the better one.
@@ -174,7 +175,7 @@ def _scatter() -> list[str]:
         ("clipped filter", "Kalman on ranges", "unbiased + Kalman"), key=lambda name: mean[name]
     )
     return [
-        "Mean tracking error in Zeng's scatter model; all learn from one survey",
+        "Mean tracking error at Zeng's mildest scatter (alpha 1.5); all learn from one survey",
         f"{mean['SVRM + printed game'][0]} m as printed, "
         f"{mean['SVRM + corrected game'][0]} m corrected",
         f"{mean[rival][0]} m, {rival}, tuned",
@@ -217,7 +218,7 @@ def _outdoors() -> list[str]:
         f"{span(published[run] for run in _OUTDOOR_RUNS)}, the best published, not given the "
         "tag's height",
         f"{', '.join(theirs)}: Kalman filters, given the height and tuned on each run's truth",
-        f"{'. '.join(ours)}. Given the height, and untuned",
+        f"{'. '.join(ours)}. Given the height, and not tuned to a run, but developed on these runs",
     ]
 
 
@@ -276,10 +277,11 @@ def generated_files() -> dict[Path, bytes]:
             "Each testable claim of the three papers, at their own scale and with seed 0. The "
             "[verdicts](running.md#verdicts) are computed, and are findings about "
             "[our reading](departures.md) of each paper, not about its authors' code or data. "
-            "Brackets hold 95% intervals. A *check* is arithmetic or a theorem, and is not "
-            "counted. Nor is a verdict in italics, which repeats the test without what the row's "
-            "*caveat* names. `make reproduce` writes the counted verdicts and the checks to "
-            "`results/claims.csv`.",
+            "*As printed* is the paper's method, and *corrected* is our form of it. Brackets hold "
+            "95% intervals. A *check* tests arithmetic or a theorem. A verdict in italics repeats "
+            "the test with the change that it names. [Findings](findings.md) counts neither, and "
+            "the [glossary](glossary.md) defines the terms. `make reproduce` writes the counted "
+            "verdicts and the checks to `results/claims.csv`.",
             with_claims,
             ledger_section,
         ),

@@ -1,4 +1,4 @@
-"""The claims ledger: what the papers say, the rule that tests it, and the two verdicts."""
+"""The claims ledger: what the papers say, the rule that tests it, and the verdicts."""
 
 import math
 import tomllib
