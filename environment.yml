@@ -28,7 +28,7 @@ dependencies:
   - pyyaml>=6.0
   - requests>=2.32
   - scikit-learn>=1.6
-  - scipy>=1.15.2
+  - scipy>=1.16
   - threadpoolctl>=3.5
   - tqdm>=4.66
   - pip

@@ -29,3 +29,14 @@ def test_kernels_run_where_no_cache_folder_can_be_made(tmp_path):
         text=True,
     )
     assert (done.stderr, done.stdout.strip()) == ("", f"{package / '__init__.py'} 2.0")
+
+
+def test_a_kernel_is_compiled_again_when_a_constant_in_another_file_changes(tmp_path):
+    (tmp_path / "kernel.py").write_text(
+        "from constants import GAIN\nfrom uwbkit.compiling import compiled\n"
+        "@compiled\ndef amplify(x): return GAIN * x"
+    )
+    command = [sys.executable, "-B", "-c", "import kernel; print(kernel.amplify(1.0))"]
+    for gain in 2.0, 3.0:
+        (tmp_path / "constants.py").write_text(f"GAIN = {gain}")
+        assert float(subprocess.check_output(command, cwd=tmp_path)) == gain

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
+import numpy as np
 from numba import njit
 from numba.extending import is_jitted
 
@@ -28,8 +29,10 @@ def inlined(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Re
 
 
 def _named_by_sources(function: Any) -> Any:
-    """numba's cache misses edits in other files, so a kernel's name hashes all that it can call."""
-    callees = sorted(each.__qualname__ for each in function.__globals__.values() if is_jitted(each))
-    source = Path(function.__code__.co_filename).read_bytes() + repr(callees).encode()
+    """numba's cache misses edits in other files, so a kernel's name hashes all that it can use."""
+    known = function.__globals__.values()
+    callees = sorted(each.__qualname__ for each in known if is_jitted(each))
+    constants = [np.asarray(c).tolist() for c in known if isinstance(c, int | float | np.ndarray)]
+    source = Path(function.__code__.co_filename).read_bytes() + repr((callees, constants)).encode()
     function.__qualname__ += "_" + hashlib.sha256(source).hexdigest()[:8]
     return function

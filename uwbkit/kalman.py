@@ -317,7 +317,7 @@ def _smooth(
             for j in range(m):
                 out.state[k, i] += predicted[k, 1 + i, j] * later[0, j]
         for i in range(d):
-            project(m, m, later[None], 0, predicted[k, 1 + i], cross)
+            project(m, m, np.expand_dims(later, 0), 0, predicted[k, 1 + i], cross)
             for j in range(i + 1):
                 variance = predicted[k, 1 + i, j]
                 for c in range(m):
