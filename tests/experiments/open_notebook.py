@@ -52,7 +52,7 @@ class OpenNotebook:
         with mock.patch.multiple(
             Chapter,
             figure=figure,
-            table=lambda _, table, digits=2: self.tables.append(table),
+            table=lambda _, table, digits=2, in_words=True: self.tables.append(table),
             say=lambda _, text: self.said.append(text),
             preview=mock.Mock(),
             sliders=mock.Mock(),

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.optimize import least_squares
+from scipy.optimize import approx_fprime, least_squares
 
 from tests.experiments.page import Page
 from uwbkit.anchors import find_anchors
@@ -220,6 +220,57 @@ def test_an_added_method_is_scored_on_every_run(page):
     added = page.scores.query("method == 'EKF, gate of 2 sd'")
     assert added.run.tolist() == list(page.runs)
     assert added.rmse_m.notna().all()
+
+
+def test_a_method_that_asks_for_odometry_gets_the_robots_and_none_elsewhere(runs):
+    given = []
+
+    def asks(log, anchors, *, height_m, survey, odometry):
+        given.append(odometry)
+        return log.assign(x_m=0.0, y_m=0.0)
+
+    for name in ("labyrinth", "isas"):
+        (trial,) = SETTINGS.batches_of({name: runs[name]})[0]()
+        SETTINGS.ask(SETTINGS.accept(asks), *trial.inputs)
+    assert given[0].columns.tolist() == ["time_s", "speed_m_s", "turn_rad_s"]
+    assert (len(given[0]), given[1]) == (7273, None)
+
+
+def test_the_fixed_ekf_is_a_sound_rival_at_the_sites_in_3_d(page):
+    rmse_m = page.scores.pivot(index="run", columns="method", values="rmse_m")
+    rmse_m = rmse_m.loc[["isas", "lund 4", "lund 7", "lund 10"]]
+    assert (rmse_m["fixed EKF"] < 1.05 * rmse_m["gated EKF, tuned"]).all()
+    assert (rmse_m["smoother"] < rmse_m["fixed EKF + RTS"]).all()
+
+
+@pytest.fixture(scope="module")
+def robots(page):
+    """The page, with the methods of its sections on TDOA and odometry."""
+    page.run("def errors_at_truth", "def compare", "def difference", "def tdoa_ekf")
+    return page.run("def cauchy_smoother", "def keeping", "def true_start", "def wheel_ekf")
+
+
+def test_the_gradient_of_a_difference_is_its_slope(robots):
+    tag_m, *ends_m = np.random.default_rng(0).normal(0, 3, (3, 3))
+    slope = approx_fprime(tag_m, lambda at_m: robots.difference(at_m, *ends_m)[0])
+    assert robots.difference(tag_m, *ends_m)[1] == pytest.approx(slope, abs=1e-5)
+
+
+def test_the_rivals_on_differences_are_strong_and_scored_in_3_d(robots):
+    rmse_m = robots.run("tdoa_rows =").rmse_of(robots.tdoa_rows).groupby("method").rmse_m.max()
+    assert rmse_m["gated EKF in the air, tuned"] < rmse_m["gated EKF, tuned"] < 0.30
+    assert rmse_m["Cauchy smoother in the air, tuned"] < 0.19
+    run = robots.drone_runs["clear"]
+    errors = robots.errors_at_truth(run.truth.assign(z_m=run.truth.z_m + 1), run)
+    np.testing.assert_allclose(errors.error_m, 1)
+    assert errors.time_s.agg(["min", "max"]).tolist() == list(run.scored_s)
+
+
+def test_the_wheel_ekf_bridges_silences_that_ranges_alone_cannot(robots):
+    rows = robots.compare(robots.wheel_methods, [("silences", robots.silences)])
+    rmse_m = robots.rmse_of(rows).set_index("method").rmse_m
+    assert rmse_m["wheel EKF + RTS, tuned"] < 0.07 < rmse_m["wheel EKF, tuned"] < 0.11
+    assert rmse_m["smoother"] < 0.08 < 0.25 < rmse_m["smoother, ranges alone"]
 
 
 def test_the_tasks_trials_can_be_cached(runs):

@@ -9,7 +9,7 @@ from tests.logtrack import room
 from uwbkit.experiments.user_input import Refusal
 from uwbkit.io.logs import read_anchors, read_log, read_survey
 from uwbkit.logtrack import track_log
-from uwbkit.logtrack.loss import weight
+from uwbkit.logtrack.loss import SKEW, skewed, weight
 from uwbkit.resources import DATA, NOTEBOOKS
 
 SET_UP, CALL = "chapter = Chapter(", "print(result.report)"
@@ -81,7 +81,7 @@ def test_editing_the_plain_smoother_changes_its_result():
     page, cells = started(), ("def robust_smoother", '"log_passes"')
     page.run(*cells)
     robust_m = page.figures["log_passes"]["RMSE (m)"].iloc[-1]
-    page.edit("w = 1 / (1 + (z / width) ** 2)", "w = np.ones_like(z)")
+    page.edit("w = 1 / (1 + (np.where(z > 0, 2 * z, z) / width) ** 2)", "w = np.ones_like(z)")
     page.run(*cells)
     assert page.figures["log_passes"]["RMSE (m)"].iloc[-1] > 3 * robust_m
     assert ["differs" in text for text in page.said] == [False, True]
@@ -91,7 +91,7 @@ def test_the_weights_on_the_page_are_the_trackers():
     page = started()
     page.run('"log_weights"')
     z, pull = page.figures["log_weights"][["error_sd", "tapered Cauchy weights"]].to_numpy().T
-    assert pull == pytest.approx(z * weight(z))
+    assert pull == pytest.approx(z * weight(skewed(z, SKEW)))
 
 
 def test_a_users_log_gets_nothing_of_the_example(tmp_path):
@@ -111,6 +111,13 @@ def test_a_dwm1001s_capture_needs_no_other_file(tmp_path):
     inputs = started(log_file=path, rate_hz=10)["inputs"]
     assert inputs.anchors.to_numpy().tolist() == [["0090", 0, 1], ["0091", 4, 1]]
     assert inputs.first_lines.startswith("'\\x1b[2J'\nDIST,2")
+
+
+@pytest.mark.parametrize(("name", "kind"), [("log.csv", "TDOA"), ("walk.bag", "ROS bag")])
+def test_another_kind_of_log_is_sent_to_the_command(files, tmp_path, name, kind):
+    (tmp_path / name).write_text("time_s,anchor,other_anchor,difference_m\n0,A1,A2,0.5\n")
+    with pytest.raises(Refusal, match=f"{kind}.*`uwbkit track`"):
+        started(**files | {"log_file": tmp_path / name})
 
 
 def test_the_example_is_read_from_the_capture_that_the_docs_use():

@@ -11,7 +11,7 @@ from pydantic.dataclasses import dataclass
 from uwbkit.experiments.charts import chart, dots, panels
 from uwbkit.metrics import distance_m, interpolate
 from uwbkit.plots import logs
-from uwbkit.plots.colors import BEST, GREY, ORANGE, REPAIRED, TRUTH
+from uwbkit.plots.colors import BEST, GREY, ORANGE, PAPER, PURPLE, REPAIRED, SKY, TRUTH
 from uwbkit.plots.looks import LOOKS, look
 from uwbkit.plots.style import legend_below, new_figure
 from uwbkit.recordings import Run
@@ -33,13 +33,19 @@ QUICK = {"n_trials": 2, "trolley_every": 25}
 # A tuned filter looks like the filter that it comes from.
 _TUNED_LOOKS = {f"{name}, tuned": each for name, each in LOOKS.items()}
 RMSE_LOOKS = {**_TUNED_LOOKS, "best published": look(TRUTH)}
+WHEEL_LOOKS = {
+    "online, ranges alone": look(SKY, "--"),
+    "smoother, ranges alone": look(BEST, "--"),
+    "wheel EKF, tuned": look(PURPLE),
+    "wheel EKF + RTS, tuned": look(PAPER),
+}
 
 track_and_report = chart(logs.plot_result)
 
 
 def needed_data(settings: Settings) -> tuple[str, ...]:
     """The measured sets that the notebook reads."""
-    return *settings.datasets, "inrol", "plant"
+    return *settings.datasets, "inrol", "plant", "flights"
 
 
 def true_position_m(run: Run, time_s: np.ndarray) -> np.ndarray:

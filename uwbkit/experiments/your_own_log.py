@@ -21,7 +21,9 @@ from pydantic.dataclasses import dataclass
 from uwbkit.experiments.charts import chart
 from uwbkit.experiments.user_input import InputFile
 from uwbkit.io import logs
+from uwbkit.io.bags import is_bag
 from uwbkit.io.reader import check_format
+from uwbkit.io.schema import roles_of
 from uwbkit.io.tables import open_text
 from uwbkit.logtrack import TrackResult
 from uwbkit.logtrack.clock import TimeUnit
@@ -37,6 +39,7 @@ from uwbkit.simulate.scenes import EXAMPLE, TAG_HEIGHT_M, simulate_run
 from uwbkit.tasks.parameters import CHECKED, Seed
 
 _MOST_ANCHORS = 12  # more panels would be too small to read
+_OTHER_KINDS = "use `uwbkit track`, as this notebook's section 'Other kinds of log' shows"
 
 
 @dataclass(frozen=True, config=CHECKED)
@@ -96,8 +99,12 @@ def read_inputs(parameters: Mapping[str, Any]) -> Inputs:
     names = "height_m", "side", "near_m", "unit", "time_unit", "tag"
     options = {name: getattr(settings, name) for name in names}
     if path := settings.log_file:
+        if is_bag(path):
+            raise ValueError(f"{path.name} is a ROS bag: {_OTHER_KINDS}")
         columns = logs.column_names(settings.columns)
         log = logs.read_log(path, columns, format=settings.format, rate_hz=settings.rate_hz)
+        if roles_of(log).is_tdoa:
+            raise ValueError(f"{path.name} holds differences (TDOA), not ranges: {_OTHER_KINDS}")
         listed = settings.anchors_file
         anchors = logs.read_anchors(listed, columns) if listed else logs.anchors_in(log)
         survey = logs.read_survey(settings.survey_file, columns) if settings.survey_file else None
