@@ -15,14 +15,17 @@ WITH_SOLUTIONS = sorted(p.stem for p in NOTEBOOKS.glob("*.ipynb") if b"<details>
 
 
 @pytest.mark.parametrize("name", WITH_SOLUTIONS)
-def test_each_solution_runs_and_prints_its_answer(name, monkeypatch, capsys):
+def test_each_solution_runs_and_prints_its_answer(name, monkeypatch, capsys, need_data):
     notebook = nbformat.read(NOTEBOOKS / f"{name}.ipynb", 4)
     prose = "\n".join(cell.source for cell in notebook.cells if cell.cell_type == "markdown")
     solutions = SOLUTION.findall(prose)
     assert len(solutions) == prose.count("<details>")
 
-    quick = importlib.import_module(f"uwbkit.experiments.{name[3:]}").QUICK
-    page, sources = Page(name, monkeypatch, **quick), [cell.source for cell in notebook.cells]
+    helper = importlib.import_module(f"uwbkit.experiments.{name[3:]}")
+    if hasattr(helper, "needed_data"):
+        need_data(*helper.needed_data(helper.Settings(**helper.QUICK)))
+    page = Page(name, monkeypatch, **helper.QUICK)
+    sources = [cell.source for cell in notebook.cells]
     set_up = next(k for k, source in enumerate(sources) if "Chapter(Settings" in source)
     notebook.cells.append(nbformat.v4.new_code_cell("\n".join(solutions)))
     page.run(*(sources[k] for k in needed_cells(notebook, len(sources))[:-1] if k > set_up))
