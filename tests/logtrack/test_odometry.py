@@ -29,6 +29,20 @@ def score(result, run, from_s=5):
     return score_track(pd.DataFrame(filled), run.truth)
 
 
+def reported_delay_s(result):
+    *_, size_s, _, word = result.report.odometry.split()
+    return float(size_s) * {"early": 1, "late": -1}[word]
+
+
+def test_reversed_odometry_retraces_the_drive(rng):
+    wheels, at_s = Odometry(*RUN.odometry.to_numpy().T), np.sort(rng.uniform(1, 100, 50))
+    there, back = wheels.at(at_s), wheels.reversed().at(-at_s)
+    turned_rad = back.heading_rad - there.heading_rad
+    np.testing.assert_allclose(turned_rad, turned_rad[0])
+    expected_m = np.diff(there.position_m) * np.exp(1j * turned_rad[0])
+    np.testing.assert_allclose(np.diff(back.position_m), expected_m, atol=1e-4)
+
+
 @pytest.mark.parametrize("is_causal", [False, True])
 def test_steady_odometry_reckons_a_circle(rng, is_causal):
     time_s, at_s = np.arange(0, 20, 0.02), rng.uniform(0.1, 19.9, 50)
@@ -74,12 +88,10 @@ def test_odometry_makes_sparse_ranges_enough_and_its_errors_are_found(seed, onli
     true_m_s = np.interp(track.time_s, run.truth.time_s[1:], speed_m_s)
     assert np.median(np.abs(np.hypot(track.vx_m_s, track.vy_m_s) - true_m_s)) < 0.05
     words = result.report.odometry.replace("%", "").replace(",", "").split()
-    bias_rad_s, percent, delay_s = (
-        float(words[words.index(x) + 1]) for x in ("bias", "scale", "stamps")
-    )
+    bias_rad_s, percent = (float(words[words.index(x) + 1]) for x in ("bias", "scale"))
     assert bias_rad_s == pytest.approx(0.02 * sign, abs=0.004)
     assert percent == pytest.approx(3, abs=1.5)
-    assert delay_s == pytest.approx(0.15 * sign, abs=0.06)
+    assert reported_delay_s(result) == pytest.approx(0.15 * sign, abs=0.06)
 
 
 @both_ways
@@ -110,7 +122,7 @@ def test_the_ellipse_holds_while_few_anchors_are_heard(kept, online):
 def test_the_smoother_finds_a_long_delay(delay_s):
     run = drive(delay_s=delay_s)
     result = tracked(run)
-    assert float(result.report.odometry.split()[-3]) == pytest.approx(delay_s, abs=0.05)
+    assert reported_delay_s(result) == pytest.approx(delay_s, abs=0.05)
     assert score(result, run).rmse_m < 1.1 * score(tracked(RUN), RUN).rmse_m
 
 
@@ -215,6 +227,23 @@ def test_the_wrong_sign_is_refused_even_if_the_ranges_give_no_fixes(need_data):
     run = datasets.load("labyrinth")
     with pytest.raises(ValueError, match="wrong sign"):
         tracked(run, run.log.sample(frac=0.1, random_state=1), odometry=FAULTS[0][0](run.odometry))
+
+
+@pytest.mark.parametrize("seed", [11, 17, 33])
+def test_a_sparse_log_does_not_begin_on_the_mirror_side(need_data, seed):
+    """In these samples, a filter that runs forwards takes half a minute to find the robot."""
+    need_data("labyrinth")
+    run = datasets.load("labyrinth")
+    log = run.log.sample(frac=0.1, random_state=seed).sort_index()
+    assert score(tracked(run, log), run, 0.2).rmse_m < 0.09
+
+
+@pytest.mark.parametrize("seed", [23, 30])
+def test_a_sparse_log_that_feet_fit_about_as_well_is_not_refused(need_data, seed):
+    need_data("labyrinth")
+    run = datasets.load("labyrinth")
+    log = run.log.sample(frac=0.1, random_state=seed).sort_index()
+    assert score(tracked(run, log, odometry=None), run).rmse_m < 0.7
 
 
 def test_odometry_is_one_tags():

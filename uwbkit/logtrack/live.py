@@ -7,7 +7,7 @@ track. Only the steps that must look ahead are missing.
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -85,11 +85,12 @@ class LiveTracker:
                 self._is_tdoa = True
                 self._set_anchors(self._anchors)
             if self._is_listed or self._has_layout(log):
-                with nullcontext() if self.is_checked else waiting("compiling, on a first run"):
+                with self._compiling():
                     self._take(self._log)
             yield from self._new_rows()
-        for tag in sorted(self._tags.values(), key=lambda tag: -len(tag.sample)):
-            self._close(tag)
+        with self._compiling():
+            for tag in sorted(self._tags.values(), key=lambda tag: -len(tag.sample)):
+                self._close(tag)
         yield from self._new_rows()
         if self.n_fixes:
             return
@@ -97,6 +98,10 @@ class LiveTracker:
             raise ValueError(f"the log has no `tag` {quoted([self._only_tag])}")
         strays = f": {quoted(self._strays)} are not among the anchors" if self._strays else ""
         raise self._refusal or ValueError(f"the log never hears enough anchors for a fix{strays}")
+
+    def _compiling(self) -> AbstractContextManager[None]:
+        """Explain a long wait. Once the first ranges are checked, nothing is left to compile."""
+        return nullcontext() if self.is_checked else waiting("compiling, on a first run")
 
     def _set_anchors(self, anchors: pd.DataFrame) -> None:
         anchors = anchors.sort_values("anchor", key=lambda ids: ids.astype(str))  # as for a file

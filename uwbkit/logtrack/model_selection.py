@@ -475,7 +475,10 @@ def check_units(sample: Sample, unit: Unit, misfit_m: float, offset_m: float) ->
 
 
 def _units(ranges: Ranges, offset_m: float, factors: list[float]) -> float | None:
-    """The likeliest scale among 1 and `factors`, or None if even that does not fit well."""
+    """The likeliest scale among 1 and `factors`, or None if the log does not decide.
+
+    It does not if even that scale fits badly, or if a reading in metres fits about as well.
+    """
     site = ranges.site
     sites = {
         factor: replace(site, position_m=site.position_m * factor, rise_m=site.rise_m * factor)
@@ -483,7 +486,10 @@ def _units(ranges: Ranges, offset_m: float, factors: list[float]) -> float | Non
     }
     hypotheses = [Hypothesis(each, prior_odds=MIX_UP_SHARE) for each in sites.values()]
     if ranges.has_moved and (ranked := rank_hypotheses(ranges, offset_m, hypotheses)):
-        factor = next((each for each in sites if sites[each] is ranked[0].hypothesis.site), 1.0)
+        factor_of = {id(scaled): factor for factor, scaled in sites.items()}
+        factor, *rivals = (factor_of.get(id(each.hypothesis.site), 1.0) for each in ranked)
+        if factor != 1 and 1 in rivals:
+            return None
         fitted, in_metres = ranked[0].calibration, 1 / max(factor, 1)
         if fitted.local_bias_m * in_metres < LEAST_TOLERANCE_M and fitted.misplaced.sum() < 1.5:
             return factor

@@ -60,6 +60,11 @@ class Odometry:
         position_m = np.cumsum(move_m * np.exp(1j * (heading_rad - turn_rad / 2)))
         return Poses(position_m, heading_rad, rates[0], rates[1], is_gap.cumsum())
 
+    def reversed(self) -> "Odometry":
+        """The same drive played backwards, on a clock whose times are the negatives of these."""
+        speed_m_s, turn_rad_s = -np.roll([self.speed_m_s[::-1], self.turn_rad_s[::-1]], 1, axis=1)
+        return Odometry(-self.time_s[::-1], speed_m_s, turn_rad_s)
+
     def at(self, time_s: np.ndarray, is_causal: bool = False) -> Poses:
         """The poses at any times. If it `is_causal`, the last row's rates go on until the next."""
         after = np.searchsorted(self.time_s, time_s, "right" if is_causal else "left")

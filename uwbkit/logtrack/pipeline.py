@@ -42,6 +42,7 @@ from uwbkit.metrics import interpolate
 from uwbkit.tracking import track_particles
 
 _START_ROUND_S = 0.5  # with odometry, more rounds add nothing to a first track but time
+_N_SETTLING = 200  # ranges, well over what a filter needs to find its heading and calibration
 _PARTICLE_SEED = 0  # the same log always gives the same track
 
 
@@ -229,11 +230,18 @@ def track_log(
 
 
 def _starting_track_m(ranges: Ranges, wheels: Odometry | None) -> np.ndarray | None:
-    """With odometry, the smoother starts from the online filter's track, since fixes may be few."""
+    """With odometry, the smoother starts from the online filter's track, since fixes may be few.
+
+    A filter that has yet to find its heading can follow a mirror image, which the smoother would
+    keep. So the first ranges are filtered backwards in time, by a filter that has settled by then.
+    """
     if not wheels:
         return None
     few = ranges.thinned(1, _START_ROUND_S)
-    found_m = follow(few, wheels).position_m
+    found_m, n = follow(few, wheels).position_m, min(_N_SETTLING, len(few) // 2)
+    early = few.select(np.arange(2 * n)[::-1])
+    backwards = follow(replace(early, time_s=-early.time_s), wheels.reversed())
+    found_m[:n] = backwards.position_m[::-1][:n]
     if not (is_found := np.isfinite(found_m[:, 0])).any():
         return first_fit(ranges).position_m
     return interpolate(ranges.time_s, few.time_s[is_found], found_m[is_found])

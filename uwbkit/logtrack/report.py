@@ -177,9 +177,11 @@ def _odometry_text(piece: Piece, solution: Solution, delay_s: float) -> str:
         return ""
     share = np.isfinite(piece.odometry.at(piece.ranges.time_s).stretch).mean()
     bias_rad_s, scale, left_s = solution.wheels[-1, 2:]
+    early_s = delay_s + left_s
     return (
         f"at {share:.0%} of the ranges: turn rate's bias {bias_rad_s:+z.4f} rad/s and scale "
-        f"{1 / (1 + scale) - 1:+z.1%}, stamps {delay_s + left_s:z.2f} s early"
+        f"{1 / (1 + scale) - 1:+z.1%}, stamps {abs(early_s):.2f} s "
+        + ("late" if early_s < 0 else "early")
     )
 
 
