@@ -3,6 +3,7 @@ import pytest
 
 from tests.anchors.test_find import PLAN_M, errors_m, links
 from tests.logtrack import room
+from tests.logtrack.robots import fly
 from uwbkit.anchors import FoundAnchors
 from uwbkit.cli import main
 
@@ -37,3 +38,9 @@ def test_a_refusal_and_a_taken_name_leave_the_files_alone(tmp_path, capsys):
     assert main(["anchors", "few.csv", "--out", "links.csv"]) == 2
     assert "can flex" in capsys.readouterr().err
     assert (tmp_path / "links.csv").read_bytes() == before
+
+
+def test_differences_are_not_taken_for_ranges_between_anchors(capsys):
+    fly(duration_s=2).log.to_csv("tdoa.csv", index=False)
+    assert main(["anchors", "tdoa.csv", "--out", "found.csv"]) == 2
+    assert "cannot be found from differences" in capsys.readouterr().err

@@ -7,6 +7,7 @@ import scipy.io
 from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
+from uwbkit.io.layouts import has_links
 from uwbkit.io.logs import read_anchors, read_log
 
 START_NS, STEP_NS, DELAY_NS = 1_700_000_000_123_456_789, 100_000_000, 7_000_000
@@ -20,7 +21,7 @@ DEFINITIONS = {
 }
 
 
-def write_bag(folder, kind="ros1", stamped=True):
+def write_bag(folder, kind="ros1", stamped=True, spare=()):
     """Five rounds on /uwb, after one in which no anchor answered, and a word on /chatter."""
     is_ros1 = kind == "ros1"
     store = get_typestore(Stores.ROS1_NOETIC if is_ros1 else Stores.LATEST)
@@ -41,7 +42,8 @@ def write_bag(folder, kind="ros1", stamped=True):
             stamp = new["builtin_interfaces/msg/Time"](*divmod(time_ns * stamped, 10**9))
             header = new["std_msgs/msg/Header"](*[0] * is_ros1, stamp, "map")
             links = [new["uwb/msg/Link"](*each) for each in zip(ids, ranges_m, strict=True)]
-            parts = stamp, header, 'a "tag", 1', links, ids, 100 * ranges_m, np.ones(2)
+            distances_cm = np.r_[100 * ranges_m, spare if k >= 0 else ()]
+            parts = stamp, header, 'a "tag", 1', links, ids, distances_cm, np.ones(2)
             message = serialize(new[rounds.msgtype](*parts), rounds.msgtype)
             writer.write(rounds, time_ns + DELAY_NS, message)
     return path
@@ -65,6 +67,20 @@ def test_arrays_are_read_with_their_ids_or_by_place_and_in_the_unit_of_their_nam
     path = write_bag(tmp_path)
     check(read_log(path, {"anchor": "ids", "range_m": "distances_cm"}, topic="uwb"))
     check(read_log(path, {"range_m": "distances_cm"}, topic="uwb"), ids=[0, 1, 2])
+
+
+def test_the_spare_places_of_an_array_are_no_anchors(tmp_path):
+    path = write_bag(tmp_path, spare=[0, -1, np.nan])
+    check(read_log(path, {"range_m": "distances_cm"}, topic="uwb"), ids=[0, 1, 2])
+
+
+def test_a_ros_2_folder_is_a_walk_for_the_search_for_anchors(tmp_path):
+    assert not has_links(write_bag(tmp_path, "MCAP"))
+
+
+def test_a_missing_bag_is_a_missing_file(tmp_path):
+    with pytest.raises(FileNotFoundError):
+        read_log(tmp_path / "none.bag")
 
 
 def test_a_tags_name_stays_text(tmp_path):

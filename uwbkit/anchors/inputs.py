@@ -66,6 +66,8 @@ def read_inputs(
     time_unit: TimeUnit | None,
 ) -> Inputs:
     """Check the tables. Anchors that no range mentions are left out."""
+    if any(roles_of(log).is_tdoa for log in logs):
+        raise ValueError("anchors cannot be found from differences (TDOA): give a log of ranges")
     per_metre = units_per_metre(unit)
     walks = [as_written(log, unit, time_unit) for log in logs if not _is_links(log)]
     links_unit = "m" if walks else unit  # beside a walk, `unit` is the walk's alone
@@ -156,8 +158,6 @@ def _typical(walk: pd.DataFrame, names: list[str]) -> float:
 
 def _pieces(walk: pd.DataFrame, site: Site, unit: Unit, time_unit: TimeUnit | None) -> list[Piece]:
     """The screened walk, with its ranges numbered by the whole site's anchors."""
-    if roles_of(walk).is_tdoa:
-        raise ValueError("anchors cannot be found from differences (TDOA): give a log of ranges")
     if roles_of(walk).is_long:
         ids = columns_of(walk, "log", [ANCHOR])[ANCHOR]
         strays = [name for name in ids.unique() if place_of(name, site.names) < 0]

@@ -156,6 +156,7 @@ def _opened(path: Path) -> Iterator[Any]:
             f"{path.name} is a ROS bag, and reading one needs uwbkit's extra 'ros': run "
             "pip install rosbags"
         ) from None
+    path.stat()  # so that a missing file gets the usual error
     try:
         # Before Iron, ROS 2 stored no definitions of messages. The standard ones are then known.
         with AnyReader([path], default_typestore=get_typestore(Stores.LATEST)) as bag:

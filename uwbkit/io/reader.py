@@ -239,7 +239,11 @@ class LogReader:
 
     def _bag(self, path: Path, topic: str | None) -> pd.DataFrame:
         header, spelling = bags.bag_table(path, topic, self._columns)
-        return schema.read_columns(header, spelling, list(spelling), [ANCHOR, OTHER, "tag"])
+        log = schema.read_columns(header, spelling, list(spelling), [ANCHOR, OTHER, "tag"])
+        if RANGE not in log or not (is_range := log[RANGE] > 0).any():
+            return log
+        # A message of fixed size pads its spare places, which are no anchors.
+        return log[log[ANCHOR].isin(log[ANCHOR][is_range].unique())]
 
     def _table_file(self, path: Path, sample: list[str]) -> pd.DataFrame:
         header = tables.read_header(path, self._expected)
