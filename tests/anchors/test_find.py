@@ -179,6 +179,18 @@ def test_rough_positions_keep_a_straight_walk_from_folding_the_layout(seed):
     np.testing.assert_allclose(found.anchors[AXES], room.CORNERS_M[:, :2], atol=0.5)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_rough_positions_stand_although_a_fold_fits_the_noise_better(seed):
+    """On the room's middle line, two corners can change places without changing any range."""
+    middle_m = room.CORNERS_M[:, 1].mean()
+
+    def to_and_fro(time_s):
+        return np.c_[3 + 2.5 * np.sin(0.4 * time_s), middle_m + 0 * time_s, 1 + 0 * time_s]
+
+    found = find_anchors(room.walk(to_and_fro, seed=seed)[0], room.anchors(), height_m=1)
+    np.testing.assert_allclose(found.anchors[AXES], room.CORNERS_M[:, :2], atol=0.5)
+
+
 @pytest.mark.parametrize("sign", [1, -1])
 def test_a_corridors_frame_is_kept(sign):
     true_m = np.c_[8.0 * np.arange(6), 2 * sign * (np.arange(6) % 2)]

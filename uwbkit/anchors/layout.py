@@ -29,6 +29,7 @@ _OFFSET_SD_M = 0.3
 _SHORT = 3.0
 # Two layouts fit alike if their losses differ by less than this plus a tenth.
 _ALIKE = 3.0
+_GROSS_TOLERANCES = 3.0  # a residual of this many tolerances is no noise
 
 _WILD_GUESS = 0.3  # of the layout's size
 _OFF_A_LINE = 0.1  # of the layout's size: a guess nearer a line cannot settle the mirror image
@@ -102,8 +103,13 @@ def best_layouts(network: Network, guess_m: np.ndarray) -> list[Layout]:
             break
         best = min(folded, key=lambda layout: layout.cost)
     if is_guessed:
-        # Many places let a folded layout fit the noise a little better.
-        return [first if fits_alike(first, best, 0.1 * len(network.ends)) else best]
+        # Many places let a folded layout fit the noise better. That is no evidence against the
+        # guesses, unless it also explains ranges that they leave grossly off.
+        n_first, n_best = (
+            np.count_nonzero(np.abs(layout.error_m) > _GROSS_TOLERANCES * network.tolerance_m)
+            for layout in (first, best)
+        )
+        return [first if fits_alike(first, best) or n_first <= n_best else best]
     return [best, *(layout for layout in layouts if fits_alike(layout, best))]
 
 
@@ -123,9 +129,9 @@ def antenna_delay_m(network: Network, guess_m: np.ndarray) -> float:
     return delay_m if 2 * found.cost + _ALIKE < best_layouts(network, guess_m)[0].cost else 0.0
 
 
-def fits_alike(layout: Layout, best: Layout, slack: float = 0.0) -> bool:
+def fits_alike(layout: Layout, best: Layout) -> bool:
     """Whether a layout's loss is about as low as the best one's, or lower."""
-    return layout.cost < 1.1 * best.cost + _ALIKE + slack
+    return layout.cost < 1.1 * best.cost + _ALIKE
 
 
 def _classical_mds(apart_m: np.ndarray) -> np.ndarray:
