@@ -6,6 +6,7 @@ import pytest
 
 from tests.logtrack import room
 from tests.logtrack.room import both_ways, track
+from uwbkit.datasets import lund
 from uwbkit.logtrack import track_log
 
 seeds = pytest.mark.parametrize("seed", range(3))
@@ -114,3 +115,10 @@ def test_the_heights_sd_allows_for_an_antenna_that_reads_long_downwards(online):
     found = track_log(log, room.anchors(box_m), online=online).track
     assert np.median(found.z_m - 1) > 0.15  # no log can show this error
     assert (np.abs(found.z_m - 1) < 1.96 * found.sd_z_m).mean() > 0.7
+
+
+def test_feet_are_refused_although_a_measured_flight_has_much_local_bias(need_data):
+    need_data("lund")
+    run = lund.load_lund("7")
+    with pytest.raises(ValueError, match="they seem to be in feet"):
+        track_log(run.log.assign(range_m=run.log.range_m / 0.3048), run.anchors)

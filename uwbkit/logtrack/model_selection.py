@@ -491,7 +491,7 @@ def _units(ranges: Ranges, offset_m: float, factors: list[float]) -> float | Non
         if factor != 1 and 1 in rivals:
             return None
         fitted, in_metres = ranked[0].calibration, 1 / max(factor, 1)
-        if fitted.local_bias_m * in_metres < LEAST_TOLERANCE_M and fitted.misplaced.sum() < 1.5:
+        if fitted.local_bias_m * in_metres < NOTABLE_M and fitted.misplaced.sum() < 1.5:
             return factor
     return None
 
