@@ -134,7 +134,7 @@ def _first_path() -> list[str]:
         f"{printed_cm[0]:.0f} to {printed_cm[-1]:.0f} cm as printed, by channel model and with its "
         "delay left in; "
         f"{cm['entropy']} cm corrected",
-        f"{cm[rival]} cm, {LOOKS[rival]['label']}",
+        f"{cm[rival]} cm with a {_threshold(rival)}",
         f"{cm['auto-no-pulse']} cm with `auto`: "
         f"{_outcome(_ends(found['auto-no-pulse']), _ends(found[rival]))}. "
         f"{cm['auto']} cm if given the pulse's shape",
@@ -148,7 +148,7 @@ def _measured_first_path(links: Notebook) -> list[str]:
         "Mean absolute range error from repeated frames, measured apartment",
         f"{found['entropy-printed']['mae_m']} m as printed, {found['entropy']['mae_m']} m "
         f"corrected; the chip has {found['chip']['mae_m']} m",
-        f"{found[rival]['mae_m']} m, {LOOKS[rival]['label']}, tuned on the other links",
+        f"{found[rival]['mae_m']} m with a {_threshold(rival)}, tuned on the other links",
         f"{found['auto']['mae_m']} m with `auto`: "
         f"{_outcome(_ends(found['auto']), _ends(found[rival]))}",
     ]
@@ -175,7 +175,7 @@ def _scatter() -> list[str]:
         ("clipped filter", "Kalman on ranges", "unbiased + Kalman"), key=lambda name: mean[name]
     )
     return [
-        "Mean tracking error at Zeng's mildest scatter (alpha 1.5); all learn from one survey",
+        "Mean tracking error at Zeng's mildest scatter (alpha 1.5), with equal training data",
         f"{mean['SVRM + printed game'][0]} m as printed, "
         f"{mean['SVRM + corrected game'][0]} m corrected",
         f"{mean[rival][0]} m, {rival}, tuned",
@@ -220,6 +220,10 @@ def _outdoors() -> list[str]:
         f"{', '.join(theirs)}: Kalman filters, given the height and tuned on each run's truth",
         f"{'. '.join(ours)}. Given the height, and not tuned to a run, but developed on these runs",
     ]
+
+
+def _threshold(name: str) -> str:
+    return LOOKS[name]["label"].replace(", ", " on the ")
 
 
 def _least(found: dict[str, Row], names: Iterable[str], column: str) -> str:

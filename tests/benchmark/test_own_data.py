@@ -286,6 +286,13 @@ def test_a_list_gives_logs_their_labels_and_groups(rng):
     assert "channel" in read_labelled(moved)[0]
 
 
+def test_listed_tables_keep_their_own_groups(rng):
+    for day in "ab":
+        as_table(made_up_captures(rng, n=2)).assign(group=["hall", "lab"]).to_csv(f"{day}.csv")
+    Path("days.csv").write_text("file,nlos\na.csv,0\nb.csv,1")
+    assert read_labelled(Path("days.csv"))[0].group.tolist() == ["hall", "lab"] * 2
+
+
 def test_a_window_too_short_for_a_guard_is_refused(rng):
     table = as_table(made_up_captures(rng, 8, 100, 20)).assign(group=range(8), true_range_m=3.0)
     with pytest.raises(ValueError, match="save longer CIRs"):

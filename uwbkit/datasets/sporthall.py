@@ -13,6 +13,8 @@ RUNS = {
 
 def load_sporthall(name: str) -> tuple[pd.DataFrame, pd.DataFrame]:
     """One of `RUNS`, and the anchors as the set's ReadMe gives them."""
+    if name not in RUNS:
+        raise ValueError(f"no run is named {name!r}: choose from {', '.join(RUNS)}")
     log = read_log(folder("sporthall") / "exp_data" / "Sporthall_data_Ranges" / RUNS[name])
     corners = {"anchor": list("0123"), "x_m": [0, 20, 20, 0], "y_m": [0, 0, 40, 40], "z_m": 1.2}
     return log, pd.DataFrame(corners)

@@ -81,7 +81,7 @@ def _names_a_file(header: Header, files: str, columns: Columns) -> bool:
 def _listed_captures(
     header: Header, files: str, columns: Columns, lead_taps: int | None
 ) -> tuple[Captures, list[Path]]:
-    """A row describes every capture of its file. By default, each file is a group."""
+    """A row describes every capture of its file. A file that has no groups is one group."""
     rows = read_link_rows(header, columns, text=[files]).drop(columns=RANGE, errors="ignore")
     for problem, is_bad in (
         ("has an empty cell", rows.isna().any(axis=1)),
@@ -93,7 +93,8 @@ def _listed_captures(
     for path, row in zip(paths, rows.to_dict("records"), strict=True):
         captures, name = read_cirs(path, columns=columns, lead_taps=lead_taps), row.pop(files)
         about: dict = {"is_nlos" if key == LABEL else key: value for key, value in row.items()}
-        about.setdefault(GROUP, name)
+        if captures.group is None:  # a file's own groups may also occur in other files
+            about.setdefault(GROUP, name)
         repeated: dict = {key: np.full(len(captures), value) for key, value in about.items()}
         parts.append(replace(captures, **repeated))
     try:
