@@ -120,6 +120,14 @@ def test_a_file_a_stream_and_single_updates_give_one_track():
         np.testing.assert_allclose(np.array(found_m)[-len(expected_m) :], expected_m, atol=1e-6)
 
 
+def test_a_stream_of_differences_named_as_ranges_is_refused():
+    run = fly(duration_s=6)
+    log = run.log.rename(columns={"difference_m": "range_m"}).astype({"anchor": str})
+    log.attrs = {"is_live": True, "is_clockless": False}
+    with pytest.raises(ValueError, match=r"TDOA.*difference_m"):
+        list(LiveTracker(run.anchors, pytest.fail).follow([log[:7], log[7:]]))
+
+
 def test_swapped_ids_are_exchanged():
     run = fly(duration_s=15)
     result = track_log(run.log, run.anchors.replace({"anchor": {1: 6, 6: 1}}))

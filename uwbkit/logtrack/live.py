@@ -67,6 +67,7 @@ class LiveTracker:
         self._unit, self._time_unit, self._is_listed = unit, time_unit, anchors is not None
         self._tags: dict[str, _Tag] = {}  # the longest silent first
         self._rows: list[tuple[Any, str, Fix]] = []
+        self._first_m: list[float] = []  # as written, while a tag's sample has lost the negatives
         self._places: list[str] | None = None
         self._refusal: ValueError | None = None
         self._clock: Clock | None = None
@@ -142,7 +143,9 @@ class LiveTracker:
         self._n_ranges += int(wanted.sum())
         self._dropped[INCOMPLETE] += int((wanted & ~keep).sum())
         row, per_metre = table.row[keep], units_per_metre(self._unit)
-        range_m = screening.usable_m(table.range_m[keep] / per_metre, self._dropped, self._is_tdoa)
+        written_m = table.range_m[keep] / per_metre
+        self._first_m += written_m[: _N_CHECKED - len(self._first_m)].tolist()
+        range_m = screening.usable_m(written_m, self._dropped, self._is_tdoa)
         ends = np.diff(log.index[row], append=0).astype(bool) & log.attrs.get("is_round", is_wide)
         measured = stamp_s[keep], table.anchor[keep], range_m, table.nlos[row]
         fields = [each.tolist() for each in (*measured, table.stamps.array[row], ends)]
@@ -203,7 +206,9 @@ class LiveTracker:
             )
 
     def _check(self, sample: list[LiveRange]) -> None:
-        """Refuse wrong units, hidden tags and swapped ids. Of the rest, so few ranges only warn."""
+        """Refuse differences, wrong units, hidden tags and swapped ids. Other faults only warn."""
+        if not self._is_tdoa:
+            screening.refuse_differences(np.array(self._first_m))
         is_clockless, first, last = self._log.attrs["is_clockless"], sample[0], sample[-1]
         if is_clockless and len(sample) == _N_CHECKED > _FASTEST_HZ * (last.stamp - first.stamp):
             self._warn(

@@ -154,7 +154,7 @@ def screen_log(
     dropped[INCOMPLETE] = int((~whole).sum())
     rows = _without_copies(rows[whole], dropped)
     if not site.is_tdoa:
-        _refuse_differences(rows)
+        refuse_differences(rows.range_m.to_numpy())
     rows["range_m"] = usable_m(rows.range_m.to_numpy(), dropped, site.is_tdoa)
     if rows.range_m.isna().all():
         causes = ", ".join(f"{count} {reason}" for reason, count in dropped.items() if count)
@@ -283,11 +283,11 @@ def _without_copies(rows: pd.DataFrame, dropped: Counter[str]) -> pd.DataFrame:
     return rows[~is_copy].copy()
 
 
-def _refuse_differences(rows: pd.DataFrame) -> None:
+def refuse_differences(range_m: np.ndarray) -> None:
     """Refuse TDOA logs, which hold many distinct negative values. An error code is only one."""
-    negative_m = rows.range_m[rows.range_m < -0.5]
-    if len(negative_m) > len(rows) / 8 and negative_m.nunique() > 5:
-        raise tdoa_error(f"{len(negative_m) / len(rows):.0%} of the values are negative")
+    negative_m = range_m[range_m < -0.5]
+    if len(negative_m) > len(range_m) / 8 and len(np.unique(negative_m)) > 5:
+        raise tdoa_error(f"{len(negative_m) / len(range_m):.0%} of the values are negative")
 
 
 def tdoa_error(sign: str) -> NotRangesError:
