@@ -1,6 +1,6 @@
 """Zeng's learned map from ranges to position: one SVR for each coordinate, bagged or not.
 
-With the kernel matrix K and the targets y, an SVR's coefficients c solve its dual (eq. 4 and 5):
+With the kernel matrix K and the targets y, an SVR's coefficients c solve its dual (eq. 4 and 5)::
 
     minimise  c'Kc / 2 - y'c + epsilon sum |c_j|   subject to  sum c_j = 0  and  |c_j| <= C.
 
