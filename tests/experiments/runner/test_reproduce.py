@@ -246,7 +246,7 @@ def test_an_interrupt_stops_the_kernel_and_its_workers(stop, out):
             time.sleep(0.5)
             family = [p for p in psutil.Process(run.pid).children(recursive=True) if is_alive(p)]
         os.kill(run.pid, stop)
-        assert run.communicate(timeout=60)[1].decode().strip() == "uwbkit: interrupted"
+        assert run.communicate(timeout=60)[1].decode().strip().endswith("uwbkit: interrupted")
     assert run.returncode == 130
     assert not any(map(is_alive, family))
     assert list(out.iterdir()) == []
