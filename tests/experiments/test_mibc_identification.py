@@ -8,7 +8,7 @@ from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
 from tests.experiments.page import Page
 from uwbkit import channel, datasets
-from uwbkit.experiments.claims import judge, load_claims
+from uwbkit.experiments.claims import judge, load_claims, variant_of
 from uwbkit.experiments.mibc_identification import QUICK, Settings, stacked
 from uwbkit.experiments.runner.plan import Request, plan_one
 from uwbkit.features import cir_features
@@ -244,7 +244,8 @@ def test_every_claim_gets_the_evidence_that_its_measure_describes(page):
     sizes, subsets = page.sizes_by_folds, page.subsets
     found = {claim: estimate.value for claim, estimate in page.evidence.items()}
 
-    assert set(found) == {claim.id for claim in load_claims("04_*")}
+    claims = load_claims("04_*")
+    assert set(found) == {c.id for c in claims} | {variant_of(c.id) for c in claims if c.variant}
     mean = ratios.groupby(["n_nlos", "method"])["auc"].mean()
     assert found["mibc-rare-lssvm"] == pytest.approx(mean[15, "MIBC"] - mean[15, "LS-SVM"])
     assert found["mibc-balanced-svdd"] == pytest.approx(mean[150, "MIBC"] - mean[150, "SVDD"])
