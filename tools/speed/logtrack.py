@@ -129,7 +129,7 @@ def _against_gtsam(run: Run) -> list[Comparison]:
             ours=partial(_smoother, run),
             baseline=solver(run, start_m, _NOISE_M, _PROCESS_NOISE),
             agree=_agree,
-            target=2.0,
+            target=3.0,
         )
     ]
 

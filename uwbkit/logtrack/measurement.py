@@ -75,14 +75,15 @@ def predict_measurement(
     For a difference, the same follows for the second anchor.
     """
     distance_m = range_and_gradient(d, position_m, anchor_m, a, gradient)
-    if is_difference(d, anchor_m):
-        squared_m2 = anchor_m[a, -1] + 1e-12
-        for i in range(d):
-            squared_m2 += (position_m[i] - anchor_m[a, d + 1 + i]) ** 2
-        for i in range(d):
-            gradient[i] -= (position_m[i] - anchor_m[a, d + 1 + i]) / np.sqrt(squared_m2)
-        distance_m -= np.sqrt(squared_m2)
-    return distance_m
+    # For a range these loops are empty. Inside an `if` they would make numba count references to
+    # the arrays at every call, which makes it four times slower.
+    n_other, squared_m2 = d * is_difference(d, anchor_m), anchor_m[a, -1] + 1e-12
+    for i in range(n_other):
+        squared_m2 += (position_m[i] - anchor_m[a, d + 1 + i]) ** 2
+    other_m = np.sqrt(squared_m2) if n_other else 0.0
+    for i in range(n_other):
+        gradient[i] -= (position_m[i] - anchor_m[a, d + 1 + i]) / other_m
+    return distance_m - other_m
 
 
 @compiled
