@@ -278,7 +278,7 @@ def _smooth(
     is_fresh, now, cross = np.empty(n, np.bool_), np.zeros((1, m + 1, m)), np.empty(m)
     for k in range(n):
         step = transition(time_s[k] - time_s[max(k - 1, 0)], decay_hz)
-        if steps is not None:
+        if steps is not None and steps[k].lapse_s > 0:  # the ranges of a round may share a time
             drive(d, m, now[0], process_noise[k], steps[k], slope[k])
         propagate(d, m, now, 0, process_noise[k], step)
         is_fresh[k] = k == 0 or not now[0, 1, 0] < 100 * start[0, 0]
@@ -338,6 +338,6 @@ def _smooth(
         for i in range(d):
             for j in range(m):
                 later[1 + d + i, j] = f_pv * later[1 + i, j] + f_vv * later[1 + d + i, j]
-        if steps is not None:
+        if steps is not None and steps[k].lapse_s > 0:
             _apply_slope_back(d, later, slope[k])
             _apply_slope_back(d, later[1:].T, slope[k])
