@@ -133,10 +133,10 @@ def _apply_slope(d: int, m: int, matrix: np.ndarray, slope: np.ndarray) -> None:
         matrix[i, 2 * d + 1] += c_y
 
 
-@compiled
-def _apply_slope_back(d: int, matrix: np.ndarray, slope: np.ndarray) -> None:
+@inlined
+def _apply_slope_back(d: int, n_rows: int, matrix: np.ndarray, slope: np.ndarray) -> None:
     """M <- M F, for the F of `drive`."""
-    for i in range(len(matrix)):
+    for i in range(n_rows):
         p_x, p_y, c_x, c_y = matrix[i, 0], matrix[i, 1], matrix[i, 2 * d], matrix[i, 2 * d + 1]
         for j in range(N_WHEEL):
             of_p = slope[0, j] * p_x + slope[1, j] * p_y
@@ -339,5 +339,5 @@ def _smooth(
             for j in range(m):
                 later[1 + d + i, j] = f_pv * later[1 + i, j] + f_vv * later[1 + d + i, j]
         if steps is not None and steps[k].lapse_s > 0:
-            _apply_slope_back(d, later, slope[k])
-            _apply_slope_back(d, later[1:].T, slope[k])
+            _apply_slope_back(d, m + 1, later, slope[k])
+            _apply_slope_back(d, m, later[1:].T, slope[k])
