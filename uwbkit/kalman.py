@@ -85,6 +85,7 @@ def drive(d: int, m: int, belief: np.ndarray, q: float, step: Any, slope: np.nda
         p <- p + c exp(i turn / 2) (move - delay * change of velocity)
         c <- c exp(i turn)
 
+    The wheels' states follow the velocity: c (x and y), the turn's bias and scale, and the delay.
     The vector c points ahead, and its length is the speed's scale. Both lines are linear in c, so
     a filter can start from c = 0, and needs no guess of the heading. `slope` (4, N_WHEEL) receives
     the rows of F - I for p and c, in the columns of the wheels' states.

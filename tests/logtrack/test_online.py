@@ -100,3 +100,22 @@ def test_it_learns_the_noise_and_picks_a_process_noise_to_suit():
         assert tracker.noise_m.mean() == pytest.approx(0.03, rel=0.3 if speed < 1 else 0.7)
         found.append(tracker.process_noise)
     assert online_kernel.PROCESS_NOISES[0] <= found[0] < found[1] / 100
+
+
+def test_an_anchor_that_is_not_yet_heard_keeps_its_surveyed_offset(rng):
+    true_m = rng.uniform(1, 8, 800)
+    survey = pd.DataFrame({"anchor": room.NAMES * 200, "true_range_m": true_m})
+    survey["range_m"] = rng.normal(true_m + 0.5 * (survey.anchor == "D"), 0.05)
+    tracker = OnlineTracker(room.anchors(), height_m=1.0, survey=survey)
+    log = room.walk()[0].query("anchor != 'D'")
+    tracker.update_many(log.time_s, log.anchor, log.range_m)
+    np.testing.assert_allclose(tracker.calibration.offset_m, [0, 0, 0, 0.5], atol=0.05)
+
+
+def test_odometry_lends_no_credit_to_random_nlos_probabilities(rng):
+    log = room.walk(room.resting, duration_s=20)[0]
+    tracker = OnlineTracker(room.anchors(), height_m=1.0, odometry=True)
+    for row in log.itertuples():
+        tracker.update(row.time_s, row.anchor, row.range_m, rng.uniform(0.3, 0.9))
+        tracker.update_odometry(row.time_s, 0.0, 0.0)
+    assert not tracker._rows[: tracker._n_rows, online_kernel.NLOS].any()

@@ -213,7 +213,7 @@ def _fit(
         # rotation would let the layout grow at no cost.
         pin = np.zeros((len(blank.mean) + 1, 3 * start_m.shape[1] - 3))
         pin[measurement.moves_of(*start_m.shape)] = rigid_motions(start_m) / _PINNED_M
-        blank = replace(blank, evidence=fitted.evidence + pin @ pin.T)
+        blank = replace(blank, extra_normal=fitted.extra_normal + pin @ pin.T)
         solutions, fitted = smooth_log(pieces, blank, [], {})
         walks_m += [solution.position_m for solution in solutions]
         errors_m += [solution.residual_m for solution in solutions]
@@ -270,7 +270,7 @@ def _unfixed(cause: str, given: Inputs) -> ValueError:
 def fit_links(links: Links, now: Calibration, scatter_m: float) -> tuple[Calibration, np.ndarray]:
     """Fit the terms to the links alone, by robust Gauss-Newton. Returns that and the residuals.
 
-    The calibration keeps the links' normal equations as its `evidence`, so that a later fit to a
+    The calibration keeps the links' normal equations as `extra_normal`, so that a later fit to a
     walk includes them. `scatter_m` is a generous first value for the residuals' sd.
     """
     # Links that come with a walk may have been measured by tape. So they do not share the radios'
@@ -282,7 +282,9 @@ def fit_links(links: Links, now: Calibration, scatter_m: float) -> tuple[Calibra
         rows = np.c_[design, error_m + design @ now.mean]
         normal = rows.T @ (precision[:, None] * rows)
         posterior = mixture_posterior(normal[:-1, :-1], normal[:-1, -1], now.prior, 100)
-        now = replace(now, mean=posterior.mean, covariance=posterior.covariance, evidence=normal)
+        now = replace(
+            now, mean=posterior.mean, covariance=posterior.covariance, extra_normal=normal
+        )
         redundancy = np.maximum(
             1 - precision * ((design @ now.covariance) * design).sum(axis=1), 0.02
         )

@@ -14,7 +14,8 @@ distinct times and W for windows. These terms are used throughout:
 - A round is one range from each anchor that the tag asks in turn.
 - A link is what one measurement is made on: an anchor, or for differences (TDOA) a pair of them.
 - A piece is one tag's part of the log between two restarts of its clock.
-- A fix is a position computed from a few rounds alone, with no motion model.
+- A fix is a position computed from a few rounds alone, with no motion model. The class `Fix`,
+  however, holds the online filter's estimate.
 - A surprise is a residual divided by its standard deviation (sd).
 - A term is one parameter of the range model, such as an anchor's offset.
 - Local bias is the part of a range's error that repeats whenever the tag returns to a place.

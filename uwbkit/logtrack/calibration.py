@@ -70,6 +70,7 @@ def calibrate(
         surprise = error_m / np.sqrt(variance_m2 * redundancy)
         # A skewed loss lowers the local bias, so a skew that has been found is kept under review.
         skew = _skew_of(surprise) if local_bias_m > _WALLS_M or skew > 1 else 1.0
+        # A long bin's surprise is multiplied by the skew, and a short one's divided by it.
         precision = cauchy_weight(skewed(surprise / skew, skew**2)) / variance_m2
         precision = np.minimum(precision / MEAN_WEIGHT, 1 / variance_m2)
         normal, coupling, cell_information = _normal_equations(
@@ -82,7 +83,7 @@ def calibrate(
         response = cell_m2 @ coupling
         normal -= coupling.reshape(-1, len(normal)).T @ response.reshape(-1, len(normal))
         normal /= n_copies
-        own, normal = normal[:-1, :-1], normal + now.evidence
+        own, normal = normal[:-1, :-1], normal + now.extra_normal
         n_sweeps = max(n_draws // (4 if steps_left else 1) // len(now.prior.kind), 10)
         posterior = mixture_posterior(normal[:-1, :-1], normal[:-1, -1], now.prior, n_sweeps)
         # A bin's remaining degrees of freedom: one minus its leverage on its cell's position.

@@ -19,7 +19,7 @@ SKEW = 2.0
 # differences is even, and narrower by this factor.
 TDOA_NARROWING = 2.0
 OUTLIER_SD = 5.0  # a range this far from its prediction is counted as rejected
-IGNORED_SD = 12.0  # the loss is flat from here on, so a wild range leaves no trace
+IGNORED_SD = 12.0  # `weight` is zero from here on, so a wild range leaves no trace
 # The sd of a Gaussian over its median absolute deviation.
 MAD_TO_SD = 1.4826
 

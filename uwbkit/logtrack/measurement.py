@@ -42,7 +42,8 @@ from uwbkit.geometry import range_and_gradient
 _Metres: TypeAlias = Any  # one length or an array of them
 
 # The places of the common terms in the vector. Each anchor's N_OWN terms follow (its offset, and
-# its move in x, y and z), and then each tag's offset.
+# its move in x, y and z), and then each tag's offset. In 2-D, RISE and LIFT correct the anchors'
+# height h above the tag: its square gains 2 h RISE + LIFT.
 OFFSET, SCALE, FADE, DELAY, RISE, LIFT, N_COMMON = range(7)
 N_OWN = 4
 # How many terms one range depends on.

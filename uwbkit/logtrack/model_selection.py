@@ -106,6 +106,7 @@ def fault_bound_m(ranges: Ranges, fitted: Calibration, misfit_m: float) -> float
 
     It is the largest of three signs: the spread of the anchors' offsets, their moves, and the
     residuals beyond the noise. While it is small, the costly search for blunders is skipped.
+    The factors are empirical.
     """
     moved_m = max(1.5 * np.abs(fitted.move_m).max(), _GROSS_M * min(fitted.misplaced.sum(), 0.9))
     left_m2 = max(4 * misfit_m**2, 9 * fitted.local_bias_m**2) - 16 * ranges.jitter_m**2

@@ -444,7 +444,7 @@ class OnlineTracker:
         part = calibrate(
             bins, before.of_anchors(anchors), n_steps=2, n_draws=2000, n_copies=n_copies
         )
-        self._adopt(part.embedded_in(self.site, anchors))
+        self._adopt(part.embedded_in(self._start, anchors))
         if len(anchors) <= self.site.n_needed + _MOST_SPARE + ranges.is_afar:
             self._look_for_blunder(ranges, rows)
 

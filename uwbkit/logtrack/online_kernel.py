@@ -119,7 +119,7 @@ def take_one(
     rows[k, TIME], rows[k, RANGE], anchor[k] = time_s, range_m if is_usable else np.nan, a
     rows[k, RESIDUAL] = rows[k, SURPRISE] = np.nan
     # Calibrate the range.
-    if not _nlos_is_correlated(status, link, nlos):
+    if a < 0 or not _nlos_is_correlated(status, link, nlos):
         nlos = 0.0
     if nlos > 0:
         # A classifier's output flickers, so its log odds are smoothed exponentially.

@@ -124,7 +124,8 @@ def track_log(
         since the row before, and a turn is positive anticlockwise. The track then has
         ``heading_rad``, and a row at each time of either table.
     online
-        Use only the past at each time, through `OnlineTracker`.
+        Filter causally, through `OnlineTracker`. The checks of units, ids, side and odometry, and
+        the starting offset, still use the whole log.
     theta
         With `online`, the caution of Zeng's game filter. Zero is Kalman's filter.
 

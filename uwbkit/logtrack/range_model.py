@@ -125,7 +125,7 @@ class Calibration:
     - `misplaced` (A,) is the probability that each anchor is misplaced.
     - `local_bias_m` is the sd of the local bias.
     - `log_evidence` is the log marginal likelihood of the last fit, by which hypotheses are ranked.
-    - `evidence` holds normal equations from other measurements, such as ranges between anchors.
+    - `extra_normal` holds normal equations from other measurements, such as ranges between anchors.
       Every fit adds them to its own.
     - `hidden_m` is the sd of the position error from faults that leave no residual.
     - `has_rivals` says that a quite different set-up fits about as well.
@@ -139,7 +139,7 @@ class Calibration:
     misplaced: np.ndarray
     local_bias_m: float = USUAL_LOCAL_BIAS_M
     log_evidence: float = 0.0
-    evidence: np.ndarray | float = 0.0
+    extra_normal: np.ndarray | float = 0.0
     hidden_m: float = USUAL_LOCAL_BIAS_M
     has_rivals: bool = False
     skew: float = 1.0
@@ -202,10 +202,13 @@ class Calibration:
             misplaced=self.misplaced[anchors],
         )
 
-    def embedded_in(self, site: Site, anchors: np.ndarray) -> "Calibration":
-        """The reverse of `of_anchors`: these are `anchors` of a `site` with uncalibrated others."""
-        blank = uncalibrated(site)
+    def embedded_in(self, whole: "Calibration", anchors: np.ndarray) -> "Calibration":
+        """The reverse of `of_anchors`: these are `anchors` of `whole`, which gives the others."""
+        blank = uncalibrated(whole.listed, whole.n_tags)
         kept = blank._terms_of(anchors)
+        others = np.setdiff1d(np.arange(len(blank.mean)), kept)
+        block = np.ix_(others, others)
+        blank.mean[others], blank.covariance[block] = whole.mean[others], whole.covariance[block]
         blank.mean[kept], blank.covariance[np.ix_(kept, kept)] = self.mean, self.covariance
         blank.misplaced[anchors] = self.misplaced
         return replace(
