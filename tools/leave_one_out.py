@@ -16,7 +16,9 @@ import numpy as np
 import pandas as pd
 
 from uwbkit import datasets
-from uwbkit.logtrack import online, range_model, smoother
+from uwbkit.logtrack import online
+from uwbkit.logtrack.model import range_model
+from uwbkit.logtrack.solve import smoother
 from uwbkit.metrics import rmse
 from uwbkit.recordings import Run
 from uwbkit.tasks.track_measured import TrackMeasured

@@ -9,7 +9,7 @@ from tests.logtrack import room
 from uwbkit.experiments.user_input import Refusal
 from uwbkit.io.logs import read_anchors, read_log, read_survey
 from uwbkit.logtrack import track_log
-from uwbkit.logtrack.loss import SKEW, skewed, weight
+from uwbkit.logtrack.model.loss import SKEW, skewed, weight
 from uwbkit.resources import DATA, NOTEBOOKS
 
 SET_UP, CALL = "chapter = Chapter(", "print(result.report)"

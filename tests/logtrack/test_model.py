@@ -8,11 +8,12 @@ import pytest
 from scipy import special, stats
 
 from tests.logtrack import room
-from uwbkit.logtrack import loss, measurement, mixture_prior, uncertainty
-from uwbkit.logtrack.binned_ranges import BinnedRanges, bin_survey
-from uwbkit.logtrack.range_model import uncalibrated
-from uwbkit.logtrack.ranges import Ranges
-from uwbkit.logtrack.site import read_site
+from uwbkit.logtrack.inputs.ranges import Ranges
+from uwbkit.logtrack.inputs.site import read_site
+from uwbkit.logtrack.model import loss, measurement, mixture_prior
+from uwbkit.logtrack.model.binned_ranges import BinnedRanges, bin_survey
+from uwbkit.logtrack.model.range_model import uncalibrated
+from uwbkit.logtrack.solve import uncertainty
 
 
 def predicted_m(calibration, place_m, anchor, tag=0, nlos=0.0):

@@ -10,7 +10,7 @@ from tests.logtrack.robots import CORNERS_M, drive, with_fault
 from tests.logtrack.room import both_ways
 from uwbkit import datasets, kalman
 from uwbkit.logtrack import OnlineTracker, score_track, track_log
-from uwbkit.logtrack.odometry import Odometry
+from uwbkit.logtrack.inputs.odometry import Odometry
 from uwbkit.metrics import distance_m, interpolate
 
 RUN = drive()

@@ -4,8 +4,8 @@ import pytest
 
 from tests.logtrack import room
 from uwbkit.logtrack import OnlineTracker, online, online_kernel, track_log
-from uwbkit.logtrack.binned_ranges import BinnedRanges
-from uwbkit.logtrack.range_model import USUAL_LOCAL_BIAS_M
+from uwbkit.logtrack.model.binned_ranges import BinnedRanges
+from uwbkit.logtrack.model.range_model import USUAL_LOCAL_BIAS_M
 from uwbkit.simulate.scenes import EXAMPLE, simulate_run
 from uwbkit.tracking import game_gain
 

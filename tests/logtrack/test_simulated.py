@@ -10,7 +10,8 @@ from scipy.integrate import cumulative_trapezoid
 from scipy.signal import lfilter
 
 from tests.logtrack import room
-from uwbkit.logtrack import smoother, track_log
+from uwbkit.logtrack import track_log
+from uwbkit.logtrack.solve import smoother
 from uwbkit.resources import DATA
 from uwbkit.simulate import scatter
 from uwbkit.simulate.scenes import Scene, simulate_run, write_example

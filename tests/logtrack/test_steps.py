@@ -5,9 +5,9 @@ import pytest
 
 from tests.logtrack import room
 from tests.logtrack.test_blunders import ARRAY_M, afar
-from uwbkit.logtrack.ranges import Ranges
-from uwbkit.logtrack.site import read_site
-from uwbkit.logtrack.steps import Step, find_blockages, find_jumps
+from uwbkit.logtrack.inputs.ranges import Ranges
+from uwbkit.logtrack.inputs.site import read_site
+from uwbkit.logtrack.solve.steps import Step, find_blockages, find_jumps
 
 both_views = pytest.mark.parametrize(
     ("path", "position_m"), [(room.circling, room.CORNERS_M), (afar, ARRAY_M)], ids=["room", "afar"]

@@ -8,8 +8,8 @@ from tests.logtrack.robots import AXES, BOX_M, CORNERS_M, fly
 from tests.logtrack.room import both_ways
 from uwbkit import datasets
 from uwbkit.logtrack import OnlineTracker, track_log
+from uwbkit.logtrack.inputs.site import read_site
 from uwbkit.logtrack.live import LiveTracker
-from uwbkit.logtrack.site import read_site
 from uwbkit.metrics import distance_m, interpolate, rmse
 from uwbkit.plots.logs import plot_result
 from uwbkit.positioning import position_bound_m

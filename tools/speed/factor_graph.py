@@ -6,7 +6,7 @@ import gtsam
 import numpy as np
 from scipy import constants, ndimage
 
-from uwbkit.logtrack.loss import CAUCHY_WIDTH
+from uwbkit.logtrack.model.loss import CAUCHY_WIDTH
 from uwbkit.metrics import interpolate
 from uwbkit.recordings import Run
 

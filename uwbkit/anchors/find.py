@@ -15,18 +15,18 @@ from scipy.sparse import csgraph
 from uwbkit.anchors import layout
 from uwbkit.anchors.inputs import Inputs, Links, read_inputs
 from uwbkit.anchors.layout import Layout, Network, aligned, rigid_motions
-from uwbkit.logtrack import measurement
-from uwbkit.logtrack import range_model as model
-from uwbkit.logtrack.calibration import local_bias_of
-from uwbkit.logtrack.clock import TimeUnit
-from uwbkit.logtrack.fixes import windows
-from uwbkit.logtrack.loss import cauchy_weight, robust_sd
-from uwbkit.logtrack.mixture_prior import Prior, mixture_posterior
-from uwbkit.logtrack.offline import smooth_log
-from uwbkit.logtrack.range_model import USUAL_LOCAL_BIAS_M, Calibration, uncalibrated
-from uwbkit.logtrack.screening import Unit
-from uwbkit.logtrack.site import SD_COLUMNS
-from uwbkit.logtrack.tables import quoted
+from uwbkit.logtrack.inputs.clock import TimeUnit
+from uwbkit.logtrack.inputs.screening import Unit
+from uwbkit.logtrack.inputs.site import SD_COLUMNS
+from uwbkit.logtrack.inputs.tables import quoted
+from uwbkit.logtrack.model import measurement
+from uwbkit.logtrack.model import range_model as model
+from uwbkit.logtrack.model.loss import cauchy_weight, robust_sd
+from uwbkit.logtrack.model.mixture_prior import Prior, mixture_posterior
+from uwbkit.logtrack.model.range_model import USUAL_LOCAL_BIAS_M, Calibration, uncalibrated
+from uwbkit.logtrack.solve.calibration import local_bias_of
+from uwbkit.logtrack.solve.fixes import windows
+from uwbkit.logtrack.solve.offline import smooth_log
 
 _PLACES, _PLACES_AN_ANCHOR = 100, 5  # of a walk, for the start
 _PINNED_M = 0.01

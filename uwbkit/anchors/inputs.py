@@ -9,11 +9,18 @@ import pandas as pd
 
 from uwbkit.io.schema import ANCHOR, LINK_COLUMNS, RANGE, as_written, roles_of
 from uwbkit.io.tables import name_key
-from uwbkit.logtrack.clock import TimeUnit
-from uwbkit.logtrack.ranges import LONGEST_RANGE_M
-from uwbkit.logtrack.screening import Piece, Unit, screen_log, units_per_metre
-from uwbkit.logtrack.site import MAX_ANCHORS, Site, flatness, read_site
-from uwbkit.logtrack.tables import anchor_id, anchor_indices, columns_of, numbers, place_of, quoted
+from uwbkit.logtrack.inputs.clock import TimeUnit
+from uwbkit.logtrack.inputs.ranges import LONGEST_RANGE_M
+from uwbkit.logtrack.inputs.screening import Piece, Unit, screen_log, units_per_metre
+from uwbkit.logtrack.inputs.site import MAX_ANCHORS, Site, flatness, read_site
+from uwbkit.logtrack.inputs.tables import (
+    anchor_id,
+    anchor_indices,
+    columns_of,
+    numbers,
+    place_of,
+    quoted,
+)
 
 _STRAY = 0.01  # of the busiest anchor's count: a rarer id in a walk was garbled
 

@@ -18,10 +18,10 @@ from scipy import sparse
 from scipy.sparse import csgraph
 from scipy.sparse.linalg import spsolve
 
-from uwbkit.logtrack.loss import CAUCHY_WIDTH, cauchy_weight, loss
-from uwbkit.logtrack.measurement import predict_measurements
-from uwbkit.logtrack.site import flatness
-from uwbkit.logtrack.tables import quoted
+from uwbkit.logtrack.inputs.site import flatness
+from uwbkit.logtrack.inputs.tables import quoted
+from uwbkit.logtrack.model.loss import CAUCHY_WIDTH, cauchy_weight, loss
+from uwbkit.logtrack.model.measurement import predict_measurements
 
 _N_STARTS, _N_WIDTHS, _MOST_STEPS = 10, 6, 8
 _OFFSET_SD_M = 0.3

@@ -26,9 +26,9 @@ from uwbkit.io.reader import check_format
 from uwbkit.io.schema import roles_of
 from uwbkit.io.tables import open_text
 from uwbkit.logtrack import TrackResult
-from uwbkit.logtrack.clock import TimeUnit
-from uwbkit.logtrack.screening import Unit
-from uwbkit.logtrack.site import Side
+from uwbkit.logtrack.inputs.clock import TimeUnit
+from uwbkit.logtrack.inputs.screening import Unit
+from uwbkit.logtrack.inputs.site import Side
 from uwbkit.output import check_output
 from uwbkit.plots.colors import BEST, GREY, ORANGE, REPAIRED, TRUTH
 from uwbkit.plots.logs import label_of, thinned

@@ -1,12 +1,13 @@
 """From a real range log to a track with its uncertainty, with nothing to tune.
 
-docs/estimator.md gives the equations. The modules are in five groups, in reading order:
+docs/estimator.md gives the equations. Read the four folders in this order, and then the
+modules beside them, which drive the work:
 
-    inputs     tables, clock, site, ranges, screening, odometry
-    model      measurement, loss, mixture_prior, range_model, binned_ranges
-    solvers    fixes, smoother, calibration, steps, uncertainty, solution, offline
-    faults     hypotheses, model_selection, odometry_checks
-    drivers    online_kernel, online, pipeline, live, report, scoring
+    inputs/    tables, clock, site, ranges, screening, odometry
+    model/     measurement, loss, mixture_prior, range_model, binned_ranges
+    solve/     fixes, smoother, calibration, steps, uncertainty, solution, offline
+    faults/    hypotheses, model_selection, odometry_checks
+               online_kernel, online, pipeline, live, report, scoring
 
 Shapes use n for ranges, A for anchors, D for the coordinates that are estimated (2 or 3), T for
 distinct times and W for windows. These terms are used throughout:

@@ -16,15 +16,21 @@ import pandas as pd
 
 from uwbkit.io.devices.places import anchors_in
 from uwbkit.io.schema import LONG, TDOA, as_written, column_notes, roles_of
-from uwbkit.logtrack import screening
-from uwbkit.logtrack.clock import Clock, LiveClock, LiveRange, Pace, TimeUnit
-from uwbkit.logtrack.loss import OUTLIER_SD
+from uwbkit.logtrack.inputs import screening
+from uwbkit.logtrack.inputs.clock import Clock, LiveClock, LiveRange, Pace, TimeUnit
+from uwbkit.logtrack.inputs.screening import (
+    INCOMPLETE,
+    NotRangesError,
+    Unit,
+    tick_unit,
+    units_per_metre,
+)
+from uwbkit.logtrack.inputs.tables import long_form, quoted
+from uwbkit.logtrack.model.loss import OUTLIER_SD
 from uwbkit.logtrack.online import Fix, OnlineTracker
 from uwbkit.logtrack.pipeline import track_log
 from uwbkit.logtrack.report import MANY_REJECTED, anchor_faults, range_lines
-from uwbkit.logtrack.screening import INCOMPLETE, NotRangesError, Unit, tick_unit, units_per_metre
-from uwbkit.logtrack.solution import fix_columns
-from uwbkit.logtrack.tables import long_form, quoted
+from uwbkit.logtrack.solve.solution import fix_columns
 from uwbkit.progress import waiting
 
 MAX_TAGS = 128  # followed at once: each takes up to 3 MB

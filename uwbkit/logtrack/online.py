@@ -15,22 +15,22 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from uwbkit.kalman import N_WHEEL, WHEEL_SD
-from uwbkit.logtrack import model_selection
 from uwbkit.logtrack import online_kernel as kernel
-from uwbkit.logtrack.binned_ranges import BinnedRanges, bin_log, join_bins, learn_survey
-from uwbkit.logtrack.calibration import LEAST_ROUNDS, calibrate
-from uwbkit.logtrack.clock import Clock
-from uwbkit.logtrack.fixes import LEAST_TOLERANCE_M, Fixes, find_fixes, misfit_of
-from uwbkit.logtrack.loss import CAUCHY_WIDTH, OUTLIER_SD, SKEW, loss
-from uwbkit.logtrack.measurement import DELAY, FADE, OFFSET
-from uwbkit.logtrack.odometry import Odometry, motion_of
-from uwbkit.logtrack.odometry_checks import check_odometry, read_wheels
+from uwbkit.logtrack.faults import model_selection
+from uwbkit.logtrack.faults.odometry_checks import check_odometry, read_wheels
+from uwbkit.logtrack.inputs.clock import Clock
+from uwbkit.logtrack.inputs.odometry import Odometry, motion_of
+from uwbkit.logtrack.inputs.ranges import LONGEST_RANGE_M, Ranges, probabilities
+from uwbkit.logtrack.inputs.site import Side, Site, hint_of, online_site
+from uwbkit.logtrack.inputs.tables import link_indices
+from uwbkit.logtrack.model.binned_ranges import BinnedRanges, bin_log, join_bins, learn_survey
+from uwbkit.logtrack.model.loss import CAUCHY_WIDTH, OUTLIER_SD, SKEW, loss
+from uwbkit.logtrack.model.measurement import DELAY, FADE, OFFSET
+from uwbkit.logtrack.model.range_model import Calibration, uncalibrated
 from uwbkit.logtrack.online_kernel import NLOS, RANGE, RESIDUAL, STATE, SURPRISE, TIME
-from uwbkit.logtrack.range_model import Calibration, uncalibrated
-from uwbkit.logtrack.ranges import LONGEST_RANGE_M, Ranges, probabilities
-from uwbkit.logtrack.site import Side, Site, hint_of, online_site
-from uwbkit.logtrack.smoother import DECAY_S
-from uwbkit.logtrack.tables import link_indices
+from uwbkit.logtrack.solve.calibration import LEAST_ROUNDS, calibrate
+from uwbkit.logtrack.solve.fixes import LEAST_TOLERANCE_M, Fixes, find_fixes, misfit_of
+from uwbkit.logtrack.solve.smoother import DECAY_S
 
 _CAPACITY = 16_384  # ranges remembered; older ones are thinned, so memory is bounded
 _LONGEST_ROUND = 8  # a tag seldom asks more anchors in turn than this

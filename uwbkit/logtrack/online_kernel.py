@@ -18,7 +18,8 @@ import numpy as np
 from uwbkit.compiling import compiled, inlined
 from uwbkit.geometry import depth_behind
 from uwbkit.kalman import N_WHEEL, drive, project, propagate, transition, update
-from uwbkit.logtrack.loss import (
+from uwbkit.logtrack.inputs.ranges import LONGEST_RANGE_M, NOISE_FLOOR_M, nlos_m2
+from uwbkit.logtrack.model.loss import (
     CAUCHY_WIDTH,
     IGNORED_SD,
     MAD_TO_SD,
@@ -27,10 +28,9 @@ from uwbkit.logtrack.loss import (
     skewed,
     weight,
 )
-from uwbkit.logtrack.measurement import distance_of, is_difference, predict_measurement
-from uwbkit.logtrack.range_model import USUAL_LOCAL_BIAS_M
-from uwbkit.logtrack.ranges import LONGEST_RANGE_M, NOISE_FLOOR_M, nlos_m2
-from uwbkit.logtrack.uncertainty import BIAS_ROUNDS, ErrorBudget, bias_covariance
+from uwbkit.logtrack.model.measurement import distance_of, is_difference, predict_measurement
+from uwbkit.logtrack.model.range_model import USUAL_LOCAL_BIAS_M
+from uwbkit.logtrack.solve.uncertainty import BIAS_ROUNDS, ErrorBudget, bias_covariance
 
 # In m^2/s^3, from a creeping trolley to a sprinter.
 PROCESS_NOISES = np.geomspace(1e-3, 30.0, 6)

@@ -17,27 +17,27 @@ import pandas as pd
 from uwbkit.error_law import ErrorLaw
 from uwbkit.geometry import on_side
 from uwbkit.io.schema import LONG, TDOA, as_written, column_notes, roles_of
-from uwbkit.logtrack.binned_ranges import BinnedRanges, learn_survey
-from uwbkit.logtrack.calibration import calibrate
-from uwbkit.logtrack.clock import TimeUnit, as_stamps, stretches
-from uwbkit.logtrack.hypotheses import Hypothesis
-from uwbkit.logtrack.loss import MAD_TO_SD, OUTLIER_SD
-from uwbkit.logtrack.measurement import OFFSET, SCALE
-from uwbkit.logtrack.model_selection import diagnose, reconsider, sd_of_level_m
-from uwbkit.logtrack.odometry import Odometry
-from uwbkit.logtrack.odometry_checks import WRONG_SIGN, check_odometry, read_wheels
-from uwbkit.logtrack.offline import smooth_log
+from uwbkit.logtrack.faults.hypotheses import Hypothesis
+from uwbkit.logtrack.faults.model_selection import diagnose, reconsider, sd_of_level_m
+from uwbkit.logtrack.faults.odometry_checks import WRONG_SIGN, check_odometry, read_wheels
+from uwbkit.logtrack.inputs.clock import TimeUnit, as_stamps, stretches
+from uwbkit.logtrack.inputs.odometry import Odometry
+from uwbkit.logtrack.inputs.ranges import Ranges
+from uwbkit.logtrack.inputs.screening import Piece, ScreenedLog, Unit, screen_log
+from uwbkit.logtrack.inputs.site import Side, Site, hint_of, is_level_plane, read_site
+from uwbkit.logtrack.inputs.tables import columns_of, numbers
+from uwbkit.logtrack.model.binned_ranges import BinnedRanges, learn_survey
+from uwbkit.logtrack.model.loss import MAD_TO_SD, OUTLIER_SD
+from uwbkit.logtrack.model.measurement import OFFSET, SCALE
+from uwbkit.logtrack.model.range_model import Calibration, uncalibrated
 from uwbkit.logtrack.online import OnlineTracker, follow
-from uwbkit.logtrack.range_model import Calibration, uncalibrated
-from uwbkit.logtrack.ranges import Ranges
 from uwbkit.logtrack.report import Report, make_report
 from uwbkit.logtrack.scoring import Score, score_track
-from uwbkit.logtrack.screening import Piece, ScreenedLog, Unit, screen_log
-from uwbkit.logtrack.site import Side, Site, hint_of, is_level_plane, read_site
-from uwbkit.logtrack.smoother import first_fit
-from uwbkit.logtrack.solution import Solution, fix_columns, last_of_each_time
-from uwbkit.logtrack.steps import find_step
-from uwbkit.logtrack.tables import columns_of, numbers
+from uwbkit.logtrack.solve.calibration import calibrate
+from uwbkit.logtrack.solve.offline import smooth_log
+from uwbkit.logtrack.solve.smoother import first_fit
+from uwbkit.logtrack.solve.solution import Solution, fix_columns, last_of_each_time
+from uwbkit.logtrack.solve.steps import find_step
 from uwbkit.metrics import interpolate
 from uwbkit.tracking import track_particles
 

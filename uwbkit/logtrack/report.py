@@ -9,17 +9,17 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from uwbkit.logtrack.loss import robust_sd
-from uwbkit.logtrack.measurement import DELAY, FADE, OFFSET, SCALE
-from uwbkit.logtrack.model_selection import Diagnosis
-from uwbkit.logtrack.range_model import Calibration
-from uwbkit.logtrack.ranges import Ranges
+from uwbkit.logtrack.faults.model_selection import Diagnosis
+from uwbkit.logtrack.inputs.ranges import Ranges
+from uwbkit.logtrack.inputs.screening import BLIND, Piece, ScreenedLog
+from uwbkit.logtrack.inputs.site import Site
+from uwbkit.logtrack.inputs.tables import quoted
+from uwbkit.logtrack.model.loss import robust_sd
+from uwbkit.logtrack.model.measurement import DELAY, FADE, OFFSET, SCALE
+from uwbkit.logtrack.model.range_model import Calibration
 from uwbkit.logtrack.scoring import Score
-from uwbkit.logtrack.screening import BLIND, Piece, ScreenedLog
-from uwbkit.logtrack.site import Site
-from uwbkit.logtrack.solution import Solution
-from uwbkit.logtrack.steps import NOTABLE_M
-from uwbkit.logtrack.tables import quoted
+from uwbkit.logtrack.solve.solution import Solution
+from uwbkit.logtrack.solve.steps import NOTABLE_M
 
 LEAST_GAP_S = 1.0
 _SILENT_ROUNDS = 50  # an anchor unheard for this many rounds of the others has dropped out

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from uwbkit.logtrack.clock import Clock, TimeUnit, as_stamps
-from uwbkit.logtrack.tables import columns_of, numbers
+from uwbkit.logtrack.inputs.clock import Clock, TimeUnit, as_stamps
+from uwbkit.logtrack.inputs.tables import columns_of, numbers
 from uwbkit.metrics import TrueTrack, distance_m, resample_track, rmse
 
 _LONGEST_SHIFT_S = 5.0

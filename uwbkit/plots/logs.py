@@ -8,8 +8,8 @@ from matplotlib.patches import Ellipse
 
 from uwbkit.anchors import FoundAnchors
 from uwbkit.logtrack import TrackResult
-from uwbkit.logtrack.loss import robust_sd
-from uwbkit.logtrack.tables import columns_of
+from uwbkit.logtrack.inputs.tables import columns_of
+from uwbkit.logtrack.model.loss import robust_sd
 from uwbkit.metrics import ellipses
 from uwbkit.plots.colors import BEST, GREY, PAPER, REPAIRED, TRUTH
 from uwbkit.plots.style import legend_below, new_figure, styled

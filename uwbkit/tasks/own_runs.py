@@ -9,9 +9,9 @@ import pandas as pd
 
 from uwbkit.io import logs
 from uwbkit.io.schema import ANCHOR, AXES, NLOS, ODOMETRY, RANGE, TIME, roles_of
-from uwbkit.logtrack.clock import Clock, as_stamps, stretches
-from uwbkit.logtrack.site import read_site
-from uwbkit.logtrack.tables import columns_of, long_form, numbers
+from uwbkit.logtrack.inputs.clock import Clock, as_stamps, stretches
+from uwbkit.logtrack.inputs.site import read_site
+from uwbkit.logtrack.inputs.tables import columns_of, long_form, numbers
 from uwbkit.metrics import TrueTrack, distance_m
 from uwbkit.recordings import Run
 from uwbkit.tasks.sources import Data, Source

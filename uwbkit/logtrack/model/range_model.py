@@ -9,8 +9,10 @@ from statistics import NormalDist
 
 import numpy as np
 
-from uwbkit.logtrack.binned_ranges import BinnedRanges
-from uwbkit.logtrack.measurement import (
+from uwbkit.logtrack.inputs.ranges import NOISE_FLOOR_M, Ranges
+from uwbkit.logtrack.inputs.site import Site
+from uwbkit.logtrack.model.binned_ranges import BinnedRanges
+from uwbkit.logtrack.model.measurement import (
     DELAY,
     FADE,
     LIFT,
@@ -23,9 +25,7 @@ from uwbkit.logtrack.measurement import (
     log_distance,
     own_terms,
 )
-from uwbkit.logtrack.mixture_prior import Prior
-from uwbkit.logtrack.ranges import NOISE_FLOOR_M, Ranges
-from uwbkit.logtrack.site import Site
+from uwbkit.logtrack.model.mixture_prior import Prior
 
 # What calibration leaves of a radio's delay. A DW1000 drifts by 2 mm a degree (Decawave's manual),
 # and stays within 2 to 3 cm once that is compensated (Time Domain's guide to the P330).

@@ -18,16 +18,22 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from uwbkit.logtrack import measurement
-from uwbkit.logtrack import range_model as model
-from uwbkit.logtrack.binned_ranges import BinnedRanges, cell_size_m
-from uwbkit.logtrack.calibration import calibrate
-from uwbkit.logtrack.fixes import LEAST_TOLERANCE_M, Fixes, candidate_fixes, find_fixes, misfit_of
-from uwbkit.logtrack.loss import CAUCHY_WIDTH, loss
-from uwbkit.logtrack.range_model import USUAL_LOCAL_BIAS_M, Calibration
-from uwbkit.logtrack.ranges import Ranges
-from uwbkit.logtrack.site import Site
-from uwbkit.logtrack.steps import Jump, Step
+from uwbkit.logtrack.inputs.ranges import Ranges
+from uwbkit.logtrack.inputs.site import Site
+from uwbkit.logtrack.model import measurement
+from uwbkit.logtrack.model import range_model as model
+from uwbkit.logtrack.model.binned_ranges import BinnedRanges, cell_size_m
+from uwbkit.logtrack.model.loss import CAUCHY_WIDTH, loss
+from uwbkit.logtrack.model.range_model import USUAL_LOCAL_BIAS_M, Calibration
+from uwbkit.logtrack.solve.calibration import calibrate
+from uwbkit.logtrack.solve.fixes import (
+    LEAST_TOLERANCE_M,
+    Fixes,
+    candidate_fixes,
+    find_fixes,
+    misfit_of,
+)
+from uwbkit.logtrack.solve.steps import Jump, Step
 
 _N_SNAPSHOTS = 40
 

@@ -19,14 +19,14 @@ from dataclasses import replace
 import numpy as np
 
 from uwbkit.compiling import compiled
-from uwbkit.logtrack import measurement
-from uwbkit.logtrack import range_model as model
-from uwbkit.logtrack.binned_ranges import BinnedRanges
-from uwbkit.logtrack.loss import MEAN_WEIGHT, cauchy_weight, robust_sd, skewed
-from uwbkit.logtrack.measurement import N_TOUCHED, term_gradient
-from uwbkit.logtrack.mixture_prior import mixture_posterior
-from uwbkit.logtrack.range_model import USUAL_LOCAL_BIAS_M, Calibration
-from uwbkit.logtrack.ranges import nlos_m2
+from uwbkit.logtrack.inputs.ranges import nlos_m2
+from uwbkit.logtrack.model import measurement
+from uwbkit.logtrack.model import range_model as model
+from uwbkit.logtrack.model.binned_ranges import BinnedRanges
+from uwbkit.logtrack.model.loss import MEAN_WEIGHT, cauchy_weight, robust_sd, skewed
+from uwbkit.logtrack.model.measurement import N_TOUCHED, term_gradient
+from uwbkit.logtrack.model.mixture_prior import mixture_posterior
+from uwbkit.logtrack.model.range_model import USUAL_LOCAL_BIAS_M, Calibration
 
 # With fewer rounds than this, a bias cannot be told from an outlier.
 LEAST_ROUNDS = 10

@@ -15,12 +15,12 @@ from scipy import ndimage
 
 from uwbkit.io.schema import EPOCH_S, TIME, as_written
 from uwbkit.io.tables import name_key
-from uwbkit.logtrack.clock import Clock, TimeUnit, follow_clock
-from uwbkit.logtrack.fixes import windows
-from uwbkit.logtrack.odometry import Odometry
-from uwbkit.logtrack.ranges import LONGEST_RANGE_M, Ranges, probabilities
-from uwbkit.logtrack.site import Hint, Site, check_layout
-from uwbkit.logtrack.tables import LongForm, anchor_id, long_form, quoted
+from uwbkit.logtrack.inputs.clock import Clock, TimeUnit, follow_clock
+from uwbkit.logtrack.inputs.odometry import Odometry
+from uwbkit.logtrack.inputs.ranges import LONGEST_RANGE_M, Ranges, probabilities
+from uwbkit.logtrack.inputs.site import Hint, Site, check_layout
+from uwbkit.logtrack.inputs.tables import LongForm, anchor_id, long_form, quoted
+from uwbkit.logtrack.solve.fixes import windows
 
 Unit = Literal["m", "cm", "mm"]
 UNITS_PER_METRE = {"m": 1, "cm": 100, "mm": 1000}

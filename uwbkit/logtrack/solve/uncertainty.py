@@ -23,8 +23,9 @@ import numpy as np
 
 from uwbkit.compiling import compiled
 from uwbkit.kalman import copy_belief, invert, project, update
-from uwbkit.logtrack.loss import weight
-from uwbkit.logtrack.measurement import (
+from uwbkit.logtrack.inputs.site import FLAT_M
+from uwbkit.logtrack.model.loss import weight
+from uwbkit.logtrack.model.measurement import (
     N_COMMON,
     N_OWN,
     N_TOUCHED,
@@ -32,7 +33,6 @@ from uwbkit.logtrack.measurement import (
     predict_measurement,
     term_gradient,
 )
-from uwbkit.logtrack.site import FLAT_M
 
 # A link is clear, blocked or wild. Each state has a probability, and a bias's mean and sd in
 # metres.

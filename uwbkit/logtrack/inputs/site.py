@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from uwbkit.io.devices.places import ALL_AT_ZERO
-from uwbkit.logtrack.measurement import predict_measurements
-from uwbkit.logtrack.tables import anchor_id, columns_of, numbers, quoted
+from uwbkit.logtrack.inputs.tables import anchor_id, columns_of, numbers, quoted
+from uwbkit.logtrack.model.measurement import predict_measurements
 
 Side = Literal["below", "above"]
 Hint: TypeAlias = Side | np.ndarray | None  # of the tag's side: a word, or a point on it

@@ -15,8 +15,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from uwbkit.logtrack.loss import OUTLIER_SD, robust_sd
-from uwbkit.logtrack.ranges import NOISE_FLOOR_M, Ranges
+from uwbkit.logtrack.inputs.ranges import NOISE_FLOOR_M, Ranges
+from uwbkit.logtrack.model.loss import OUTLIER_SD, robust_sd
 
 # Smaller biases come and go with the antenna's bearing, and are not reported as faults.
 NOTABLE_M = 0.2

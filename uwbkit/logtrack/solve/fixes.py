@@ -18,9 +18,9 @@ import numpy as np
 from uwbkit.compiling import compiled
 from uwbkit.geometry import depth_behind
 from uwbkit.kalman import invert
-from uwbkit.logtrack.loss import CAUCHY_WIDTH, cauchy_weight, loss
-from uwbkit.logtrack.measurement import predict_measurement
-from uwbkit.logtrack.ranges import Ranges
+from uwbkit.logtrack.inputs.ranges import Ranges
+from uwbkit.logtrack.model.loss import CAUCHY_WIDTH, cauchy_weight, loss
+from uwbkit.logtrack.model.measurement import predict_measurement
 
 _ROUNDS_IN_A_WINDOW = 3  # enough to outvote a single wild range of each anchor
 LEAST_TOLERANCE_M = 0.1  # a healthy, uncalibrated radio is this far off

@@ -16,15 +16,15 @@ import numpy as np
 import pandas as pd
 from scipy import ndimage
 
-from uwbkit.logtrack import steps
-from uwbkit.logtrack.binned_ranges import BinnedRanges, bin_log, join_bins
-from uwbkit.logtrack.calibration import LEAST_ROUNDS, calibrate
-from uwbkit.logtrack.loss import OUTLIER_SD, loss
-from uwbkit.logtrack.odometry import Odometry, motion_of
-from uwbkit.logtrack.range_model import Calibration
-from uwbkit.logtrack.ranges import Ranges
-from uwbkit.logtrack.screening import Piece
-from uwbkit.logtrack.smoother import (
+from uwbkit.logtrack.inputs.odometry import Odometry, motion_of
+from uwbkit.logtrack.inputs.ranges import Ranges
+from uwbkit.logtrack.inputs.screening import Piece
+from uwbkit.logtrack.model.binned_ranges import BinnedRanges, bin_log, join_bins
+from uwbkit.logtrack.model.loss import OUTLIER_SD, loss
+from uwbkit.logtrack.model.range_model import Calibration
+from uwbkit.logtrack.solve import steps
+from uwbkit.logtrack.solve.calibration import LEAST_ROUNDS, calibrate
+from uwbkit.logtrack.solve.smoother import (
     DECAY_S,
     Fit,
     allow_for_correlation,
@@ -33,9 +33,9 @@ from uwbkit.logtrack.smoother import (
     refine,
     smooth,
 )
-from uwbkit.logtrack.solution import Solution, last_of_each_time
-from uwbkit.logtrack.steps import Step
-from uwbkit.logtrack.uncertainty import BIAS_ROUNDS, ErrorBudget, bias_covariances
+from uwbkit.logtrack.solve.solution import Solution, last_of_each_time
+from uwbkit.logtrack.solve.steps import Step
+from uwbkit.logtrack.solve.uncertainty import BIAS_ROUNDS, ErrorBudget, bias_covariances
 from uwbkit.metrics import interpolate
 
 _PASSES = 4  # of the smoother after each calibration, and at the end

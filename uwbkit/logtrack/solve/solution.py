@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from uwbkit.logtrack.steps import Step
+from uwbkit.logtrack.solve.steps import Step
 from uwbkit.metrics import interpolate
 
 

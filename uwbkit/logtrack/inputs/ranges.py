@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 
 from uwbkit.compiling import compiled
 from uwbkit.io.schema import NO_PROBABILITY
-from uwbkit.logtrack.loss import robust_sd
-from uwbkit.logtrack.odometry import Odometry
-from uwbkit.logtrack.site import Site
+from uwbkit.logtrack.inputs.odometry import Odometry
+from uwbkit.logtrack.inputs.site import Site
+from uwbkit.logtrack.model.loss import robust_sd
 
 NOISE_FLOOR_M = 0.002  # no UWB radio does better, and exact ranges must not divide by zero
 LONGEST_RANGE_M = 1e7  # anything longer is an error code, even in millimetres

@@ -16,10 +16,10 @@ import numpy as np
 import pandas as pd
 
 from uwbkit.error_law import ErrorLaw
-from uwbkit.logtrack.loss import robust_sd
-from uwbkit.logtrack.ranges import NOISE_FLOOR_M, Ranges
-from uwbkit.logtrack.site import Site
-from uwbkit.logtrack.tables import anchor_indices, columns_of, numbers
+from uwbkit.logtrack.inputs.ranges import NOISE_FLOOR_M, Ranges
+from uwbkit.logtrack.inputs.site import Site
+from uwbkit.logtrack.inputs.tables import anchor_indices, columns_of, numbers
+from uwbkit.logtrack.model.loss import robust_sd
 
 # A cell's side over the median range. Across a cell, an anchor's bearing changes by about 15
 # degrees.

@@ -18,9 +18,9 @@ from scipy import ndimage
 
 from uwbkit.geometry import on_side
 from uwbkit.kalman import Smoothed, smooth_linear
-from uwbkit.logtrack.fixes import rough_track
-from uwbkit.logtrack.loss import MEAN_WEIGHT, SKEW, TDOA_NARROWING, robust_sd, skewed, weight
-from uwbkit.logtrack.ranges import NOISE_FLOOR_M, Ranges
+from uwbkit.logtrack.inputs.ranges import NOISE_FLOOR_M, Ranges
+from uwbkit.logtrack.model.loss import MEAN_WEIGHT, SKEW, TDOA_NARROWING, robust_sd, skewed, weight
+from uwbkit.logtrack.solve.fixes import rough_track
 from uwbkit.metrics import interpolate
 
 # The time in which an unobserved velocity decays to 1 / e. Without it, the track runs away whenever

@@ -13,11 +13,11 @@ import pandas as pd
 from scipy import signal
 
 from uwbkit.io.schema import ODOMETRY, TIME
-from uwbkit.logtrack.clock import Clock, as_stamps, stretches
-from uwbkit.logtrack.fixes import rough_track, windows
-from uwbkit.logtrack.odometry import Odometry
-from uwbkit.logtrack.ranges import Ranges
-from uwbkit.logtrack.tables import columns_of, numbers
+from uwbkit.logtrack.inputs.clock import Clock, as_stamps, stretches
+from uwbkit.logtrack.inputs.odometry import Odometry
+from uwbkit.logtrack.inputs.ranges import Ranges
+from uwbkit.logtrack.inputs.tables import columns_of, numbers
+from uwbkit.logtrack.solve.fixes import rough_track, windows
 
 LONGEST_DELAY_S = 2.0  # a larger one between the odometry and the ranges is another clock
 _N_TICKS = 16  # of the signature's grid, in one of its moves

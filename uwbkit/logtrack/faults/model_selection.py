@@ -23,20 +23,26 @@ from typing import NamedTuple
 
 import numpy as np
 
-from uwbkit.logtrack import measurement
-from uwbkit.logtrack.binned_ranges import bin_log
-from uwbkit.logtrack.calibration import LEAST_ROUNDS, calibrate
-from uwbkit.logtrack.fixes import LEAST_TOLERANCE_M, find_fixes, rough_track, tolerance_of, windows
-from uwbkit.logtrack.hypotheses import MIX_UP_SHARE, ROUGH_M, Hypothesis, Snapshots, propose
-from uwbkit.logtrack.loss import robust_sd
-from uwbkit.logtrack.range_model import Calibration, uncalibrated
-from uwbkit.logtrack.ranges import Ranges
-from uwbkit.logtrack.screening import UNITS_PER_METRE, NotRangesError, Unit, tdoa_error
-from uwbkit.logtrack.site import THIN_M, Hint, Site, check_layout, flatness, mirror_error
-from uwbkit.logtrack.smoother import first_fit, refine
-from uwbkit.logtrack.solution import Solution
-from uwbkit.logtrack.steps import NOTABLE_M, Step, find_jumps
-from uwbkit.logtrack.tables import quoted
+from uwbkit.logtrack.faults.hypotheses import MIX_UP_SHARE, ROUGH_M, Hypothesis, Snapshots, propose
+from uwbkit.logtrack.inputs.ranges import Ranges
+from uwbkit.logtrack.inputs.screening import UNITS_PER_METRE, NotRangesError, Unit, tdoa_error
+from uwbkit.logtrack.inputs.site import THIN_M, Hint, Site, check_layout, flatness, mirror_error
+from uwbkit.logtrack.inputs.tables import quoted
+from uwbkit.logtrack.model import measurement
+from uwbkit.logtrack.model.binned_ranges import bin_log
+from uwbkit.logtrack.model.loss import robust_sd
+from uwbkit.logtrack.model.range_model import Calibration, uncalibrated
+from uwbkit.logtrack.solve.calibration import LEAST_ROUNDS, calibrate
+from uwbkit.logtrack.solve.fixes import (
+    LEAST_TOLERANCE_M,
+    find_fixes,
+    rough_track,
+    tolerance_of,
+    windows,
+)
+from uwbkit.logtrack.solve.smoother import first_fit, refine
+from uwbkit.logtrack.solve.solution import Solution
+from uwbkit.logtrack.solve.steps import NOTABLE_M, Step, find_jumps
 
 # A blunder is a fault over this fraction of the layout's span. _GROSS_M caps that threshold.
 _GROSS, _GROSS_M = 0.1, 1.2

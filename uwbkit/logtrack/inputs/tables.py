@@ -21,7 +21,7 @@ from uwbkit.io.schema import (
     roles_of,
 )
 from uwbkit.io.tables import name_key
-from uwbkit.logtrack.clock import as_stamps
+from uwbkit.logtrack.inputs.clock import as_stamps
 
 _STRAY = 0.05  # of the busiest anchor's count: a rarer id in a board's lines was garbled
 
