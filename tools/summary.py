@@ -281,6 +281,8 @@ def generated_files() -> dict[Path, bytes]:
             "Each testable claim of the three papers, at their own scale and with seed 0. The "
             "[verdicts](running.md#verdicts) are computed, and are findings about "
             "[our reading](departures.md) of each paper, not about its authors' code or data. "
+            "We had the papers' text without most figures, so a published curve is known only "
+            "from its description. "
             "*As printed* is the paper's method, and *corrected* is our form of it. Brackets hold "
             "95% intervals. A *check* tests arithmetic or a theorem. A verdict in italics repeats "
             "the test with the change that it names. [Findings](findings.md) counts neither, and "

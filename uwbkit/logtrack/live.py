@@ -35,7 +35,7 @@ from uwbkit.progress import waiting
 
 MAX_TAGS = 128  # followed at once: each takes up to 3 MB
 _SILENT_S = 5.0  # a tag unheard for this long gives its place to a new one, if that is needed
-_N_CHECKED = 400  # a tag's first ranges, which get the checks that a file gets
+_N_CHECKED = 400  # the first tag to have this many ranges gets the checks that a file gets
 _N_STRAYS = 10  # unlisted ids that are named
 _PATIENCE = 80  # ranges that may pass while the boards have not named a usable layout
 _FASTEST_HZ = 5_000  # ranges a second that no radio reaches
