@@ -8,6 +8,7 @@ from scipy.linalg import orthogonal_procrustes
 
 from tests.logtrack import room
 from uwbkit.anchors import aligned, find_anchors
+from uwbkit.datasets.isas import load_isas
 from uwbkit.logtrack import track_log
 from uwbkit.simulate.scenes import Scene, simulate_run
 
@@ -233,3 +234,15 @@ def test_a_row_of_totals_under_the_links_is_no_anchor():
     total = pd.DataFrame({"anchor": ["Total"], "range_m": table.range_m.sum()})
     found = find_anchors(pd.concat([table, total], ignore_index=True))
     pd.testing.assert_frame_equal(found.anchors, find_anchors(table).anchors)
+
+
+def test_the_sd_of_heights_from_a_measured_walk_covers_their_errors(rng, need_data):
+    need_data("isas")
+    run, axes = load_isas(), [*AXES, "z_m"]
+    true_m = run.anchors[axes].to_numpy()
+    for _ in range(3):
+        rough = run.anchors.copy()
+        rough[axes] = rng.normal(true_m, 0.3)
+        found = find_anchors(run.log, rough).anchors.set_index("anchor").loc[rough.anchor]
+        error_m = (aligned(found[axes].to_numpy(), true_m) - true_m)[:, 2]
+        assert np.sqrt(np.mean((error_m / found.sd_z_m) ** 2)) < 2

@@ -27,6 +27,7 @@ from uwbkit.logtrack.model.range_model import USUAL_LOCAL_BIAS_M, Calibration, u
 from uwbkit.logtrack.solve.calibration import local_bias_of
 from uwbkit.logtrack.solve.fixes import windows
 from uwbkit.logtrack.solve.offline import smooth_log
+from uwbkit.logtrack.solve.uncertainty import ELEVATION_BIAS_M
 
 _PLACES, _PLACES_AN_ANCHOR = 100, 5  # of a walk, for the start
 _PINNED_M = 0.01
@@ -135,6 +136,8 @@ def find_anchors(
     table = pd.DataFrame(position_m, columns=["x_m", "y_m", "z_m"][:d])
     if d == 2 and given.z_m is not None:
         table["z_m"] = given.z_m
+    # An anchor's antenna can hide an error in its height, just as the tag's can.
+    sd_m[:, 2:] = np.hypot(sd_m[:, 2:], ELEVATION_BIAS_M)
     table[SD_COLUMNS[:d]] = sd_m
     table.insert(0, "anchor", given.site.names)
     walk_m = aligned(np.vstack([found_m, walk_m]), np.vstack([position_m, np.nan * walk_m]))

@@ -50,7 +50,7 @@ _FAR_M = 3.0
 _DRIVEN_M, _DRIVEN_SHARE = 0.3, 0.05
 # An antenna's bias of b * sin(elevation) is exactly what a tag that is b higher would measure, so
 # no log can show it. Against the truth of five measured runs in 3-D, b is from 0.03 to 0.15 m.
-_ELEVATION_BIAS_M = 0.15
+ELEVATION_BIAS_M = 0.15
 
 
 class ErrorBudget(NamedTuple):
@@ -124,7 +124,7 @@ def bias_covariance(
         local_m2[k] += bias_m2
         variance_m2[k] += local_m2[k]
     for i in range(d):
-        total_m2[i, i] = budget.hidden_m**2 + (i == 2) * _ELEVATION_BIAS_M**2
+        total_m2[i, i] = budget.hidden_m**2 + (i == 2) * ELEVATION_BIAS_M**2
     _add_calibration(d, total_m2, heard, distance_m, direction, precision, local_m2, budget)
     if is_tdoa:
         for i in range(d):
