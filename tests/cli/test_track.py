@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 
 import pandas as pd
 import pytest
@@ -32,6 +34,13 @@ def refused(capsys, *words):
     assert main([*COMMAND, *words]) == 2
     (line,) = capsys.readouterr().err.splitlines()
     return line
+
+
+def test_tracking_ranges_loads_no_slow_library_that_it_does_not_use():
+    program = f"import sys, uwbkit.cli; uwbkit.cli.main({COMMAND}); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert "uwbkit.logtrack.pipeline" in loaded
+    assert not {"matplotlib", "sklearn", "scipy.signal", "scipy.stats"} & set(loaded)
 
 
 def test_a_bag_gives_the_track_of_its_table(folder, capsys):

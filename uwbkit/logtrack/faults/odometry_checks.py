@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import signal
+import scipy  # which loads scipy.signal, a slow import, only when it is used
 
 from uwbkit.io.schema import ODOMETRY, TIME
 from uwbkit.logtrack.inputs.clock import Clock, as_stamps, stretches
@@ -122,7 +122,7 @@ def _matches(ranges: Ranges, odometry: Odometry) -> dict[str, _Match]:
         )
         # For every delay at once: the sums of a least-squares fit of one signature to the other.
         product_m2, fixes_m2, wheels_m2, count = (
-            signal.correlate(*each, method="fft").real.clip(1e-6) for each in pairs
+            scipy.signal.correlate(*each, method="fft").real.clip(1e-6) for each in pairs
         )
         misfit = np.where(
             count > _LEAST_MOVES * _N_TICKS, 1 - product_m2**2 / (fixes_m2 * wheels_m2), 1
