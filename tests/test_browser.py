@@ -1,7 +1,5 @@
 """Real JupyterLab in a real browser."""
 
-import shutil
-
 import nbformat
 import pytest
 from playwright.sync_api import expect
@@ -10,16 +8,28 @@ from tests.lab import PATIENCE_MS, finish, opened, start
 from uwbkit.resources import NOTEBOOKS
 
 NOTEBOOK = "01_channel_model.ipynb"
+# The notebook's own trials may finish before their progress is shown. This wait lasts until it is.
+LONG_WAIT = """
+import os, time
+from uwbkit.progress import waiting
+with waiting("half done"):
+    while not os.path.exists("seen"):
+        time.sleep(0.1)
+"""
 
 
 @pytest.fixture
 def page(tmp_path):
-    with opened(shutil.copyfile(NOTEBOOKS / NOTEBOOK, tmp_path / NOTEBOOK)) as page:
+    notebook = nbformat.read(NOTEBOOKS / NOTEBOOK, 4)
+    notebook.cells.insert(0, nbformat.v4.new_code_cell(LONG_WAIT))
+    nbformat.write(notebook, path := tmp_path / NOTEBOOK)
+    with opened(path) as page:
         yield page
 
 
 @pytest.mark.browser
-def test_a_slider_redraws_the_picture(page):
+def test_a_slider_redraws_the_picture(page, tmp_path):
+    (tmp_path / "seen").touch()
     start(page, "notebook:run-all-cells")
     finish(page)
     before = page.locator(".widget-output img").get_attribute("src")
@@ -38,7 +48,8 @@ def test_a_slider_redraws_the_picture(page):
 @pytest.mark.browser
 def test_progress_shows_and_leaves_nothing_in_a_reopened_notebook(page, tmp_path):
     start(page, "notebook:run-all-cells")
-    page.get_by_text(" done (").first.wait_for()
+    page.get_by_text("half done (").wait_for()
+    (tmp_path / "seen").touch()
     finish(page)
     expect(page.locator("[data-mime-type='application/vnd.jupyter.stderr']")).to_have_count(0)
     start(page, "docmanager:save")

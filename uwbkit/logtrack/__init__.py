@@ -1,7 +1,7 @@
 """From a real range log to a track with its uncertainty, with nothing to tune.
 
 docs/estimator.md gives the equations. Read the four folders in this order, and then the
-modules beside them, which drive the work:
+modules beside them, which drive the work::
 
     inputs/    tables, clock, site, ranges, screening, odometry
     model/     measurement, loss, mixture_prior, range_model, binned_ranges
