@@ -8,7 +8,8 @@ from tests.lab import PATIENCE_MS, finish, opened, start
 from uwbkit.resources import NOTEBOOKS
 
 NOTEBOOK = "01_channel_model.ipynb"
-# The notebook's own trials may finish before their progress is shown. This wait lasts until it is.
+# Progress appears only after a few seconds, and the notebook's own trials may finish sooner.
+# So this cell waits until the test has seen its progress line and made the file `seen`.
 LONG_WAIT = """
 import os, time
 from uwbkit.progress import waiting
@@ -19,17 +20,17 @@ with waiting("half done"):
 
 
 @pytest.fixture
-def page(tmp_path):
+def page(tmp_path, first_cells):
     notebook = nbformat.read(NOTEBOOKS / NOTEBOOK, 4)
-    notebook.cells.insert(0, nbformat.v4.new_code_cell(LONG_WAIT))
+    notebook.cells[:0] = map(nbformat.v4.new_code_cell, first_cells)
     nbformat.write(notebook, path := tmp_path / NOTEBOOK)
     with opened(path) as page:
         yield page
 
 
 @pytest.mark.browser
-def test_a_slider_redraws_the_picture(page, tmp_path):
-    (tmp_path / "seen").touch()
+@pytest.mark.parametrize("first_cells", [[]], ids=["unchanged"])
+def test_a_slider_redraws_the_picture(page):
     start(page, "notebook:run-all-cells")
     finish(page)
     before = page.locator(".widget-output img").get_attribute("src")
@@ -46,6 +47,7 @@ def test_a_slider_redraws_the_picture(page, tmp_path):
 
 
 @pytest.mark.browser
+@pytest.mark.parametrize("first_cells", [[LONG_WAIT]], ids=["with a long wait"])
 def test_progress_shows_and_leaves_nothing_in_a_reopened_notebook(page, tmp_path):
     start(page, "notebook:run-all-cells")
     page.get_by_text("half done (").wait_for()

@@ -37,7 +37,7 @@ def refused(capsys, *words):
 
 
 def test_tracking_ranges_loads_no_slow_library_that_it_does_not_use():
-    program = f"import sys, uwbkit.cli; uwbkit.cli.main({COMMAND}); print(*sys.modules)"
+    program = f"import sys, uwbkit.cli; assert uwbkit.cli.main({COMMAND}) == 0; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert "uwbkit.logtrack.pipeline" in loaded
     assert not {"matplotlib", "sklearn", "scipy.signal", "scipy.stats"} & set(loaded)
